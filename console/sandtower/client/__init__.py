@@ -1,0 +1,1 @@
+"""The connection to the supervisor, and the view folded from its events."""

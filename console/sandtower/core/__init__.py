@@ -1,0 +1,1 @@
+"""Specs, events, state, rules and diagnosis. Pure: no I/O."""

@@ -1,0 +1,75 @@
+"""Code blocks, and how their results are put to the model."""
+
+from typing import Literal
+
+from sandtower.core.model import Model
+from sandtower.core.readings import Stack
+from sandtower.core.spec import Language, SandboxSpec
+from sandtower.core.text import clip
+from sandtower.core.units import format_duration, format_size
+
+Outcome = Literal["ok", "error", "timeout", "oom", "pids", "disk", "denied", "interrupted"]
+
+
+class Code(Model):
+    language: Language
+    code: str
+
+
+class Execution(Model):
+    """What a sandbox reports of one block."""
+
+    outcome: Outcome
+    exit_code: int | None  # None if the block was ended from outside
+    output: str  # stdout and stderr, secrets masked; head and tail if it passed the limit
+    dropped: int = 0  # bytes cut from the middle of `output`
+    seconds: float = 0.0
+    stacks: tuple[Stack, ...] = ()  # taken just before a timeout
+
+
+class Block(Model):
+    """A block as the public JSON gives it."""
+
+    language: Language
+    code: str  # as run
+    outcome: Outcome
+    exit_code: int | None
+    output: str  # as the model got it
+
+
+def format_stacks(stacks: tuple[Stack, ...], depth: int = 8) -> str:
+    lines = []
+    for stack in stacks:
+        lines.append(f"{stack.thread} of process {stack.pid}, innermost call first:")
+        # The block's own lines matter most, however deep in a library the thread is.
+        shown = [f for n, f in enumerate(stack.frames) if n < depth or f.in_block][: 2 * depth]
+        for frame in shown:
+            source = f": {frame.source.strip()}" if frame.source else ""
+            lines.append(f"  {frame.file}, line {frame.line}, in {frame.function}{source}")
+    return "\n".join(lines)
+
+
+def name_cause(execution: Execution, sandbox: SandboxSpec, timeout: float) -> str | None:
+    """One sentence on why a block did not succeed."""
+    memory, workspace = format_size(sandbox.memory).lower(), format_size(sandbox.workspace).lower()
+    causes: dict[Outcome, str] = {
+        "error": f"The block failed with exit code {execution.exit_code}.",
+        "timeout": f"The block timed out (timeout {format_duration(timeout)}) and was stopped.",
+        "oom": f"The block ran out of memory, limit {memory}, and a process was killed.",
+        "pids": f"The block hit the process limit of {sandbox.pids} processes and threads.",
+        "disk": f"The disk is full: /workspace holds {workspace}, and /tmp less. Delete files.",
+        "interrupted": "The operator interrupted the block.",
+    }
+    return causes.get(execution.outcome)
+
+
+def report(execution: Execution, sandbox: SandboxSpec, timeout: float, limit: int) -> str:
+    """The result as the model gets it: the output, then the cause, in at most `limit` bytes."""
+    notes = [name_cause(execution, sandbox, timeout) or ""]
+    if execution.stacks:
+        notes.append("It was here:\n" + clip(format_stacks(execution.stacks), limit // 4))
+    ending = "\n".join(notes)
+    output = clip(execution.output, limit - len(ending.encode()) - 1, execution.dropped)
+    if not ending:
+        return output if output.strip() else "The block succeeded and printed nothing."
+    return f"{output.rstrip()}\n{ending}" if output.strip() else ending

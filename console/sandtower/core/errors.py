@@ -1,0 +1,32 @@
+"""Errors meant for people: each message gives the cause and the fix in a line or two."""
+
+
+class SandtowerError(Exception):
+    """An action failed. `code` is a stable word for scripts, and a failed task's `error_code`."""
+
+    exit_status = 1
+    code = "failed"
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        if code is not None:
+            self.code = code
+
+
+class UsageError(SandtowerError):
+    """The request itself is wrong, so trying it again unchanged cannot help."""
+
+    exit_status = 2
+    code = "usage"
+
+
+class EngineUnavailable(SandtowerError):
+    """The Docker Engine does not answer, or refuses this user."""
+
+    code = "engine"
+
+
+class SandboxLost(SandtowerError):
+    """The container is gone or unusable, as opposed to a block that failed inside it."""
+
+    code = "sandbox"

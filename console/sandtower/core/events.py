@@ -1,0 +1,191 @@
+"""Every change to a task. Events are journalled before anyone is told.
+
+They are a stored format: add fields with defaults, and never rename or remove one.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sandtower.core.blocks import Block
+from sandtower.core.model import Model
+from sandtower.core.readings import Peaks, Receipt
+from sandtower.core.requests import Decision, Grant, Request, Scope
+from sandtower.core.spec import Language, TaskSpec
+
+LiveState = Literal["queued", "starting", "thinking", "waiting", "running", "paused"]
+EndState = Literal["done", "failed", "killed", "interrupted"]
+State = LiveState | EndState
+
+
+class BaseEvent(Model):
+    # The journal fills these in. `seq` rises across all tasks.
+    seq: int = 0
+    task: str = ""
+    at: float = 0.0
+
+
+class Submitted(BaseEvent):
+    type: Literal["submitted"] = "submitted"
+    batch: str
+    name: str
+    spec: TaskSpec
+    inputs: str  # the snapshot that the task starts from
+    parallel: int | None = None
+    batch_cost_budget: float | None = None
+    parent: str | None = None  # the task that this one retries or forks
+
+
+class StateChanged(BaseEvent):
+    type: Literal["state"] = "state"
+    state: LiveState
+    detail: str = ""
+
+
+class SpecChanged(BaseEvent):
+    type: Literal["spec"] = "spec"
+    spec: TaskSpec
+
+
+class SandboxReady(BaseEvent):
+    type: Literal["sandbox"] = "sandbox"
+    container: str
+    receipt: Receipt
+
+
+class Replied(BaseEvent):
+    """One finished model call."""
+
+    type: Literal["reply"] = "reply"
+    agent: str
+    text: str
+    turn: int = 0
+    seconds: float
+    tokens_in: int | None  # None if the endpoint did not say
+    tokens_out: int | None
+    cost: float | None  # None if the price or the usage is unknown
+
+
+class Retrying(BaseEvent):
+    """A model call failed, and is tried again after `wait` seconds."""
+
+    type: Literal["retry"] = "retry"
+    attempt: int
+    attempts: int
+    wait: float
+    cause: str
+
+
+class Requested(BaseEvent):
+    type: Literal["request"] = "request"
+    request: Request
+    asked: bool  # False if a rule, a grant or the approval mode decides it at once
+
+
+class Decided(BaseEvent):
+    type: Literal["decision"] = "decision"
+    request: str
+    decision: Decision
+    by: str
+    reason: str = ""
+    scope: Scope = "once"
+    edited: str | None = None  # what runs instead of the request's content
+
+
+class Granted(BaseEvent):
+    type: Literal["grant"] = "grant"
+    grant: Grant | None  # None revokes
+    by: str
+
+
+class BlockStarted(BaseEvent):
+    type: Literal["block_started"] = "block_started"
+    request: str
+    language: Language
+    code: str
+
+
+class BlockFinished(BaseEvent):
+    """Also follows a denial, with the outcome `denied` and no BlockStarted."""
+
+    type: Literal["block"] = "block"
+    request: str
+    block: Block
+    seconds: float = 0.0
+    log: str | None = None  # names the full output, if the model got only part of it
+    lines: int = 0  # in the full output
+    setup: bool = False  # the --setup command, which is not one of the task's blocks
+
+
+class ToolFinished(BaseEvent):
+    type: Literal["tool"] = "tool"
+    request: str
+    ok: bool
+    output: str
+    seconds: float
+
+
+class HostBlocked(BaseEvent):
+    type: Literal["blocked"] = "blocked"
+    host: str
+    port: int
+    reason: str
+
+
+class Intervened(BaseEvent):
+    """An operator acted. For `say`, the text is the message."""
+
+    type: Literal["intervention"] = "intervention"
+    action: str
+    text: str = ""
+    by: str
+
+
+class Noted(BaseEvent):
+    """A remark of Sandtower's own. An alarm stays on the task until it has a new sandbox."""
+
+    type: Literal["note"] = "note"
+    text: str
+    level: Literal["info", "warning", "alarm"] = "info"
+
+
+class Checkpointed(BaseEvent):
+    type: Literal["checkpoint"] = "checkpoint"
+    turn: int
+    snapshot: str
+    worked: float
+    peaks: Peaks
+
+
+class Ended(BaseEvent):
+    """The sandbox is gone. A later StateChanged means that the task was resumed."""
+
+    type: Literal["ended"] = "ended"
+    state: EndState
+    answer: str | None = None
+    error: str | None = None
+    error_code: str | None = None
+    worked: float
+    peaks: Peaks
+
+
+Event = Annotated[
+    Submitted
+    | StateChanged
+    | SpecChanged
+    | SandboxReady
+    | Replied
+    | Retrying
+    | Requested
+    | Decided
+    | Granted
+    | BlockStarted
+    | BlockFinished
+    | ToolFinished
+    | HostBlocked
+    | Intervened
+    | Noted
+    | Checkpointed
+    | Ended,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,130 @@
+"""What Sandtower reads from engines and sandboxes."""
+
+from typing import Literal
+
+from sandtower.core.model import Model
+
+
+class EngineInfo(Model):
+    id: str
+    version: str
+    cpus: int
+    memory: int
+    cgroup_version: int
+    runtimes: tuple[str, ...] = ()
+
+
+class Image(Model):
+    """An image that is present on the engine and known to have `sh` and `python`."""
+
+    reference: str
+    digest: str
+    python: str  # its version
+    packages: tuple[str, ...] = ()  # "name version", for the model's system message
+
+
+class Check(Model):
+    """One hardening setting, as asked for and as read back."""
+
+    setting: str
+    expected: str
+    found: str
+    ok: bool | None  # None where the runtime does not let it be read
+
+
+class Receipt(Model):
+    image: str
+    digest: str
+    runtime: str
+    checks: tuple[Check, ...]
+
+
+class Sample(Model):
+    """One reading of a sandbox. A figure that the runtime does not give is None."""
+
+    at: float
+    cpu: float = 0.0  # percent; one busy core is 100
+    throttled: float | None = None  # percent of scheduling periods that hit the CPU limit
+    memory: int = 0  # without inactive page cache, as `docker stats` counts it
+    pids: int | None = None
+    disk: int | None = None  # bytes used in /workspace
+    sockets: int | None = None
+
+
+class Peaks(Model):
+    cpu: float = 0.0
+    memory: int = 0
+    pids: int = 0
+    disk: int = 0
+
+    def including(self, sample: Sample) -> "Peaks":
+        return Peaks(
+            cpu=max(self.cpu, sample.cpu),
+            memory=max(self.memory, sample.memory),
+            pids=max(self.pids, sample.pids or 0),
+            disk=max(self.disk, sample.disk or 0),
+        )
+
+
+class Process(Model):
+    pid: int
+    parent: int
+    state: str  # the letter in /proc: R, S, D, T or Z
+    command: str
+    memory: int = 0
+    cpu_seconds: float = 0.0
+    waiting_in: str = ""  # the kernel's wait channel, where it can be read
+    role: Literal["block", "background", "shell", "sandtower"] = "background"
+
+
+class Frame(Model):
+    file: str
+    line: int
+    function: str
+    source: str = ""
+    in_block: bool = False  # a line of the running block, not of a library
+
+
+class Stack(Model):
+    pid: int
+    thread: str
+    frames: tuple[Frame, ...]  # innermost first
+
+
+class HostTraffic(Model):
+    host: str
+    port: int
+    connections: int = 0  # open now
+    sent: int = 0
+    received: int = 0
+    send_rate: float = 0.0  # bytes a second
+    receive_rate: float = 0.0
+
+
+class FileInfo(Model):
+    path: str  # relative to the workspace, with forward slashes
+    size: int
+    kind: Literal["file", "folder", "link"] = "file"
+
+
+Ownership = Literal["owned", "orphan", "foreign", "unknown"]
+
+
+class Leftover(Model):
+    """A container or a volume in the reaper's list."""
+
+    container: str  # its name, also for a volume
+    id: str
+    kind: Literal["container", "volume"] = "container"
+    status: Ownership
+    reason: str
+    state: str
+    created: float
+    owner: str = ""
+    task: str | None = None
+    image: str = ""
+    cpu: float | None = None
+    memory: int | None = None
+    removed: bool = False
+    rescued_to: str | None = None
+    error: str | None = None

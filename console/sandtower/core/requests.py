@@ -1,0 +1,42 @@
+"""Requests for approval, and the audit trail that they leave."""
+
+from typing import Literal
+
+from sandtower.core.model import Model
+from sandtower.core.spec import Language
+
+RequestKind = Literal["code", "network", "tool"]
+Decision = Literal["approved", "denied", "withdrawn", "expired"]
+Grant = Literal["task", "batch"]  # a standing approval of sandbox code
+Scope = Literal["once", "task", "batch", "always"]  # "batch" is for code, "always" for hosts
+
+
+class Request(Model):
+    id: str  # digits, rising, never reused in a home
+    task: str
+    task_name: str
+    kind: RequestKind
+    content: str  # the code; HOST:PORT; or a tool's name, a space and its arguments as JSON
+    sha256: str  # of `content` in UTF-8
+    at: float
+    language: Language | None = None
+    position: tuple[int, int] = (1, 1)  # this block's place among those of its reply
+    previous: str | None = None  # the task's previous block, if this one tries it again
+    why: str = ""  # why a person is asked, where that is not the task's approval mode
+    expires_at: float | None = None
+
+
+class AuditEntry(Model):
+    task: str
+    task_name: str
+    kind: str  # a request's kind, or an intervention's action
+    content: str  # after any edit
+    sha256: str
+    decision: Decision | None  # None for an intervention
+    by: str
+    at: float
+    request: str | None = None
+    language: Language | None = None
+    original: str | None = None  # the content before an edit
+    reason: str = ""
+    outcome: str | None = None

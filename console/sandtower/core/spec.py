@@ -1,0 +1,173 @@
+"""What a task asks for, fully resolved. Specs are journalled, so they hold no secrets."""
+
+from typing import Any, Literal
+
+from pydantic import SecretStr, field_serializer
+
+from sandtower.core.model import Model
+from sandtower.core.units import GIB, KIB, MIB
+
+DEFAULT_MODEL = "gpt-5-mini"
+DEFAULT_SLOTS = 64
+
+Language = Literal["python", "sh"]
+NetworkMode = Literal["none", "allowlist", "ask"]
+ApprovalMode = Literal["ask", "auto", "deny"]
+RuleAction = Literal["allow", "ask", "deny"]
+
+
+class Limits(Model):
+    """Bounds on what Sandtower accepts and keeps: the `[limits]` table of config.toml."""
+
+    prompt: int = MIB
+    code: int = MIB
+    task_file: int = 16 * MIB
+    tasks: int = 10_000
+    files: int = 50_000
+    model_output: int = 16 * KIB
+    kept_output: int = 8 * MIB
+
+
+class Mount(Model):
+    source: str
+    target: str
+    writable: bool = False
+
+
+class SandboxSpec(Model):
+    image: str | None = None  # None is Sandtower's own image
+    memory: int = GIB
+    cpus: float = 1.0
+    pids: int = 128
+    workspace: int = GIB // 2
+    runtime: str | None = None
+    gpus: str | None = None
+    mounts: tuple[Mount, ...] = ()
+    env: tuple[str, ...] = ()  # names only; the values travel in Credentials
+
+
+class ModelSpec(Model):
+    name: str = DEFAULT_MODEL
+    base_url: str | None = None  # from a flag or a file; OPENAI_BASE_URL travels in Credentials
+    component: dict[str, Any] | None = None  # an AutoGen client's config; secrets are `${NAME}`
+    idle_timeout: float = 120.0
+    retries: int = 5
+    price: tuple[float, float] | None = None  # dollars for a million tokens in, and out
+    scripted: bool = False
+
+
+class Budget(Model):
+    max_turns: int = 20
+    token_budget: int | None = None
+    cost_budget: float | None = None
+    time_limit: float = 3600.0
+    block_timeout: float = 60.0
+
+
+class Rule(Model):
+    """Decides the requests that meet all of its conditions."""
+
+    name: str
+    action: RuleAction
+    language: Language | None = None
+    imports: tuple[str, ...] | None = None
+    commands: tuple[str, ...] | None = None
+    pattern: str | None = None
+    hints: tuple[str, ...] | None = None
+    task: str | None = None  # a glob over task names
+    hosts: tuple[str, ...] | None = None  # makes it a rule for network requests
+    tools: tuple[str, ...] | None = None  # makes it a rule for host tool calls
+
+
+class ApprovalSpec(Model):
+    mode: ApprovalMode = "ask"
+    rules: tuple[Rule, ...] = ()
+    expiry: float | None = None
+    notify: tuple[str, ...] = ()  # a command and its arguments
+
+
+class NetworkSpec(Model):
+    mode: NetworkMode = "none"
+    allow: tuple[str, ...] = ()  # HOST[:PORT] patterns
+
+
+class HostCode(Model):
+    """A function of the user's that runs on the host: a team factory or a tool."""
+
+    target: str  # module:function, or file.py:function
+    folder: str  # where the module is looked for first
+
+
+class TaskSpec(Model):
+    prompt: str
+    name: str | None = None
+    inputs: tuple[str, ...] = ()  # absolute paths
+    setup: str | None = None
+    team: HostCode | None = None
+    tools: tuple[HostCode, ...] = ()
+    model: ModelSpec = ModelSpec()
+    sandbox: SandboxSpec = SandboxSpec()
+    network: NetworkSpec = NetworkSpec()
+    approval: ApprovalSpec = ApprovalSpec()
+    budget: Budget = Budget()
+    limits: Limits = Limits()
+
+    @property
+    def sealed(self) -> bool:
+        """Whether code can reach nothing outside its sandbox, which standing approvals require."""
+        return self.network.mode == "none" and not any(m.writable for m in self.sandbox.mounts)
+
+
+class Adjustment(Model):
+    """Changes to a task that has been submitted. None leaves a value as it is."""
+
+    memory: int | None = None
+    cpus: float | None = None
+    pids: int | None = None
+    workspace: int | None = None
+    max_turns: int | None = None
+    token_budget: int | None = None
+    cost_budget: float | None = None
+    time_limit: float | None = None
+    block_timeout: float | None = None
+    network: NetworkMode | None = None
+    allow_host: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+
+
+class Credentials(Model):
+    """What the submitting command read from its environment. Held in memory, never stored."""
+
+    api_key: SecretStr | None = None
+    base_url: SecretStr | None = None
+    # The variables that the tasks name, and the host's proxy and certificate settings. For tasks
+    # with host code, which would expect it, the submitter's whole environment.
+    environ: dict[str, SecretStr] = {}
+
+    def variable(self, name: str) -> str | None:
+        value = self.environ.get(name)
+        return None if value is None else value.get_secret_value()
+
+    def variables(self) -> dict[str, str]:
+        return {name: value.get_secret_value() for name, value in self.environ.items()}
+
+    @field_serializer("api_key", "base_url", when_used="json-unless-none")
+    def _reveal(self, value: SecretStr) -> str:
+        return value.get_secret_value()
+
+    @field_serializer("environ", when_used="json")
+    def _reveal_all(self, _: dict[str, SecretStr]) -> dict[str, str]:
+        return self.variables()
+
+
+class EngineAddress(Model):
+    """Where a Docker Engine listens, resolved from DOCKER_HOST or the current context."""
+
+    host: str = "unix:///var/run/docker.sock"
+    tls: bool = False
+    tls_verify: bool = True
+    ca_cert: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+    ssh_auth_sock: str | None = None

@@ -1,0 +1,149 @@
+"""A task's state, folded from its events. The supervisor and every client fold alike."""
+
+from typing import Any, get_args
+
+from sandtower.core import events as ev
+from sandtower.core.blocks import Block
+from sandtower.core.model import Model
+from sandtower.core.readings import Peaks, Receipt
+from sandtower.core.requests import Grant
+from sandtower.core.spec import TaskSpec
+
+LIVE_STATES: tuple[str, ...] = get_args(ev.LiveState)
+END_STATES: tuple[str, ...] = get_args(ev.EndState)
+_BLOCKED_HOSTS_KEPT = 50
+
+
+class Task(Model):
+    id: str
+    batch: str
+    name: str
+    spec: TaskSpec
+    inputs: str
+    parallel: int | None = None
+    batch_cost_budget: float | None = None
+    parent: str | None = None
+    created: float
+    number: int  # its place in the order of submission
+    seq: int  # the last event folded in
+
+    state: ev.State = "queued"
+    detail: str = ""
+    since: float  # when it entered this state
+    answer: str | None = None
+    error: str | None = None
+    error_code: str | None = None
+
+    container: str | None = None  # the latest, kept after it is gone
+    receipt: Receipt | None = None
+    alarms: tuple[str, ...] = ()
+    grant: Grant | None = None
+    blocked: tuple[ev.HostBlocked, ...] = ()  # the latest refusal for each host and port
+
+    turns: int = 0  # finished, which means checkpointed
+    snapshot: str  # the latest files
+    tokens_counted: int = 0
+    cost_counted: float = 0.0
+    usage_known: bool = True
+    cost_known: bool = True
+    worked: float = 0.0
+    peaks: Peaks = Peaks()
+
+    @property
+    def ended(self) -> bool:
+        return self.state in END_STATES
+
+    @property
+    def tokens(self) -> int | None:
+        return self.tokens_counted if self.usage_known else None
+
+    @property
+    def cost(self) -> float | None:
+        return self.cost_counted if self.cost_known else None
+
+    def public(self, blocks: list[Block] | None = None) -> dict[str, Any]:
+        """The task as `--json` and reports give it. Scripts rely on these names."""
+        fields: dict[str, Any] = {
+            "id": self.id,
+            "batch": self.batch,
+            "name": self.name,
+            "prompt": self.spec.prompt,
+            "state": self.state,
+            "answer": self.answer,
+            "error": self.error,
+            "error_code": self.error_code,
+            "container": self.container,
+            "model": self.spec.model.name,
+            "tokens": self.tokens,
+            "cost": self.cost,
+            "turns": self.turns,
+            "seconds": round(self.worked, 3),
+            "parent": self.parent,
+            "network": self.spec.network.mode,
+            "grant": self.grant,
+            "alarms": list(self.alarms),
+            "peaks": self.peaks.model_dump(),
+        }
+        if blocks is not None:
+            fields["blocks"] = [block.model_dump() for block in blocks]
+        return fields
+
+
+def begin(event: ev.Submitted) -> Task:
+    return Task(
+        id=event.task,
+        batch=event.batch,
+        name=event.name,
+        spec=event.spec,
+        inputs=event.inputs,
+        snapshot=event.inputs,
+        parallel=event.parallel,
+        batch_cost_budget=event.batch_cost_budget,
+        parent=event.parent,
+        created=event.at,
+        since=event.at,
+        number=event.seq,
+        seq=event.seq,
+    )
+
+
+def fold(task: Task, event: ev.Event) -> Task:
+    """The task after `event`. An event that is already folded in changes nothing."""
+    if event.seq <= task.seq:
+        return task
+    return task.model_copy(update={**_changes(task, event), "seq": event.seq})
+
+
+def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
+    match event:
+        case ev.StateChanged():
+            since = task.since if event.state == task.state else event.at
+            cleared = {"answer": None, "error": None, "error_code": None}
+            return {"state": event.state, "detail": event.detail, "since": since, **cleared}
+        case ev.SpecChanged():
+            return {"spec": event.spec}
+        case ev.SandboxReady():
+            return {"container": event.container, "receipt": event.receipt, "alarms": ()}
+        case ev.Replied():
+            counted = event.tokens_in is not None and event.tokens_out is not None
+            tokens = (event.tokens_in or 0) + (event.tokens_out or 0)
+            return {
+                "tokens_counted": task.tokens_counted + tokens,
+                "cost_counted": task.cost_counted + (event.cost or 0.0),
+                "usage_known": task.usage_known and counted,
+                "cost_known": task.cost_known and event.cost is not None,
+            }
+        case ev.Granted():
+            return {"grant": event.grant}
+        case ev.HostBlocked():
+            others = [b for b in task.blocked if (b.host, b.port) != (event.host, event.port)]
+            return {"blocked": (*others, event)[-_BLOCKED_HOSTS_KEPT:]}
+        case ev.Noted(level="alarm"):
+            return {"alarms": (*task.alarms, event.text)}
+        case ev.Checkpointed():
+            progress = {"worked": event.worked, "peaks": event.peaks}
+            return {"turns": event.turn, "snapshot": event.snapshot, **progress}
+        case ev.Ended():
+            ending = event.model_dump(include={"state", "answer", "error", "error_code", "worked"})
+            return {**ending, "peaks": event.peaks, "since": event.at, "detail": "", "grant": None}
+    return {}

@@ -1,0 +1,67 @@
+"""What diagnosis is given, and what it answers."""
+
+from typing import Literal
+
+from sandtower.core.blocks import Block, Code
+from sandtower.core.events import Retrying
+from sandtower.core.model import Model
+from sandtower.core.readings import Process, Sample, Stack
+from sandtower.core.requests import Request
+from sandtower.core.spec import Adjustment
+from sandtower.core.state import Task
+
+Verdict = Literal[
+    "healthy",
+    "queued",
+    "approval",
+    "model",
+    "cpu",
+    "blocked",
+    "memory",
+    "pids",
+    "disk",
+    "network",
+    "loop",
+    "paused",
+    "sandbox",
+    "ended",
+]
+
+SILENCE = 15.0  # seconds without output after which a task is flagged unasked
+
+
+class Observation(Model):
+    """One task at one moment."""
+
+    task: Task
+    now: float
+    requests: tuple[Request, ...] = ()  # waiting for a person
+    samples: tuple[Sample, ...] = ()  # the last few, oldest first, about a second apart
+    blocks: tuple[Block, ...] = ()  # the last few that finished, oldest first
+    block_started: float | None = None  # when the running block began, or else the last one
+    running: Code | None = None
+    output: str = ""  # the tail of the running block's output
+    elapsed: float = 0.0  # of the running block or model call
+    silent: float = 0.0  # since either last produced anything
+    retry: Retrying | None = None  # the model call's last failure, until a call succeeds
+    sandbox_fault: str | None = None
+    # Costly, so gathered only when the operator asks why.
+    processes: tuple[Process, ...] = ()
+    stacks: tuple[Stack, ...] = ()
+
+
+class Fix(Model):
+    """A remedy that one key applies. Its steps go in this order: adjust, say, then `action`."""
+
+    label: str  # a few words, such as "raise memory to 2G"
+    adjust: Adjustment | None = None
+    say: str | None = None
+    action: Literal["interrupt", "unpause", "resume", "review", "add_slot"] | None = None
+
+
+class Diagnosis(Model):
+    verdict: Verdict
+    evidence: tuple[str, ...]
+    remedy: str  # a sentence, with the command that does it
+    fix: Fix | None = None
+    stacks: tuple[Stack, ...] = ()

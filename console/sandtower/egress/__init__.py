@@ -1,0 +1,1 @@
+"""Network access host by host, for sandboxes that have no network of their own."""

@@ -1,0 +1,1 @@
+"""Tasks and audit entries as files to share."""

@@ -1,0 +1,1 @@
+"""Hardened containers. The only code that imports docker."""

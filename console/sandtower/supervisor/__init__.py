@@ -1,0 +1,1 @@
+"""The process that owns all state: scheduler, approvals, journal, reaper and server."""

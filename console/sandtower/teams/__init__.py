@@ -1,0 +1,1 @@
+"""Agent teams. The only code that imports AutoGen."""

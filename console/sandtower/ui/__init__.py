@@ -1,0 +1,1 @@
+"""The console. The only code that imports Textual."""
