@@ -1,0 +1,97 @@
+"""Where one installation keeps its settings and its state."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from sandtower.core.errors import SandtowerError
+
+_LONGEST_SOCKET_PATH = 100
+
+
+@dataclass(frozen=True)
+class Home:
+    data: Path
+    config: Path  # the file
+
+    @classmethod
+    def at(cls, folder: Path) -> "Home":
+        folder = folder.expanduser().resolve()
+        return cls(folder, folder / "config.toml")
+
+    @classmethod
+    def find(cls, environ: Mapping[str, str] = os.environ) -> "Home":
+        if folder := environ.get("SANDTOWER_HOME"):
+            return cls.at(Path(folder))
+        config = platformdirs.user_config_path("sandtower") / "config.toml"
+        return cls(platformdirs.user_data_path("sandtower").resolve(), config)
+
+    def create(self) -> None:
+        try:
+            self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SandtowerError(
+                f"Cannot create Sandtower's home {self.data}: {error.strerror}. "
+                "Set SANDTOWER_HOME to a folder that you can write.",
+                "home",
+            ) from error
+
+    @property
+    def journal(self) -> Path:
+        return self.data / "journal.db"
+
+    @property
+    def store(self) -> Path:
+        return self.data / "snapshots"
+
+    @property
+    def cache(self) -> Path:
+        return self.data / "cache"
+
+    @property
+    def rescued(self) -> Path:
+        return self.data / "rescued"
+
+    @property
+    def owners(self) -> Path:
+        """The installation's id, and a lock for each process that owns containers."""
+        return self.data / "owners"
+
+    @property
+    def demo_owners(self) -> Path:
+        """Kept apart so that the timed sweep leaves the demo's orphan for the operator to find."""
+        return self.data / "demo-owners"
+
+    @property
+    def lock(self) -> Path:
+        return self.data / "supervisor.lock"
+
+    @property
+    def log(self) -> Path:
+        return self.data / "supervisor.log"
+
+    @property
+    def socket(self) -> Path:
+        path = self.data / "supervisor.sock"
+        if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+            return path
+        name = hashlib.sha256(os.fsencode(self.data)).hexdigest()[:24]
+        return _private_folder() / f"{name}.sock"
+
+
+def _private_folder() -> Path:
+    # Not TMPDIR: every command must find the same socket, whatever its environment.
+    folder = Path(f"/tmp/sandtower-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise SandtowerError(
+            f"{folder} is not a private folder of yours. Remove it, or shorten SANDTOWER_HOME.",
+            "home",
+        )
+    return folder
