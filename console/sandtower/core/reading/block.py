@@ -1,0 +1,39 @@
+"""Reads a whole block, with the code embedded in it. Never raises, and takes bounded time."""
+
+from functools import lru_cache
+
+from sandtower.core.reading.python import read_python, skim_python
+from sandtower.core.reading.shell import read_shell, skim_shell
+from sandtower.core.reading.usage import Unreadable, Usage
+from sandtower.core.spec import Language
+from sandtower.core.text import has_hidden
+
+# A syntax tree takes a few hundred times the memory of its source.
+_LONGEST = 100_000
+_DEEPEST = 4
+
+
+@lru_cache(maxsize=16)
+def read_block(language: Language, code: str) -> Usage:
+    """The result is shared between callers, who must not change it."""
+    usage = _read(language, code, depth=0)
+    if has_hidden(code):
+        lines = enumerate(code.split("\n"), 1)
+        usage.hints.update((number, "hidden") for number, line in lines if has_hidden(line))
+    return usage
+
+
+def _read(language: Language, code: str, depth: int) -> Usage:
+    usage = Usage()
+    if len(code) > _LONGEST or depth > _DEEPEST:
+        usage.problem = "it is too long" if len(code) > _LONGEST else "it is nested too deeply"
+        (skim_python if language == "python" else skim_shell)(code, usage)
+        return usage
+    try:
+        (read_python if language == "python" else read_shell)(code, usage)
+    except Unreadable as problem:
+        usage.problem = str(problem)
+    last_line = code.rstrip("\n").count("\n") + 1
+    for inner_language, inner, line in usage.embedded:
+        usage.absorb(_read(inner_language, inner, depth + 1), line, last_line)
+    return usage
