@@ -10,7 +10,7 @@ from typing import NoReturn, Protocol
 
 import h11
 
-from sandtower.core.hosts import Address, is_loopback, join_host
+from sandtower.core.hosts import NOT_PUBLIC, Address, is_loopback, join_host
 from sandtower.egress.addresses import Resolver, is_public
 from sandtower.egress.frames import LARGEST_BODY
 from sandtower.egress.link import Link, Stream
@@ -90,7 +90,7 @@ class Router:
         # An upstream proxy picks the address itself, so there every one of them must pass.
         if len(allowed) < len(found) and (upstream or not allowed):
             near = join_host(str(next(a for a in found if a not in allowed)), target.port)
-            self._refuse(target, f"it is not a public address; to reach it, allow {near} itself")
+            self._refuse(target, f"{NOT_PUBLIC}; to reach it, allow {near} itself")
         return allowed
 
     def _refuse(self, target: Target, reason: str) -> NoReturn:

@@ -1,0 +1,1 @@
+"""The causes that diagnosis looks for, one kind to a module."""

@@ -1,0 +1,92 @@
+"""A silent block either spins or waits."""
+
+import re
+
+from sandtower.core.causes.facts import fresh_samples, silence, whereabouts
+from sandtower.core.readings import Process, Sample
+from sandtower.core.text import one_line
+from sandtower.core.units import format_duration
+from sandtower.core.verdicts import Diagnosis, Fix, Observation
+
+# Shares of what the task may use. On a crowded engine a spinning block gets far less than all.
+_BUSY = 0.2
+_STIRRING = 0.02
+_THROTTLED = 50.0
+_WAITS = {
+    "It is sleeping.": r"\bsleep\b|nanosleep",
+    "It waits for a lock, a queue or another thread.": r"\.(acquire|join)\(|threading\.py|\block",
+    "It waits for a child process.": r"subprocess|do_wait|waitpid",
+    "It waits on a socket.": r"socket|\.(accept|recv|serve_forever)\(|selectors",
+    "It waits on a pipe or for input.": r"pipe|fifo|stdin|\binput\(|\.read(line)?\(",
+}
+
+
+def judge_silence(seen: Observation) -> Diagnosis:
+    samples = fresh_samples(seen)[-2:]
+    spinning = _spins(seen, samples)
+    task, places = seen.task, whereabouts(seen)
+    evidence = [silence(seen), _cpu_use(seen, samples), *places]
+    if not spinning:
+        evidence += _waits(seen)
+    timeout = format_duration(4 * task.spec.budget.block_timeout)
+    more = f"--block-timeout {timeout}"
+    if spinning and samples and (samples[-1].throttled or 0) >= _THROTTLED:
+        more += f" --cpus {2 * task.spec.sandbox.cpus:g}"
+    doing = "kept the CPU busy" if spinning else "waited"
+    message = (
+        f"Your block {doing} for {format_duration(seen.silent)} with no output, so I stopped it."
+    )
+    return Diagnosis(
+        verdict="cpu" if spinning else "blocked",
+        evidence=tuple(evidence),
+        remedy=(
+            f"Stop the block with `sandtower interrupt {task.id}`, and the team goes on. "
+            f"If it only needs longer, use `sandtower set {task.id} {more}`."
+        ),
+        fix=Fix(
+            label="interrupt the block",
+            say="\n".join([f"{message} Find a way that finishes.", *places]),
+            action="interrupt",
+        ),
+    )
+
+
+def _spins(seen: Observation, samples: list[Sample]) -> bool:
+    allowed = 100 * min(seen.task.spec.sandbox.cpus, 1.0)
+    shares = [sample.cpu / allowed for sample in samples]
+    own = [process for process in seen.processes if process.role == "block"]
+    if any(process.state == "R" for process in own):
+        return not shares or shares[-1] >= _STIRRING
+    if own and _busy_neighbour(seen):
+        return False
+    # A sample covers the second before it, which may be the imports ahead of a long wait.
+    return bool(shares) and min(shares) >= _BUSY
+
+
+def _busy_neighbour(seen: Observation) -> Process | None:
+    others = (process for process in seen.processes if process.role in ("background", "shell"))
+    return next((process for process in others if process.state == "R"), None)
+
+
+def _cpu_use(seen: Observation, samples: list[Sample]) -> str:
+    if not samples:
+        return "The sandbox has sent no recent figures, so its CPU use is unknown."
+    latest = samples[-1]
+    use = f"CPU is at {latest.cpu:.0f}% of the {100 * seen.task.spec.sandbox.cpus:.0f}% allowed"
+    if latest.throttled and latest.throttled >= _THROTTLED:
+        return f"{use}, and held back by that limit {latest.throttled:.0f}% of the time."
+    return f"{use}."
+
+
+def _waits(seen: Observation) -> list[str]:
+    own = [process for process in seen.processes if process.role == "block"]
+    found = []
+    if any(process.state == "T" for process in own):
+        found.append("One of its processes was stopped by a signal.")
+    clues = [f"{frame.file} {frame.source}" for stack in seen.stacks for frame in stack.frames[:1]]
+    clues = clues or [f"{process.command} {process.waiting_in}" for process in own[-1:]]
+    for clue in clues:
+        found += [text for text, sign in _WAITS.items() if re.search(sign, clue)][:1]
+    if neighbour := _busy_neighbour(seen):
+        found.append(f"The CPU goes to another process: {one_line(neighbour.command, 80)}")
+    return list(dict.fromkeys(found))

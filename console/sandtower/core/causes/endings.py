@@ -1,0 +1,73 @@
+"""A task that has ended or lost its sandbox, and the way on from there."""
+
+import math
+
+from sandtower.core.spec import Adjustment
+from sandtower.core.state import Task
+from sandtower.core.text import one_line
+from sandtower.core.units import format_duration, plural
+from sandtower.core.verdicts import Diagnosis, Fix, Observation
+
+_RESUME = Fix(label="resume", action="resume")
+# Resuming with nothing changed would fail in the same way.
+_MEND_FIRST = {
+    "auth": "Set OPENAI_API_KEY to a key that the endpoint accepts, then `sandtower resume {id}`.",
+    "context": "Go back with `sandtower fork {id} --turn N`, or resume with a larger --model.",
+    "batch_budget": "Its batch has spent its budget. `sandtower retry {id}` starts it anew.",
+    "image": "Mend the image (`sandtower doctor` checks it), then `sandtower resume {id}`.",
+    "setup": "Read `sandtower logs {id}`, mend the --setup command, and run the task again.",
+    "team": "Mend the team's code, then `sandtower resume {id}`.",
+}
+
+
+def ended(seen: Observation) -> Diagnosis:
+    task = seen.task
+    ago = format_duration(seen.now - task.since)
+    evidence = [f"It ended {ago} ago as {task.state}, after {plural(task.turns, 'turn')}."]
+    evidence += [one_line(task.error, 400)] if task.error else []
+    remedy, fix = _way_on(task)
+    verdict = "sandbox" if task.error_code == "sandbox" else "ended"
+    return Diagnosis(verdict=verdict, evidence=tuple(evidence), remedy=remedy, fix=fix)
+
+
+def sandbox_dead(seen: Observation, fault: str) -> Diagnosis:
+    task = seen.task
+    return Diagnosis(
+        verdict="sandbox",
+        evidence=(one_line(fault, 400), f"Its checkpoint holds {plural(task.turns, 'turn')}."),
+        remedy=(
+            "Check the engine with `sandtower doctor`. If the task does not go on by itself once "
+            f"the engine is back, use `sandtower resume {task.id}`."
+        ),
+    )
+
+
+def _way_on(task: Task) -> tuple[str, Fix | None]:
+    resume = f"sandtower resume {task.id}"
+    if task.state == "done":
+        return f'Nothing is wrong. To go on with it, use `sandtower say {task.id} "..."`.', None
+    if raised := _raised_budget(task):
+        setting, value = raised
+        flag = f"--{setting.replace('_', '-')} {value}"
+        adjust = Adjustment.model_validate({setting: value})
+        fix = Fix(label=f"resume with {flag}", adjust=adjust, action="resume")
+        return f"Give it more with `{resume} {flag}`.", fix
+    if advice := _MEND_FIRST.get(task.error_code or ""):
+        return advice.format(id=task.id), None
+    return f"Go on from its last turn, in a fresh sandbox, with `{resume}`.", _RESUME
+
+
+def _raised_budget(task: Task) -> tuple[str, float] | None:
+    """Twice the budget, or twice what was used, since one turn can overshoot by any amount."""
+    budget = task.spec.budget
+    match task.error_code:
+        case "max_turns":
+            return "max_turns", 2 * max(budget.max_turns, task.turns)
+        case "token_budget":
+            return "token_budget", 2 * max(budget.token_budget or 0, task.tokens_counted)
+        case "cost_budget":
+            spent = max(budget.cost_budget or 0, task.cost_counted)
+            return "cost_budget", math.ceil(200 * spent) / 100
+        case "time_limit":
+            return "time_limit", math.ceil(2 * max(budget.time_limit, task.worked))
+    return None

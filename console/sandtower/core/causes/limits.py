@@ -1,0 +1,131 @@
+"""A task at its limit of memory, processes or disk."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from sandtower.core.blocks import Execution, Outcome, name_cause
+from sandtower.core.causes.facts import (
+    fresh_samples,
+    is_quiet,
+    last_block,
+    last_lines,
+    silence,
+    whereabouts,
+)
+from sandtower.core.readings import Sample
+from sandtower.core.spec import Adjustment, SandboxSpec
+from sandtower.core.text import one_line
+from sandtower.core.units import MIB, format_size
+from sandtower.core.verdicts import Diagnosis, Fix, Observation
+
+
+@dataclass(frozen=True)
+class Limit:
+    verdict: Literal["memory", "pids", "disk"]
+    outcome: Outcome
+    setting: str  # a field of SandboxSpec, and a flag of `sandtower set`
+    noun: str
+    full: float  # the share from which it counts as reached
+    complaint: str  # what programs print when they meet it
+
+    def size(self, spec: SandboxSpec) -> int:
+        return int(getattr(spec, self.setting))
+
+    def used(self, sample: Sample) -> int:
+        return int(getattr(sample, self.verdict) or 0)
+
+    def show(self, amount: int) -> str:
+        return str(amount) if self.verdict == "pids" else format_size(amount)
+
+    def cause(self, spec: SandboxSpec) -> str:
+        return name_cause(Execution(outcome=self.outcome, exit_code=None, output=""), spec, 0) or ""
+
+
+# Disk comes first: files count as memory, so a full workspace can look like both.
+_LIMITS = (
+    Limit("disk", "disk", "workspace", "the workspace", 0.97, r"No space left|Errno 28"),
+    Limit("memory", "oom", "memory", "memory", 0.9, r"MemoryError|Cannot allocate|Killed"),
+    Limit(
+        "pids",
+        "pids",
+        "pids",
+        "the process limit",
+        0.9,
+        r"temporarily unavailable|can't start new thread|[Cc]an(not|'t) fork",
+    ),
+)
+
+
+def limit_reached(seen: Observation) -> Diagnosis | None:
+    """A running block that makes no progress at a limit."""
+    samples = fresh_samples(seen)
+    if not samples:
+        return None
+    spec, lines = seen.task.spec.sandbox, last_lines(seen.output)
+    for limit in _LIMITS:
+        complaints = [line for line in lines if re.search(limit.complaint, line)]
+        full = limit.used(samples[-1]) >= limit.full * limit.size(spec)
+        # /tmp and the inodes fill up without showing in the workspace's figure.
+        if complaints and (full or limit.verdict == "disk"):
+            symptom = f"The block printed: {one_line(complaints[-1], 160)}"
+        elif full and is_quiet(seen):
+            symptom = silence(seen)
+        else:
+            continue
+        return _diagnosis(seen, limit, [*_usage(seen, limit), symptom, *whereabouts(seen)])
+    return None
+
+
+def limit_hit(seen: Observation) -> Diagnosis | None:
+    """The last block failed at a limit, which has not been raised since."""
+    block = last_block(seen)
+    for limit in _LIMITS:
+        if block and block.outcome == limit.outcome:
+            cause = limit.cause(seen.task.spec.sandbox)
+            if cause in block.output:  # it names the limit as it was then
+                return _diagnosis(seen, limit, [cause, *_usage(seen, limit)])
+    return None
+
+
+def _usage(seen: Observation, limit: Limit) -> list[str]:
+    lines = []
+    for sample in fresh_samples(seen)[-1:]:
+        used, size = limit.used(sample), limit.size(seen.task.spec.sandbox)
+        what = "Processes and threads" if limit.verdict == "pids" else limit.setting.capitalize()
+        lines.append(f"{what} in use: {limit.show(used)} of {limit.show(size)}.")
+        if limit.verdict == "memory" and sample.disk and sample.disk >= size / 10:
+            lines.append(f"Files in /workspace are held in memory: {format_size(sample.disk)}.")
+    return lines
+
+
+def _diagnosis(seen: Observation, limit: Limit, evidence: list[str]) -> Diagnosis:
+    task = seen.task
+    raised = 2 * limit.size(task.spec.sandbox)
+    if limit.verdict != "pids":
+        raised = _round_up(raised)
+    amount = limit.show(raised)
+    # A larger workspace needs a fresh sandbox, which a running block would never see.
+    restart = seen.running is not None and limit.verdict == "disk"
+    command = f"`sandtower set {task.id} --{limit.setting} {amount.lower()}`"
+    then = f" and `sandtower interrupt {task.id}`" if restart else ""
+    return Diagnosis(
+        verdict=limit.verdict,
+        evidence=tuple(evidence),
+        remedy=(
+            f"Raise {limit.noun} with {command}{then}, "
+            f'or ask the team to use less with `sandtower say {task.id} "..."`.'
+        ),
+        fix=Fix(
+            label=f"raise {limit.noun} to {amount}",
+            adjust=Adjustment.model_validate({limit.setting: raised}),
+            say=f"I raised {limit.noun} to {amount}. Run again whatever failed at the old limit.",
+            action="interrupt" if restart else None,
+        ),
+    )
+
+
+def _round_up(size: int) -> int:
+    """To a size that is written exactly, so that the key and the command do the same."""
+    step = MIB if size < 1024 * MIB else 512 * MIB if size < 10240 * MIB else 1024 * MIB
+    return -(-size // step) * step

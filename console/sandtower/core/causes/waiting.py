@@ -1,0 +1,98 @@
+"""A task that waits for something outside its sandbox: a slot, a person or the model."""
+
+from sandtower.core.requests import Request
+from sandtower.core.text import one_line
+from sandtower.core.units import format_duration, plural
+from sandtower.core.verdicts import Diagnosis, Fix, Observation
+
+_SLOW_MODEL = 2.5
+_REQUESTS_SHOWN = 3
+
+
+def queued(seen: Observation) -> Diagnosis:
+    task = seen.task
+    evidence = [f"It has waited {format_duration(seen.now - task.since)} for its turn to start."]
+    evidence += [one_line(task.detail)] if task.detail else []
+    if task.parallel:
+        evidence.append(f"Its batch runs at most {plural(task.parallel, 'task')} at once.")
+    # More slots help neither an engine that is short of memory nor a batch at its own limit.
+    if "memory" in task.detail or "batch" in task.detail:
+        remedy = "It starts when another task ends. `sandtower ps` lists those that run."
+        return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
+    return Diagnosis(
+        verdict="queued",
+        evidence=tuple(evidence),
+        remedy="Wait for a slot, or let more tasks run at once with `sandtower slots N`.",
+        fix=Fix(label="add a slot", action="add_slot"),
+    )
+
+
+def paused(seen: Observation) -> Diagnosis:
+    task = seen.task
+    return Diagnosis(
+        verdict="paused",
+        evidence=(f"It was paused {format_duration(seen.now - task.since)} ago, clocks and all.",),
+        remedy=f"Let it go on with `sandtower unpause {task.id}`.",
+        fix=Fix(label="unpause", action="unpause"),
+    )
+
+
+def approval(seen: Observation) -> Diagnosis:
+    first = seen.requests[0]
+    evidence = [
+        f"Request {request.id} has waited {format_duration(seen.now - request.at)} "
+        f"for approval to {_wish(request)}."
+        for request in seen.requests[:_REQUESTS_SHOWN]
+    ]
+    if len(seen.requests) > _REQUESTS_SHOWN:
+        evidence.append(f"{len(seen.requests)} requests wait in all.")
+    evidence += [one_line(first.why)] if first.why else []
+    if first.expires_at is not None:
+        evidence.append(
+            f"It is denied by itself in {format_duration(first.expires_at - seen.now)}."
+        )
+    return Diagnosis(
+        verdict="approval",
+        evidence=tuple(evidence),
+        remedy=(
+            f"Read it with `sandtower approvals`, then `sandtower approve {first.id}` "
+            f"or `sandtower deny {first.id}`."
+        ),
+        fix=Fix(label=f"review request {first.id}", action="review"),
+    )
+
+
+def model_trouble(seen: Observation) -> Diagnosis | None:
+    task, retry = seen.task, seen.retry
+    model = one_line(task.spec.model.name, 80)
+    evidence = []
+    if retry is not None:
+        tries = f"attempt {retry.attempt} of {retry.attempts}"
+        evidence.append(f"The call to {model} failed ({tries}): {one_line(retry.cause)}")
+    wait = retry.at + retry.wait - seen.now if retry else 0.0
+    if wait > 0:
+        evidence.append(f"It is backing off, and tries again in {format_duration(wait)}.")
+    elif seen.silent >= _SLOW_MODEL:
+        evidence.append(
+            f"The model {model} has sent nothing for {format_duration(seen.silent)}. "
+            f"A call is dropped after {format_duration(task.spec.model.idle_timeout)} of silence."
+        )
+    elif retry is None or seen.silent < seen.now - retry.at - retry.wait - 0.5:
+        return None  # any new attempt is getting an answer
+    return Diagnosis(
+        verdict="model",
+        evidence=tuple(evidence),
+        remedy=(
+            f"Wait, or call again now with `sandtower interrupt {task.id}`. For another model, "
+            f"`sandtower kill {task.id}` and `sandtower resume {task.id} --model NAME`."
+        ),
+        fix=Fix(label="call the model again", action="interrupt"),
+    )
+
+
+def _wish(request: Request) -> str:
+    if request.kind == "network":
+        return f"connect to {one_line(request.content, 300)}"
+    if request.kind == "tool":
+        return f"call the host tool {one_line(request.content, 100)}"
+    return f"run {plural(len(request.content.splitlines()), 'line')} of {request.language}"
