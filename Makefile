@@ -1,0 +1,43 @@
+# Any Python from 3.11 on will do. The first that is found makes the virtual environment.
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3.14; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+READY := .venv/ready
+
+# Tests on a second engine need root and gVisor. `.ci/run` installs gVisor and insists on them.
+SECOND_ENGINE ?= $(shell [ "$$(id -u)" = 0 ] && command -v dockerd >/dev/null && command -v runsc)
+
+.PHONY: demo setup image check test bench screenshots lock
+
+demo: $(READY)
+	$(BIN)/sandtower demo
+
+setup: $(READY)
+
+image: $(READY)
+	$(BIN)/sandtower image build
+
+check: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: check image
+	$(if $(SECOND_ENGINE),,@echo "Leaving out the second engine's tests: they need root, dockerd and runsc.")
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(if $(SECOND_ENGINE),,-m "not second_engine") $(ARGS)
+
+bench: image
+	$(BIN)/python -m benchmarks $(ARGS)
+
+screenshots: image
+	$(BIN)/python -m tools.screenshots $(ARGS)
+
+lock: $(READY)
+	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make lock" --group dev pyproject.toml -o requirements.lock $(ARGS)
+
+$(READY): pyproject.toml requirements.lock
+	@sh tools/setup.sh "$(PYTHON)"
+	@touch $@
