@@ -1,0 +1,119 @@
+"""Acting on tasks that have been submitted."""
+
+import asyncio
+import os
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sandtower.cli import output
+from sandtower.cli.flags import NO_LIVE_FLAGS, LiveFlags
+from sandtower.cli.invocation import PLAIN, Invocation
+from sandtower.cli.listing import label
+from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task
+from sandtower.core import commands as cmd
+from sandtower.core.errors import UsageError
+from sandtower.core.spec import Adjustment
+from sandtower.core.state import LIVE_STATES, Task
+
+
+def report(call: Invocation, outcome: cmd.Outcome, done: str) -> int:
+    output.warn(outcome.warnings)
+    if call.json:
+        output.show_json([task.public() for task in outcome.tasks])
+    elif not (outcome.tasks or outcome.problems):
+        output.note("There was nothing to do.")
+    else:
+        for task in outcome.tasks:
+            output.show(f"{done} {label(task)}.")
+    return output.complain(outcome.problems)
+
+
+def _report_one(call: Invocation, task: Task, done: str) -> None:
+    if call.json:
+        output.show_json(task.public())
+    else:
+        output.show(f"{done} {label(task)}.")
+
+
+async def kill(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
+    """End tasks and remove their sandboxes. Their files are kept."""
+    return report(
+        call, await call.send(cmd.Kill(select=where.select(tasks, LIVE_STATES))), "Killed"
+    )
+
+
+async def pause(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
+    """Freeze tasks: container, team and clocks."""
+    moving = tuple(state for state in LIVE_STATES if state != "paused")
+    return report(call, await call.send(cmd.Pause(select=where.select(tasks, moving))), "Paused")
+
+
+async def unpause(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
+    """Let paused tasks go on."""
+    selection = where.select(tasks, ("paused",))
+    return report(call, await call.send(cmd.Unpause(select=selection)), "Unpaused")
+
+
+async def interrupt(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
+    """End the running block or model call. The task goes on."""
+    _report_one(call, await call.send(cmd.Interrupt(task=task)), "Interrupted")
+
+
+async def say(
+    task: TaskName,
+    text: Annotated[str, Parameter(help="The message.")],
+    /,
+    *,
+    call: Invocation = PLAIN,
+) -> None:
+    """Send the team a message. A task that has ended continues, with its files."""
+    call.require_writable()
+    if not text.strip():
+        raise UsageError("The message is empty. Write it after the task, in quotes.")
+    from sandtower.settings.resolve import credentials_for, require_key
+
+    async with await call.connect() as connection:
+        found = await find_task(connection, task)
+        credentials = None
+        if found.ended:
+            credentials = credentials_for([found.spec], os.environ)
+            require_key([found.spec], credentials)
+        told = await connection.call(cmd.Say(task=found.id, text=text, credentials=credentials))
+    _report_one(call, told, "Told")
+
+
+async def set_(
+    task: TaskName, /, *, flags: LiveFlags = NO_LIVE_FLAGS, call: Invocation = PLAIN
+) -> None:
+    """Change a task's limits, budgets or network while it runs."""
+    if not flags.given():
+        raise UsageError("Say what to change, such as --memory 2g. See `sandtower set --help`.")
+    from sandtower.settings.resolve import parse_adjustment
+
+    adjust = cmd.Adjust(task=task, adjust=parse_adjustment(flags.given()))
+    _report_one(call, await call.send(adjust), "Changed")
+
+
+async def cut(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
+    """Cut a task off the network at once, open connections included."""
+    adjust = cmd.Adjust(task=task, adjust=Adjustment(network="none"))
+    _report_one(call, await call.send(adjust), "Cut the network of")
+
+
+def shell(task: TaskName, /, *, call: Invocation = PLAIN) -> int:
+    """Open a shell in a task's sandbox, or in a throwaway one with an ended task's files."""
+    call.require_writable()
+    from sandtower.sandbox.terminal import open_shell
+
+    # The shell needs the main thread for its signals, and a throwaway sandbox needs the
+    # connection to stay open. It does so while its loop stands still.
+    with asyncio.Runner() as runner:
+        connection = runner.run(call.connect())
+        try:
+            target = runner.run(connection.call(cmd.OpenShell(task=task)))
+            if target.throwaway:
+                output.note("This is a throwaway sandbox. Changes made here are not kept.")
+            return open_shell(target)
+        finally:
+            runner.run(connection.close())

@@ -1,0 +1,139 @@
+"""Deciding requests, one by one or with a standing approval."""
+
+import contextlib
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sandtower.cli import listing, output
+from sandtower.cli.commands.act import report
+from sandtower.cli.invocation import PLAIN, Invocation
+from sandtower.cli.selection import TaskName
+from sandtower.core import commands as cmd
+from sandtower.core.errors import UsageError
+from sandtower.core.requests import Scope
+from sandtower.core.text import one_line
+from sandtower.core.units import format_clock, format_size
+from sandtower.settings.home import Home
+
+RequestId = Annotated[str, Parameter(name="ID", help="From `sandtower approvals`.")]
+Reason = Annotated[str, Parameter(metavar="TEXT", allow_leading_hyphen=True)]
+Hash = Annotated[
+    str | None,
+    Parameter(name="--sha256", metavar="H", help="Decide only if the content has this hash."),
+]
+
+
+async def approvals(*, call: Invocation = PLAIN) -> None:
+    """List the requests that wait for a decision, oldest first."""
+    requests = await call.send(cmd.ListRequests())
+    if call.json:
+        output.show_json([request.model_dump(mode="json") for request in requests])
+        return
+    if not requests:
+        output.note("Nothing waits for approval.")
+    for request in requests:
+        output.show(
+            f"Request {request.id} from {one_line(request.task_name)} ({request.task}), waiting "
+            f"{format_clock(time.time() - request.at)}: {listing.subject(request)}\n"
+            f"{listing.describe_request(request)}\n"
+        )
+
+
+async def approve(
+    request: RequestId,
+    /,
+    *,
+    sha256: Hash = None,
+    code_file: Annotated[Path | None, Parameter(metavar="FILE", allow_leading_hyphen=True)] = None,
+    scope: Annotated[Scope, Parameter(metavar="SCOPE")] = "once",
+    reason: Reason = "",
+    call: Invocation = PLAIN,
+) -> int:
+    """Approve a request.
+
+    Parameters
+    ----------
+    code_file
+        Run this file's code instead. The model is told. `-` reads stdin.
+    scope
+        Also approve the rest of the `task`, or for code the `batch`, or a host `always`.
+    reason
+        A remark for the audit trail.
+    """
+    edited = None if code_file is None else _read_code(code_file, call.home)
+    seen = [cmd.Seen(id=request, sha256=sha256)]
+    decide = cmd.Decide(requests=seen, approve=True, edited=edited, scope=scope, reason=reason)
+    return await _decide(call, decide)
+
+
+async def deny(
+    request: RequestId, /, *, reason: Reason = "", sha256: Hash = None, call: Invocation = PLAIN
+) -> int:
+    """Deny a request. The task goes on, and the team may try another way.
+
+    Parameters
+    ----------
+    reason
+        What the team is told.
+    """
+    seen = [cmd.Seen(id=request, sha256=sha256)]
+    return await _decide(call, cmd.Decide(requests=seen, approve=False, reason=reason))
+
+
+async def _decide(call: Invocation, decide: cmd.Decide) -> int:
+    # An unset variable in `--sha256 "$H"` must not pass for "any content".
+    if decide.requests[0].sha256 == "":
+        raise UsageError("--sha256 is empty. Give the hash that `sandtower approvals` shows.")
+    decisions = await call.send(decide)
+    decision = "approved" if decide.approve else "denied"
+    if call.json:
+        decided = [request.model_dump(mode="json") for request in decisions.decided]
+        output.show_json([{**request, "decision": decision} for request in decided])
+    else:
+        for request in decisions.decided:
+            output.show(f"{decision.capitalize()} request {request.id} of {request.task_name}.")
+    return output.complain(decisions.problems)
+
+
+def _read_code(path: Path, home: Home) -> str:
+    from sandtower.settings.config import load_config
+
+    limit = load_config(home).limits.code
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as f:
+            data = f.read(limit + 1)
+        if len(data) > limit:
+            raise UsageError(
+                f"{path} is larger than the {format_size(limit)} limit on a code block. "
+                "Shorten it, or raise limits.code in config.toml."
+            )
+        code = data.decode("utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check --code-file.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if not code.strip():
+        raise UsageError(f"{path} holds no code. To run nothing, use `sandtower deny`.")
+    return code
+
+
+async def grant(task: TaskName, /, *, batch: bool = False, call: Invocation = PLAIN) -> int:
+    """Approve the rest of a task's code, while it has no network and no writable mount.
+
+    Parameters
+    ----------
+    batch
+        Do so for the task's whole batch.
+    """
+    outcome = await call.send(cmd.SetGrant(task=task, grant="batch" if batch else "task"))
+    return report(call, outcome, "Approved the rest of")
+
+
+async def revoke(task: TaskName, /, *, call: Invocation = PLAIN) -> int:
+    """End a standing approval. One for a batch ends for the whole batch."""
+    outcome = await call.send(cmd.SetGrant(task=task, grant=None))
+    return report(call, outcome, "Revoked the standing approval of")

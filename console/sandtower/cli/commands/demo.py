@@ -1,0 +1,133 @@
+"""The demo: real teams in real containers, with a scripted model."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from sandtower.cli import listing, output
+from sandtower.cli.console import open_console
+from sandtower.cli.engine import build_on_first_use, open_engine
+from sandtower.cli.invocation import PLAIN, Invocation
+from sandtower.cli.progress import Progress
+from sandtower.cli.starting import Attendance
+from sandtower.client.connection import Connection
+from sandtower.core import commands as cmd
+from sandtower.core.errors import SandtowerError
+from sandtower.core.requests import Request
+from sandtower.core.spec import Credentials
+from sandtower.core.state import Task
+from sandtower.core.verdicts import Verdict
+from sandtower.demo.tasks import demo_specs, objection
+from sandtower.settings.home import Home
+from sandtower.settings.resolve import plan_tasks, require_key
+
+
+def demo(*, live: bool = False, headless: bool = False, call: Invocation = PLAIN) -> int:
+    """Run six sample tasks in real containers. The model is scripted, so no key is needed.
+
+    Parameters
+    ----------
+    live
+        Give the same questions to the configured model.
+    headless
+        Do without the console: the demo plays the operator too. Implied with no terminal.
+    """
+    attendance = Attendance(headless=headless)
+    attendance.check(call)
+    submit = _live_submission(call.home) if live else _scripted_submission()
+    asyncio.run(build_on_first_use(call.home))
+    try:
+        if not attendance.wants_console(call):
+            return asyncio.run(_play(call, submit))
+        return open_console(call.home, select=asyncio.run(_prepare(call, submit)))
+    finally:
+        # Whatever keeps the engine away now has been reported, and the supervisor sweeps later.
+        with contextlib.suppress(SandtowerError):
+            asyncio.run(_remove_orphan(call.home))
+
+
+def _scripted_submission() -> cmd.Submit:
+    return cmd.Submit(specs=demo_specs(), credentials=Credentials())
+
+
+def _live_submission(home: Home) -> cmd.Submit:
+    """Takes only the model from the settings, since the headless demo approves code unseen."""
+    plan = plan_tasks(home, os.environ, Path.cwd(), prompts=["demo"])
+    specs = demo_specs(plan.specs[0].model)
+    require_key(specs, plan.credentials)
+    return cmd.Submit(specs=specs, credentials=plan.credentials)
+
+
+async def _prepare(call: Invocation, submit: cmd.Submit) -> str:
+    output.note("Starting the demo.")
+    async with await call.connect(via="demo") as connection:
+        return (await _begin(connection, submit))[0].id
+
+
+async def _play(call: Invocation, submit: cmd.Submit) -> int:
+    model = submit.specs[0].model
+    kind = "The model is scripted" if model.scripted else f"The model is {model.name}"
+    output.note(f"{kind}. The teams and containers are real, and the demo plays the operator.")
+    async with await call.connect(via="demo") as connection:
+        tasks = await _begin(connection, submit)
+        return await _Operator(connection, tasks).finish(as_json=call.json)
+
+
+async def _begin(connection: Connection, submit: cmd.Submit) -> list[Task]:
+    """The supervisor must be up first: as it starts, it sweeps the orphans of earlier demos."""
+    outcome = await connection.call(submit)
+    output.warn([*outcome.warnings, *outcome.problems])
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "sandtower.demo.orphan"),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        said = (await child.communicate())[0].decode().strip()
+    finally:
+        await child.wait()  # or it might finish its orphan after the sweep
+    if child.returncode:
+        output.warn([f"The demo could not make its orphan. {said}"])
+    else:
+        output.note(f"A process left {said} behind, as an orphan for the reaper.")
+        await connection.call(cmd.ListLeftovers())  # brings the header's count up to date
+    return outcome.tasks
+
+
+async def _remove_orphan(home: Home) -> None:
+    from sandtower.supervisor.reaper import Reaper
+
+    async with open_engine() as engine:
+        swept = await Reaper(engine, home).sweep(home.demo_owners)
+    for orphan in swept:
+        if orphan.rescued_to:
+            shutil.rmtree(orphan.rescued_to, ignore_errors=True)
+        if orphan.removed:
+            output.note(f"Removed the demo's orphan, {orphan.container}.")
+
+
+class _Operator(Progress):
+    """Does what a person at the console would."""
+
+    async def on_request(self, request: Request) -> None:
+        output.note(output.quoted(request.content))
+        reason = objection(request)
+        seen = cmd.Seen(id=request.id, sha256=request.sha256)
+        await self.connection.call(cmd.Decide(requests=[seen], approve=not reason, reason=reason))
+
+    async def on_stuck(self, task: Task, verdict: Verdict) -> None:
+        diagnosis = await self.connection.call(cmd.Why(task=task.id))
+        self.tell(task, f"looks stuck ({verdict}), so the demo asks why")
+        output.note(listing.describe_diagnosis(diagnosis))
+        if task.spec.model.scripted and diagnosis.verdict == "cpu":
+            await self.connection.call(cmd.Interrupt(task=task.id))
+
+    async def on_cancel(self) -> None:
+        """Nobody would be left to approve the tasks' code, so they end with the demo."""
+        live = tuple(task.id for task in self.tasks.values() if not task.ended)
+        output.note("\nStopping the demo's tasks.")
+        await self.connection.call(cmd.Kill(select=cmd.Selection(tasks=live)))

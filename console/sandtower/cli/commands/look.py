@@ -1,0 +1,133 @@
+"""Looking at tasks."""
+
+import os
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sandtower.cli import listing, output
+from sandtower.cli.invocation import PLAIN, Invocation
+from sandtower.cli.progress import Progress
+from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_some, find_task
+from sandtower.cli.table import show_fields, timestamp
+from sandtower.core import commands as cmd
+from sandtower.core.blocks import Block
+from sandtower.core.errors import SandtowerError
+from sandtower.core.state import LIVE_STATES, Task
+from sandtower.core.units import format_cost, format_duration, format_size, plural
+from sandtower.core.verdicts import Fix
+
+
+async def ps(
+    *,
+    everything: Annotated[bool, Parameter(name=["--all", "-a"])] = False,
+    search: Annotated[str, Parameter(metavar="TEXT")] = "",
+    where: Filter = NO_FILTER,
+    call: Invocation = PLAIN,
+) -> None:
+    """List the live and the interrupted tasks.
+
+    Parameters
+    ----------
+    everything
+        List ended tasks too, as --batch, --state and --search also do.
+    search
+        The tasks with this text in their name, prompt, answer, replies or output.
+    """
+    narrowed = not (everything or search or where.batch or where.state)
+    states = (*LIVE_STATES, "interrupted") if narrowed else tuple(where.state or ())
+    selection = cmd.Selection(batch=where.batch, states=states)
+    tasks = await call.send(cmd.ListTasks(select=selection, search=search))
+    if call.json:
+        output.show_json([task.public() for task in tasks])
+    elif tasks:
+        listing.show_tasks(tasks)
+    elif narrowed:
+        output.note("No live tasks. `sandtower ps --all` lists the ended ones.")
+    else:
+        output.note("No tasks found. `sandtower run PROMPT` starts one.")
+
+
+async def show(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
+    """Show a task: its state, its blocks and its answer."""
+    async with await call.connect() as connection:
+        found = await find_task(connection, task)
+        blocks = (await connection.call(cmd.GetBlocks(tasks=(found.id,))))[found.id]
+    if call.json:
+        output.show_json(found.public(blocks))
+    else:
+        _show_task(found, blocks)
+
+
+def _show_task(task: Task, blocks: list[Block]) -> None:
+    spec, peaks = task.spec, task.peaks
+    sandbox = spec.sandbox
+    show_fields(
+        {
+            "task": listing.label(task),
+            "batch": task.batch,
+            "parent": task.parent,
+            "state": f"{task.state} ({task.detail})" if task.detail else task.state,
+            "created": timestamp(task.created),
+            "model": spec.model.name + (" (scripted)" if spec.model.scripted else ""),
+            "spent": f"{plural(task.turns, 'turn')}, {format_duration(task.worked)}, "
+            f"tokens {listing.format_tokens(task.tokens)}, cost {format_cost(task.cost)}",
+            "container": task.container,
+            "peaks": f"cpu {peaks.cpu:.0f}% of {sandbox.cpus:.0%}, "
+            f"memory {format_size(peaks.memory)} of {format_size(sandbox.memory)}, "
+            f"pids {peaks.pids} of {sandbox.pids}, "
+            f"disk {format_size(peaks.disk)} of {format_size(sandbox.workspace)}",
+            "network": " ".join([spec.network.mode, *spec.network.allow]),
+            "mounts": ", ".join(m.target + (":rw" if m.writable else "") for m in sandbox.mounts),
+            "env": ", ".join(sandbox.env),
+            "runtime": sandbox.runtime,
+            "gpus": sandbox.gpus,
+            "grant": task.grant and f"the rest of this {task.grant} is approved",
+            "alarms": "\n".join(task.alarms),
+            "prompt": spec.prompt,
+            "answer": task.answer,
+            "error": task.error and f"{task.error} ({task.error_code})",
+        }.items()
+    )
+    for number, block in enumerate(blocks, 1):
+        output.show(f"\nBlock {number}, {block.language}\n{output.quoted(block.code)}")
+        output.show(f"Outcome: {block.outcome}\n{output.quoted(block.output)}")
+
+
+async def wait(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
+    """Wait for tasks to end. Exits with 1 unless all are done."""
+    selection = where.select(tasks)
+    async with await call.connect() as connection:
+        found = await find_some(connection, selection)
+        return await Progress(connection, found).finish(as_json=call.json)
+
+
+async def why(task: TaskName, /, *, fix: bool = False, call: Invocation = PLAIN) -> None:
+    """Say why a task is stuck, and what would get it moving.
+
+    Parameters
+    ----------
+    fix
+        Apply the remedy. This never approves anything.
+    """
+    if fix:
+        call.require_writable()
+    diagnosis = await call.send(cmd.Why(task=task))
+    if call.json:
+        output.show_json(diagnosis.model_dump(mode="json"))
+    else:
+        output.show(listing.describe_diagnosis(diagnosis))
+    if fix:
+        await _apply(call, task, diagnosis.fix)
+
+
+async def _apply(call: Invocation, name: str, fix: Fix | None) -> None:
+    if fix is None or fix.action == "review":
+        raise SandtowerError("There is no remedy here that --fix can apply.")
+    from sandtower.settings.resolve import credentials_for
+
+    async with await call.connect() as connection:
+        task = await find_task(connection, name)
+        credentials = credentials_for([task.spec], os.environ) if task.ended else None
+        await connection.call(cmd.ApplyFix(task=task.id, fix=fix, credentials=credentials))
+    output.note(f"Applied: {fix.label}.")

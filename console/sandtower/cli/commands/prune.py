@@ -1,0 +1,68 @@
+"""Freeing the space that ended tasks take."""
+
+import asyncio
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sandtower.cli import listing, output
+from sandtower.cli.invocation import PLAIN, Invocation
+from sandtower.core.commands import Prune, PrunePlan
+from sandtower.core.units import format_size, parse_duration, parse_size, plural
+
+_USUAL_AGE = "30d"
+
+
+def prune(
+    *,
+    older_than: Annotated[str | None, Parameter(metavar="DURATION")] = None,
+    max_size: Annotated[str | None, Parameter(metavar="SIZE")] = None,
+    audit: bool = False,
+    dry_run: bool = False,
+    yes: Annotated[bool, Parameter(alias="-y")] = False,
+    call: Invocation = PLAIN,
+) -> None:
+    """Delete ended tasks and their files. The audit trail is kept.
+
+    Parameters
+    ----------
+    older_than
+        The tasks that ended at least this long ago. 30d, unless --max-size is given.
+    max_size
+        The oldest tasks, until the rest fit in this much space.
+    audit
+        Delete their audit entries too.
+    dry_run
+        Only show what would go.
+    yes
+        Delete without asking.
+    """
+    if older_than is None and max_size is None:
+        older_than = _USUAL_AGE
+    preview = Prune(
+        older_than=None if older_than is None else parse_duration(older_than),
+        max_size=None if max_size is None else parse_size(max_size),
+        audit=audit,
+        dry_run=True,
+    )
+    plan = asyncio.run(call.send(preview))
+    if plan.tasks and not call.json:
+        listing.show_tasks(plan.tasks)
+    removed = not dry_run and bool(plan.tasks or plan.audit_entries or plan.freed)
+    if removed:
+        if not yes:
+            output.confirm(f"Delete {_summary(plan)}?", "--yes")
+        confirmed = {"dry_run": False, "only": tuple(task.id for task in plan.tasks)}
+        plan = asyncio.run(call.send(preview.model_copy(update=confirmed)))
+    if call.json:
+        tasks = [task.public() for task in plan.tasks]
+        output.show_json({**plan.model_dump(exclude={"tasks"}), "tasks": tasks, "removed": removed})
+    else:
+        verb = "Would delete" if dry_run else "Deleted"
+        output.show(f"{verb} {_summary(plan)}. That leaves {format_size(plan.kept)} in use.")
+
+
+def _summary(plan: PrunePlan) -> str:
+    entries = plural(plan.audit_entries, "audit entry", "audit entries")
+    also = f" and {entries}" if plan.audit_entries else ""
+    return f"{plural(len(plan.tasks), 'task')}{also} ({format_size(plan.freed)})"

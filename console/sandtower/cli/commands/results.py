@@ -1,0 +1,163 @@
+"""Taking results away: a task's files, and reports."""
+
+import asyncio
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from sandtower.cli import output
+from sandtower.cli.invocation import PLAIN, Invocation
+from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_some
+from sandtower.cli.table import show_table
+from sandtower.core.commands import GetSnapshot
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.readings import FileInfo
+from sandtower.core.state import Task
+from sandtower.core.units import format_size, plural
+from sandtower.workspace.store import Store
+
+Format = Literal["html", "md", "json", "csv"]
+_FORMATS: dict[str, Format] = {
+    ".html": "html",
+    ".htm": "html",
+    ".md": "md",
+    ".markdown": "md",
+    ".json": "json",
+    ".csv": "csv",
+}
+
+
+async def files(
+    *tasks: TaskName,
+    to: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    overwrite: bool = False,
+    where: Filter = NO_FILTER,
+    call: Invocation = PLAIN,
+) -> int:
+    """List the files in tasks' workspaces, or copy them out.
+
+    Parameters
+    ----------
+    to
+        Copy them into this folder: directly for one task, in a subfolder each for several.
+    overwrite
+        Replace files that are already there.
+    """
+    selection = where.select(tasks)
+    store = Store(call.home.store)
+    listed: list[tuple[Task, FileInfo]] = []
+    problems = []
+    async with await call.connect() as connection:
+        found = await find_some(connection, selection)
+        folders = _folders(found, to) if to else {}
+        for task in found:
+            try:
+                snapshot = await connection.call(GetSnapshot(task=task.id))
+                if to:
+                    await _save(store, snapshot, task, folders[task.id], overwrite)
+                listed += [(task, file) for file in store.files(snapshot)]
+            except SandtowerError as error:
+                if len(found) == 1:
+                    raise
+                problems.append(f"{task.name}: {error}")
+    if call.json:
+        saved = {task: {"folder": str(folder)} for task, folder in folders.items()}
+        rows = [{"task": t.id, **f.model_dump(), **saved.get(t.id, {})} for t, f in listed]
+        output.show_json(rows)
+    elif not to:
+        _show_files(listed)
+    return output.complain(problems)
+
+
+async def _save(store: Store, snapshot: str, task: Task, to: Path, overwrite: bool) -> None:
+    exported = await asyncio.to_thread(store.export, snapshot, to, overwrite=overwrite)
+    output.warn(exported.warnings)
+    output.note(f"Saved {plural(len(exported.written), 'file')} of {task.name} in {to}")
+
+
+def _show_files(listed: Sequence[tuple[Task, FileInfo]]) -> None:
+    if not listed:
+        output.note("No files.")
+        return
+    rows = [
+        (
+            task.name,
+            format_size(f.size) if f.kind == "file" else f.kind,
+            f.path.replace("\n", "\\n"),
+        )
+        for task, f in listed
+    ]
+    show_table(("TASK", ">SIZE", "PATH"), rows)
+
+
+def _folders(tasks: Sequence[Task], to: Path) -> dict[str, Path]:
+    """Subfolders are named after their tasks, with the id added where names collide."""
+    if len(tasks) == 1:
+        return {tasks[0].id: to}
+    stems = {task.id: _stem(task) for task in tasks}
+    uses = Counter(stem.casefold() for stem in stems.values())
+    return {
+        task: to / (stem if uses[stem.casefold()] == 1 else f"{stem}-{task}")
+        for task, stem in stems.items()
+    }
+
+
+def _stem(task: Task) -> str:
+    return re.sub(r"[^\w.-]+", "-", task.name)[:60].strip(".-") or task.id
+
+
+async def export(
+    *tasks: TaskName,
+    to: Annotated[Path | None, Parameter(alias=["-o", "--output"], metavar="FILE")] = None,
+    form: Annotated[Format | None, Parameter(name="--format", metavar="FORMAT")] = None,
+    where: Filter = NO_FILTER,
+    call: Invocation = PLAIN,
+) -> None:
+    """Write a report: one self-contained HTML page, Markdown, JSON, or a CSV of the answers.
+
+    Parameters
+    ----------
+    to
+        The file to write, instead of stdout.
+    form
+        By default the file's suffix decides. On stdout it is html, or md on a terminal.
+    """
+    from sandtower.reports.gather import gather
+    from sandtower.reports.render import render
+
+    selection = where.select(tasks)
+    chosen = _choose_format(form, to, as_json=call.json)
+    async with await call.connect() as connection:
+        found = await find_some(connection, selection)
+        text = render(await gather(connection, call.home, found), chosen)
+    if to is None:
+        output.show_document(text)
+        return
+    try:
+        await asyncio.to_thread(to.write_bytes, text.encode())
+    except OSError as error:
+        raise UsageError(f"Cannot write {to}: {error.strerror}. Choose another --to.") from error
+    if call.json:
+        output.show_json({"path": str(to), "format": chosen, "tasks": [t.id for t in found]})
+    else:
+        output.note(f"Wrote {plural(len(found), 'task')} to {to}")
+
+
+def _choose_format(form: Format | None, to: Path | None, *, as_json: bool) -> Format:
+    if to is not None:
+        if chosen := form or _FORMATS.get(to.suffix.lower()):
+            return chosen
+        raise UsageError(
+            f"The name {to} does not tell the format. End it in .html, .md, .json or .csv, "
+            "or add --format."
+        )
+    if as_json and form not in (None, "json"):
+        raise UsageError(
+            f"--json and --format {form} both want stdout. Add --to FILE, or drop one."
+        )
+    return "json" if as_json else form or ("md" if sys.stdout.isatty() else "html")

@@ -1,0 +1,102 @@
+"""The supervisor itself. `status` and `shutdown` start none, and work with any version of it."""
+
+import contextlib
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+from pydantic import ValidationError
+
+from sandtower import __version__
+from sandtower.cli import output
+from sandtower.cli.invocation import PLAIN, Invocation
+from sandtower.cli.table import show_fields
+from sandtower.client.connection import Disconnected
+from sandtower.client.launch import NotRunning
+from sandtower.core import commands as cmd
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.live import Status
+
+
+async def status(*, call: Invocation = PLAIN) -> None:
+    """Say whether the supervisor runs, and how busy it is."""
+    facts: dict[str, Any] = {"running": False, "pid": None, "version": __version__, "slots": None}
+    found = None
+    try:
+        async with await call.connect(start=False, any_version=True) as connection:
+            facts |= {"running": True, **connection.supervisor.model_dump()}
+            # Another version may not know the command, or may answer in another shape.
+            with contextlib.suppress(SandtowerError, ValidationError):
+                found = await connection.call(cmd.GetStatus())
+    except NotRunning:
+        from sandtower.settings.config import load_config
+
+        with contextlib.suppress(SandtowerError):
+            facts["slots"] = load_config(call.home).slots
+    if facts["version"] != __version__:
+        upgrade = "`sandtower shutdown --drain`, then `sandtower resume --all`"
+        output.warn([f"This command is version {__version__}. To switch, run {upgrade}."])
+    if call.json:
+        details = found.model_dump(mode="json", exclude={"type"}) if found else {}
+        output.show_json({**details, **facts, "home": str(call.home.data)})
+        return
+    running = f"running, pid {facts['pid']}" if facts["running"] else "not running"
+    basics = {"supervisor": running, "version": facts["version"], "home": str(call.home.data)}
+    show_fields((basics | (_details(found) if found else {})).items())
+
+
+def _details(found: Status) -> dict[str, str | None]:
+    engine = found.engine and f"Docker {found.engine.version}"
+    return {
+        "slots": _slots(found),
+        "engine": found.engine_error or engine,
+        "journal": found.journal_error,
+        "orphans": f"{found.orphans}; `sandtower reap` lists them" if found.orphans else None,
+        "doing": "draining" if found.draining else found.activity,
+    }
+
+
+def _slots(found: Status) -> str:
+    return f"{found.busy} of {found.slots} in use, {found.queued} queued"
+
+
+async def slots(
+    count: Annotated[int | None, Parameter(name="N", help="Leave it out to see them.")] = None,
+    /,
+    *,
+    call: Invocation = PLAIN,
+) -> None:
+    """Set how many tasks may run at once. Lowering it stops nothing that runs."""
+    found = await call.send(cmd.GetStatus() if count is None else cmd.SetSlots(slots=count))
+    if call.json:
+        output.show_json({"running": True, **found.model_dump(mode="json", exclude={"type"})})
+    else:
+        output.show(f"Slots: {_slots(found)}.")
+
+
+async def shutdown(*, drain: bool = False, force: bool = False, call: Invocation = PLAIN) -> None:
+    """Stop the supervisor, and wait until it has gone. Refuses while tasks are live.
+
+    Parameters
+    ----------
+    drain
+        Stop live tasks at their next checkpoint. `sandtower resume --all` continues them.
+    force
+        Stop live tasks now. They lose the turn in progress, and can be resumed too.
+    """
+    call.require_writable()
+    if drain and force:
+        raise UsageError("--drain waits for checkpoints and --force does not. Give one of them.")
+    pid = None
+    with contextlib.suppress(NotRunning, Disconnected):
+        async with await call.connect(start=False, any_version=True) as connection:
+            pid = connection.supervisor.pid
+            await connection.call(
+                cmd.Shutdown(mode="drain" if drain else "force" if force else "idle")
+            )
+            if drain:
+                output.note("Waiting for live tasks to reach a checkpoint.")
+            await connection.closed()
+    if call.json:
+        output.show_json({"running": False, "stopped": pid})
+    else:
+        output.show("The supervisor has stopped." if pid else "No supervisor is running.")

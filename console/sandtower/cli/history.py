@@ -1,0 +1,13 @@
+"""Reading a task's journalled events, a page at a time."""
+
+from collections.abc import AsyncIterator
+
+from sandtower.client.connection import Connection
+from sandtower.core.commands import GetEvents
+from sandtower.core.events import Event
+
+
+async def pages(connection: Connection, task: str, after: int = 0) -> AsyncIterator[list[Event]]:
+    while page := await connection.call(GetEvents(task=task, after=after)):
+        yield page
+        after = page[-1].seq

@@ -1,0 +1,115 @@
+"""Tasks, requests and diagnoses, as tables, text and JSON."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from sandtower.cli import output
+from sandtower.cli.table import show_table
+from sandtower.client.connection import Connection, Disconnected
+from sandtower.core.blocks import Block, format_stacks
+from sandtower.core.commands import GetBlocks
+from sandtower.core.hints import find_hints
+from sandtower.core.requests import Request
+from sandtower.core.state import Task
+from sandtower.core.text import clip, has_hidden, one_line
+from sandtower.core.units import format_cost, format_count, format_duration, plural
+from sandtower.core.verdicts import Diagnosis
+
+_PAGE = 25
+_ANSWER_AMONG_MANY = 1000  # bytes
+
+
+def label(task: Task) -> str:
+    return f"{task.name} ({task.id})"
+
+
+def format_tokens(tokens: int | None) -> str:
+    return "unknown" if tokens is None else format_count(tokens)
+
+
+def show_tasks(tasks: Sequence[Task]) -> None:
+    now = time.time()
+    rows = [
+        (
+            *(task.id, task.name, task.batch, task.state, format_duration(now - task.created)),
+            format_tokens(task.tokens),
+            one_line(task.error or task.answer or task.detail or task.spec.prompt, 60),
+        )
+        for task in tasks
+    ]
+    show_table(("ID", "NAME", "BATCH", "STATE", ">AGE", ">TOKENS", "DETAIL"), rows)
+
+
+def show_answers(tasks: Sequence[Task]) -> None:
+    def ending(task: Task) -> str:
+        text = task.answer or task.error or ""
+        return text if len(tasks) == 1 else clip(text, _ANSWER_AMONG_MANY)
+
+    rows = [
+        (
+            *(task.name, task.state, format_duration(task.worked)),
+            *(format_tokens(task.tokens), format_cost(task.cost), ending(task)),
+        )
+        for task in tasks
+    ]
+    show_table(("TASK", "STATE", ">TIME", ">TOKENS", ">COST", "ANSWER"), rows)
+    if len(tasks) > 1:
+        output.show(f"\n{_totals(tasks)}")
+
+
+def _totals(tasks: Sequence[Task]) -> str:
+    states = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in tasks).items())
+    tokens = sum(t.tokens_counted for t in tasks) if all(t.usage_known for t in tasks) else None
+    cost = sum(t.cost_counted for t in tasks) if all(t.cost_known for t in tasks) else None
+    spent = f"Tokens {format_tokens(tokens)}, cost {format_cost(cost)}."
+    return f"{plural(len(tasks), 'task')}: {states}. {spent}"
+
+
+async def show_with_blocks(connection: Connection, tasks: Sequence[Task]) -> None:
+    """The tasks as JSON. If the supervisor has gone they are still listed, without blocks."""
+    listed = output.JsonList()
+    for start in range(0, len(tasks), _PAGE):
+        page = tasks[start : start + _PAGE]
+        blocks: dict[str, list[Block]] = {}
+        with contextlib.suppress(Disconnected):
+            blocks = await connection.call(GetBlocks(tasks=tuple(task.id for task in page)))
+        for task in page:
+            listed.add(task.public(blocks.get(task.id)))
+    listed.close()
+
+
+def subject(request: Request) -> str:
+    if request.kind != "code":
+        return "a connection" if request.kind == "network" else "a tool call on the host"
+    number, count = request.position
+    place = f", block {number} of {count}" if count > 1 else ""
+    lines = request.content.rstrip("\n").count("\n") + 1
+    return f"{request.language}, {plural(lines, 'line')}{place}"
+
+
+def describe_request(request: Request) -> str:
+    """All of its content, what to look out for, and the commands that decide it."""
+    remarks = [request.why] if request.why else []
+    if has_hidden(request.content):
+        remarks.append("It holds hidden characters, shown as <U+...>.")
+    if request.language:
+        hints = find_hints(request.language, request.content)
+        remarks += [f"Line {hint.line}: {hint.text}" for hint in hints]
+    return "\n".join(
+        [
+            output.quoted(request.content),
+            *(f"  ! {one_line(remark)}" for remark in remarks),
+            f"  sandtower approve {request.id} --sha256 {request.sha256}",
+            f"  sandtower deny {request.id} --reason TEXT",
+        ]
+    )
+
+
+def describe_diagnosis(diagnosis: Diagnosis) -> str:
+    lines = [f"Verdict: {diagnosis.verdict}"]
+    lines += [f"  - {one_line(line, 1000)}" for line in diagnosis.evidence]
+    if diagnosis.stacks:
+        lines.append(output.quoted(format_stacks(diagnosis.stacks)))
+    return "\n".join([*lines, f"Remedy: {diagnosis.remedy}"])

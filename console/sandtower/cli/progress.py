@@ -1,0 +1,133 @@
+"""Following tasks without the console, until each has ended."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from sandtower.cli import listing, output
+from sandtower.cli.history import pages
+from sandtower.cli.table import timestamp
+from sandtower.cli.transcript import describe
+from sandtower.client.connection import Connection, Disconnected
+from sandtower.core import events as ev
+from sandtower.core.commands import Attach
+from sandtower.core.live import LiveText, Pruned, Pulse, Revived, Status
+from sandtower.core.requests import Request
+from sandtower.core.state import Task, fold
+from sandtower.core.text import one_line
+from sandtower.core.verdicts import Verdict
+
+
+class Progress:
+    """Prints a line to stderr for each step. It keeps the tasks' states, and no transcript."""
+
+    def __init__(self, connection: Connection, tasks: Sequence[Task]) -> None:
+        self.connection = connection
+        self.tasks = {task.id: task for task in tasks}
+        self._live = {task.id for task in tasks if not task.ended}
+        self._width = min(max((len(task.name) for task in tasks), default=0), 24)
+        self._stuck: dict[str, Verdict | None] = {}
+        self._news: tuple[str | None, ...] = ()
+
+    async def finish(self, *, as_json: bool) -> int:
+        """Wait for the tasks, print their results, and return the exit status."""
+        try:
+            await self._follow()
+        except asyncio.CancelledError:
+            await self.on_cancel()
+            raise
+        except Disconnected as gone:
+            output.complain([f"{gone} `sandtower resume --all` continues them."])
+            cut_off = {"state": "interrupted", "error": str(gone), "error_code": gone.code}
+            for task in self._live:
+                self.tasks[task] = self.tasks[task].model_copy(update=cut_off)
+        tasks = list(self.tasks.values())
+        if as_json:
+            await listing.show_with_blocks(self.connection, tasks)
+        else:
+            listing.show_answers(tasks)
+        return int(any(task.state != "done" for task in tasks))
+
+    async def on_request(self, request: Request) -> None:
+        output.note(listing.describe_request(request))
+
+    async def on_stuck(self, task: Task, verdict: Verdict) -> None:
+        self.tell(task, f"looks stuck ({verdict}). `sandtower why {task.id}` says why.")
+
+    async def on_cancel(self) -> None:
+        batches = {self.tasks[task].batch for task in self._live}
+        whole_batch = len(self._live) > 3 and len(batches) == 1
+        which = f"--batch {batches.pop()}" if whole_batch else " ".join(sorted(self._live))
+        output.note(
+            f"\nThe tasks go on. Watch them with `sandtower` or `sandtower wait {which}`, "
+            f"or stop them with `sandtower kill {which}`."
+        )
+
+    def tell(self, task: Task, text: str, at: float | None = None) -> None:
+        clock = timestamp(at or time.time(), "%H:%M:%S")
+        output.note(f"{clock}  {one_line(task.name, 24):{self._width}}  {one_line(text, 600)}")
+
+    async def _follow(self) -> None:
+        if not self._live:
+            return
+        await self._catch_up()
+        pushes = self.connection.pushes()
+        while self._live:
+            match push := await anext(pushes):
+                case Status():
+                    self._on_status(push)
+                case Pulse():
+                    await self._on_pulse(push)
+                case LiveText() | Revived() | Pruned():
+                    pass
+                case _:
+                    await self._on_event(push)
+
+    async def _catch_up(self) -> None:
+        """Attach, and go through what happened since the tasks were read."""
+        overview = await self.connection.call(Attach(tasks=tuple(self._live)))
+        self._on_status(overview.status)
+        read = {task: self.tasks[task].seq for task in self._live}
+        waiting = {request.id: request for request in overview.requests if request.task in read}
+        for task in overview.tasks:
+            if task.seq > read.get(task.id, task.seq):
+                async for page in pages(self.connection, task.id, after=read[task.id]):
+                    for event in page:
+                        if isinstance(event, ev.Requested):
+                            waiting.pop(event.request.id, None)
+                        await self._on_event(event)
+        for request in waiting.values():
+            await self._on_asked(ev.Requested(task=request.task, request=request, asked=True))
+
+    async def _on_event(self, event: ev.Event) -> None:
+        task = self.tasks.get(event.task)
+        if task is None or event.seq <= task.seq:
+            return
+        # Nothing here shows a receipt, and a thousand of them would outweigh all the rest.
+        self.tasks[task.id] = task = fold(task, event).model_copy(update={"receipt": None})
+        (self._live.discard if task.ended else self._live.add)(task.id)
+        if isinstance(event, ev.Requested):
+            if event.asked:
+                await self._on_asked(event)
+        elif entry := describe(event):
+            count = f" [{len(self.tasks) - len(self._live)}/{len(self.tasks)}]"
+            self.tell(task, entry.heading + (count if task.ended else ""), event.at)
+
+    async def _on_asked(self, event: ev.Requested) -> None:
+        if entry := describe(event):
+            self.tell(self.tasks[event.task], entry.heading, event.request.at)
+        await self.on_request(event.request)
+
+    async def _on_pulse(self, pulse: Pulse) -> None:
+        before = self._stuck
+        self._stuck = {task: v.stuck for task, v in pulse.vitals.items() if task in self._live}
+        for task, verdict in self._stuck.items():
+            if verdict and verdict != "approval" and verdict != before.get(task):
+                await self.on_stuck(self.tasks[task], verdict)
+
+    def _on_status(self, status: Status) -> None:
+        news = (status.activity, status.engine_error, status.journal_error)
+        for line in news:
+            if line and line not in self._news:
+                output.note(line)
+        self._news = news

@@ -1,0 +1,44 @@
+"""Naming the tasks that a command is about."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+from sandtower.client.connection import Connection
+from sandtower.core.commands import ListTasks, Selection
+from sandtower.core.errors import UsageError
+from sandtower.core.events import State
+from sandtower.core.state import Task
+
+TaskName = Annotated[str, Parameter(name="TASK", help="An id, a unique prefix of one, or a name.")]
+
+
+@Parameter(name="*", group=Group("Choose tasks", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    batch: Annotated[str | None, Parameter(help="The tasks of this batch.", metavar="ID")] = None
+    state: Annotated[
+        list[State] | None, Parameter(help="The tasks in this state. Repeatable.", metavar="STATE")
+    ] = None
+
+    def select(self, tasks: tuple[str, ...], usual: tuple[str, ...] = ()) -> Selection:
+        """`usual` are the states that the command applies to, which narrow a bare --batch."""
+        if not (tasks or self.batch or self.state):
+            raise UsageError("Name a task, or choose some with --batch ID or --state STATE.")
+        states = tuple(self.state or (() if tasks else usual))
+        return Selection(tasks=tasks, batch=self.batch, states=states)
+
+
+NO_FILTER = Filter()
+
+
+async def find_task(connection: Connection, name: str) -> Task:
+    return (await connection.call(ListTasks(select=Selection(tasks=(name,)))))[0]
+
+
+async def find_some(connection: Connection, selection: Selection) -> list[Task]:
+    tasks = await connection.call(ListTasks(select=selection))
+    if not tasks:
+        raise UsageError("No task matches. `sandtower ps --all` lists them.", "not_found")
+    return tasks
