@@ -1,0 +1,69 @@
+"""What the model is told about its work and its sandbox."""
+
+import json
+from collections.abc import Iterator
+
+from sandtower.core.spec import NetworkSpec, TaskSpec
+from sandtower.core.units import format_duration, format_size
+from sandtower.sandbox.interface import WORKSPACE
+from sandtower.teams.interface import Brief
+
+_MOST_INPUTS = 50
+_MOST_PACKAGES = 80
+
+HOW_TO_RUN_CODE = """\
+To run code, put it in a fenced block labelled python or sh, and end your reply. You then get its \
+output, so print what you need to see. Never guess a result. Blocks run in order until one fails, \
+each in a new process: files and background processes last from block to block, variables do not. \
+An operator may edit or deny a block. Label every fence; use text for one that is not to be run."""
+
+HOW_TO_ANSWER = """\
+When you have the result, reply with the final answer and no python or sh block. That ends the \
+task."""
+
+
+def describe_sandbox(brief: Brief, spec: TaskSpec) -> str:
+    return "\n".join(["The sandbox:", *(f"- {fact}" for fact in _facts(brief, spec))])
+
+
+def _facts(brief: Brief, spec: TaskSpec) -> Iterator[str]:
+    sandbox, budget = spec.sandbox, spec.budget
+    yield f"The working folder is {WORKSPACE}. Files that you leave there are the task's results."
+    inputs = [file for file in brief.inputs if file.kind != "folder"]
+    # The shallowest first, so that one large folder does not crowd out the rest.
+    shown = sorted(inputs, key=lambda file: file.path.count("/"))[:_MOST_INPUTS]
+    names = [f"{json.dumps(f.path, ensure_ascii=False)} ({format_size(f.size)})" for f in shown]
+    yield f"Input files: {_some(names, len(inputs))}."
+    for mount in sandbox.mounts:
+        yield f"{mount.target} is mounted {'writable' if mount.writable else 'read-only'}."
+    packages = brief.image.packages
+    installed = _some(list(packages[:_MOST_PACKAGES]), len(packages))
+    yield f"Python {brief.image.python}. Installed packages: {installed}."
+    if sandbox.env:
+        yield f"Environment variables set for you: {', '.join(sandbox.env)}."
+    if sandbox.gpus:
+        yield f"GPUs: {sandbox.gpus}."
+    yield (
+        f"Limits: {format_size(sandbox.memory)} of memory, {sandbox.cpus:g} CPU, "
+        f"{sandbox.pids} processes, {format_size(sandbox.workspace)} of files, "
+        f"{format_duration(budget.block_timeout)} for a block, {budget.max_turns} turns. "
+        f"You see at most {format_size(spec.limits.model_output)} of a block's output."
+    )
+    yield f"You are not root, and there is no display. Write to {WORKSPACE} and /tmp."
+    yield _network(spec.network)
+
+
+def _some(shown: list[str], total: int) -> str:
+    more = f", and {total - len(shown):,} more" if total > len(shown) else ""
+    return ", ".join(shown) + more or "none"
+
+
+def _network(network: NetworkSpec) -> str:
+    if network.mode == "none":
+        return "There is no network, so nothing can be downloaded or installed."
+    others = "need the operator's approval" if network.mode == "ask" else "are refused"
+    return (
+        "The network is reached only through the proxy in HTTP_PROXY and HTTPS_PROXY, which pip, "
+        f"urllib and requests use. Allowed hosts: {', '.join(network.allow) or 'none'}. "
+        f"Others {others}."
+    )

@@ -1,0 +1,68 @@
+"""A team's conversation in Sandtower's own format, which is what checkpoints hold."""
+
+from collections.abc import Iterable, Sequence
+
+from autogen_agentchat.messages import BaseChatMessage, TextMessage, ToolCallSummaryMessage
+from autogen_core import FunctionCall
+from autogen_core.models import AssistantMessage, LLMMessage, UserMessage
+
+from sandtower.core.text import well_formed
+from sandtower.teams.interface import Message
+
+USER = "user"
+RUNNER = "runner"
+TOOLS = "tools"
+
+
+class Conversation:
+    def __init__(self, prompt: str, history: Sequence[Message]) -> None:
+        self.messages = list(history)
+        # A task that was spoken to before its first checkpoint has a history with no prompt.
+        if not history or not history[0].text.startswith(prompt):
+            self.messages.insert(0, Message(role="user", source=USER, text=prompt))
+        self._seen: set[str] = set()
+        self._not_agents: set[str] = set()
+
+    def post(self, message: Message) -> TextMessage:
+        """One of `messages`, in the form in which a team takes it."""
+        posted = TextMessage(source=message.source, content=message.text)
+        self._seen.add(posted.id)
+        if message.role != "agent":
+            self._not_agents.add(posted.id)
+        return posted
+
+    def by_agent(self, message: BaseChatMessage) -> bool:
+        return message.id not in self._not_agents
+
+    def hear(self, message: BaseChatMessage) -> list[Message]:
+        """Take in what an agent said, once however often it is heard. Returns what was new."""
+        if message.id in self._seen:
+            return []
+        self._seen.add(message.id)
+        said = well_formed(message.to_model_text())
+        if isinstance(message, ToolCallSummaryMessage):
+            new = [
+                Message(
+                    role="agent", source=message.source, text=describe_calls(message.tool_calls)
+                ),
+                Message(role="runner", source=TOOLS, text=said),
+            ]
+        else:
+            new = [Message(role="agent", source=message.source, text=said)]
+        self.messages += new
+        return new
+
+
+def describe_calls(calls: Iterable[FunctionCall]) -> str:
+    return "\n".join(
+        " ".join(f"Calling the tool {call.name} with {call.arguments}".split()) for call in calls
+    )
+
+
+def as_seen_by(agent: str, messages: Iterable[Message]) -> list[LLMMessage]:
+    return [
+        AssistantMessage(content=message.text, source=agent)
+        if message.role == "agent" and message.source == agent
+        else UserMessage(content=message.text, source=message.source)
+        for message in messages
+    ]

@@ -1,0 +1,47 @@
+"""The default team: a coder and the runner, taking turns until the coder answers."""
+
+from collections.abc import Sequence
+
+from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_core.model_context import UnboundedChatCompletionContext
+from autogen_core.models import ChatCompletionClient
+
+from sandtower.core.fences import read_reply
+from sandtower.teams.briefing import HOW_TO_ANSWER, HOW_TO_RUN_CODE
+from sandtower.teams.conversation import as_seen_by
+from sandtower.teams.hostcode.tools import HostTool
+from sandtower.teams.runner import Runner
+from sandtower.teams.session import Session
+
+CODER = "coder"
+_ROLE = "You solve the user's task by writing code that runs in a sandbox."
+
+
+async def run_default_team(
+    session: Session, client: ChatCompletionClient, tools: Sequence[HostTool]
+) -> str:
+    if (answer := _answer(session)) and not await session.guard(session.listen(), None):
+        return answer
+    parts = (_ROLE, HOW_TO_RUN_CODE, HOW_TO_ANSWER, session.sandbox_description)
+    history = as_seen_by(CODER, session.conversation.messages)
+    coder = AssistantAgent(
+        CODER,
+        client,
+        tools=list(tools) or None,
+        system_message="\n\n".join(parts),
+        model_context=UnboundedChatCompletionContext(history),
+        model_client_stream=True,
+    )
+    # Each run is one whole turn. No stop word or message count can end it on code that never ran.
+    team = RoundRobinGroupChat([coder, Runner(session, when_idle="")], max_turns=2)
+    while True:
+        await team.run()
+        if answer := _answer(session):
+            return answer
+
+
+def _answer(session: Session) -> str:
+    """The runner responds to everything but an answer."""
+    last = session.conversation.messages[-1]
+    return read_reply(last.text).answer if last.role == "agent" else ""

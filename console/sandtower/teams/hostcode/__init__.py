@@ -1,0 +1,1 @@
+"""Team factories and tools of the user, each run in a process of its own."""

@@ -1,0 +1,37 @@
+"""A host tool as an agent holds it: its schema, and a call that goes through the supervisor."""
+
+import json
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from autogen_core import CancellationToken
+from autogen_core.tools import BaseTool, ToolSchema
+from pydantic import BaseModel, RootModel
+
+from sandtower.core.text import well_formed
+from sandtower.teams.session import Session
+
+
+class _Arguments(RootModel[dict[str, Any]]):
+    """Checked where the tool runs, which alone has its real types."""
+
+
+class HostTool(BaseTool[_Arguments, BaseModel]):
+    def __init__(
+        self,
+        schema: ToolSchema,
+        session: Session,
+        call: Callable[[str, str], Coroutine[Any, Any, str]],
+    ) -> None:
+        super().__init__(_Arguments, BaseModel, schema["name"], schema.get("description", ""))
+        self._schema = schema
+        self._session = session
+        self._call = call
+
+    @property
+    def schema(self) -> ToolSchema:
+        return self._schema
+
+    async def run(self, args: _Arguments, cancellation_token: CancellationToken) -> Any:
+        arguments = well_formed(json.dumps(args.root, ensure_ascii=False))
+        return await self._session.guard(self._call(self.name, arguments), cancellation_token)

@@ -1,0 +1,1 @@
+"""Model clients: reaching an endpoint, reading its stream, and naming its faults."""

@@ -1,0 +1,75 @@
+"""The HTTP client for an endpoint, set up from the submitter's variables and never our own."""
+
+import functools
+import ipaddress
+import ssl
+import urllib.request
+from collections.abc import Mapping
+from pathlib import Path
+
+import certifi
+import httpx2
+
+from sandtower.core.errors import SandtowerError
+
+# Silence is timed elsewhere, by a clock that a sleeping machine does not advance.
+TIMEOUT = httpx2.Timeout(None, connect=4.0)
+
+
+def open_http(url: httpx2.URL, environ: Mapping[str, str]) -> httpx2.AsyncClient:
+    proxy = proxy_for(url, environ)
+    secure = url.scheme == "https" or (proxy or "").startswith("https:")
+    trust = _trust(*_bundles(environ)) if secure else _no_trust()
+    try:
+        via = proxy and httpx2.Proxy(proxy, ssl_context=trust if "https:" in proxy else None)
+        return httpx2.AsyncClient(verify=trust, proxy=via or None, trust_env=False, timeout=TIMEOUT)
+    except (ValueError, ImportError, httpx2.InvalidURL) as error:
+        raise SandtowerError(
+            f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY cannot be used. "
+            "Give it as http://HOST:PORT.",
+            "model_config",
+        ) from error
+
+
+def proxy_for(url: httpx2.URL, environ: Mapping[str, str]) -> str | None:
+    def setting(name: str) -> str:
+        return environ.get(f"{name}_proxy") or environ.get(f"{name.upper()}_PROXY") or ""
+
+    proxy = setting(url.scheme) or setting("all")
+    bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
+    if not proxy or _is_loopback(url.host) or bypass(url.netloc.decode(), {"no": setting("no")}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def _bundles(environ: Mapping[str, str]) -> tuple[str | None, str | None]:
+    names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    return next(filter(None, map(environ.get, names)), None), environ.get("SSL_CERT_DIR") or None
+
+
+@functools.lru_cache(maxsize=8)
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """Shared between tasks: loading the certificates takes tens of milliseconds."""
+    try:
+        context = ssl.create_default_context(cafile=file or certifi.where(), capath=folder)
+    except OSError as error:
+        raise SandtowerError(
+            f"Cannot read certificates from {file}. Check SSL_CERT_FILE.", "model_config"
+        ) from error
+    system = ssl.get_default_verify_paths().openssl_capath
+    if not file and not folder and Path(system).is_dir():
+        context.load_verify_locations(capath=system)
+    return context
+
+
+@functools.cache
+def _no_trust() -> ssl.SSLContext:
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -1,0 +1,28 @@
+"""Runs a task's team: the default one here, or the user's own in a process of its own."""
+
+import contextlib
+
+from sandtower.teams.default import run_default_team
+from sandtower.teams.hostcode.own_team import run_own_team
+from sandtower.teams.hostcode.toolbox import Toolbox
+from sandtower.teams.hostcode.tools import HostTool
+from sandtower.teams.interface import Brief, Host
+from sandtower.teams.model.client import SupervisedClient
+from sandtower.teams.model.connect import connect
+from sandtower.teams.session import Session
+
+
+async def run_team(brief: Brief, host: Host) -> str:
+    """Returns the answer, or raises SandtowerError. Cancelling it stops the team."""
+    async with contextlib.AsyncExitStack() as stack:
+        toolbox = Toolbox(brief, host)
+        stack.push_async_callback(toolbox.close)
+        schemas = await toolbox.open()
+        if brief.spec.team is not None:
+            return await run_own_team(brief.spec.team, brief, host, toolbox, schemas)
+        session = Session(brief, host)
+        endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
+        stack.push_async_callback(endpoint.client.close)
+        client = SupervisedClient(session, endpoint)
+        tools = [HostTool(schema, session, toolbox.call) for schema in schemas]
+        return await session.drive(run_default_team(session, client, tools))

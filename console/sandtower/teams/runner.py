@@ -1,0 +1,140 @@
+"""The agent that has a team's code decided and run, and that ends each turn."""
+
+from collections.abc import AsyncGenerator, Sequence
+
+from autogen_agentchat.agents import ApprovalRequest, ApprovalResponse, CodeExecutorAgent
+from autogen_agentchat.base import Response
+from autogen_agentchat.messages import BaseChatMessage, TextMessage
+from autogen_core import CancellationToken
+from autogen_core.code_executor import CodeBlock, CodeExecutor, CodeResult
+
+from sandtower.core.blocks import Block, Code
+from sandtower.core.events import Noted
+from sandtower.core.fences import Reading, fence, language_of, read_reply
+from sandtower.core.text import well_formed
+from sandtower.teams.conversation import RUNNER
+from sandtower.teams.interface import Message
+from sandtower.teams.session import Session
+
+_FLAWS = {
+    "length": ("was cut off at the length limit", "Write a shorter one."),
+    "unclosed": (
+        "has a code fence that is never closed",
+        "Write it again. If the code holds three backticks, fence it with four.",
+    ),
+    "unlabelled": (
+        "has a fence with no language",
+        "Write it again, and label each fence: python or sh to run it, text to show it.",
+    ),
+    "misplaced": (
+        "has a code fence that does not start its line",
+        "Write it again, with each fence on a line of its own.",
+    ),
+    "empty": ("is empty", "Write code to run, or the final answer."),
+}
+
+
+class _HostExecutor(CodeExecutor):
+    """Hands blocks to the supervisor, which owns the sandbox and the approvals."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def execute_code_blocks(
+        self, code_blocks: list[CodeBlock], cancellation_token: CancellationToken
+    ) -> CodeResult:
+        written = []
+        for block in code_blocks:
+            if (language := language_of(block.language)) is None:
+                return CodeResult(1, f"Nothing ran: {block.language} is neither python nor sh.")
+            written.append(Code(language=language, code=well_formed(block.code)))
+        ran = await self._session.guard(self._session.host.run_blocks(written), cancellation_token)
+        failed = next((block for block in ran if block.outcome != "ok"), None)
+        return CodeResult((failed.exit_code or 1) if failed else 0, _report(written, ran))
+
+    async def start(self) -> None: ...
+
+    async def stop(self) -> None: ...
+
+    async def restart(self) -> None: ...
+
+
+class Runner(CodeExecutorAgent):
+    """Runs the code in each agent's latest message. Set `sources` to heed only some agents."""
+
+    def __init__(self, session: Session, when_idle: str) -> None:
+        self._executor = _HostExecutor(session)
+        super().__init__(
+            RUNNER,
+            self._executor,
+            description="Runs the python and sh blocks that were just written, and gives their "
+            "output. It does nothing else.",
+            approval_func=_refuse,
+        )
+        self.sources: Sequence[str] | None = None
+        self._session = session
+        self._when_idle = when_idle
+
+    async def execute_code_block(
+        self, code_blocks: list[CodeBlock], cancellation_token: CancellationToken
+    ) -> CodeResult:
+        return await self._executor.execute_code_blocks(code_blocks, cancellation_token)
+
+    async def on_messages_stream(
+        self, messages: Sequence[BaseChatMessage], cancellation_token: CancellationToken
+    ) -> AsyncGenerator[Response, None]:
+        session = self._session
+        for message in messages:
+            session.conversation.hear(message)
+        text = await self._respond(messages, cancellation_token) or self._when_idle
+        reply = Message(role="runner", source=self.name, text=text)
+        if text:
+            session.conversation.messages.append(reply)
+        await session.guard(session.finish_turn(), cancellation_token)
+        yield Response(chat_message=session.conversation.post(reply))
+
+    async def _respond(self, messages: Sequence[BaseChatMessage], token: CancellationToken) -> str:
+        blocks = []
+        replies = self._latest_replies(messages)
+        for reply in replies:
+            cut = reply.content in self._session.cut_short
+            reading = Reading() if cut else read_reply(reply.content)
+            flaw = "length" if cut else reading.flaw
+            if flaw and (flaw != "empty" or len(replies) == 1):
+                what, remedy = _FLAWS[flaw]
+                problem = f"The reply of {reply.source} {what}, so nothing ran."
+                self._session.host.record(Noted(text=f"{problem} It is asked for again."))
+                return f"{problem} {remedy}"
+            blocks += [CodeBlock(block.code, block.language) for block in reading.blocks]
+        return (await self.execute_code_block(blocks, token)).output if blocks else ""
+
+    def _latest_replies(self, messages: Sequence[BaseChatMessage]) -> list[TextMessage]:
+        """Neither the task's text nor a tool's result is ever taken for code."""
+        latest: dict[str, TextMessage] = {}
+        for message in messages:
+            heeded = self.sources is None or message.source in self.sources
+            by_agent = self._session.conversation.by_agent(message)
+            if heeded and by_agent and isinstance(message, TextMessage):
+                latest.pop(message.source, None)
+                latest[message.source] = message
+        return list(latest.values())
+
+
+def _refuse(_: ApprovalRequest) -> ApprovalResponse:
+    """AutoGen warns without one of these, though it sees all blocks as one and cannot edit."""
+    return ApprovalResponse(approved=False, reason="Only the supervisor approves code.")
+
+
+def _report(written: Sequence[Code], ran: Sequence[Block]) -> str:
+    parts = []
+    for number, (code, block) in enumerate(zip(written, ran, strict=False), 1):
+        lines = [f"Block {number} of {len(written)}:"] if len(written) > 1 else []
+        if block.code != code.code and block.outcome != "denied":
+            edited = fence(Code(language=block.language, code=block.code))
+            lines += ["The operator edited this block. What really ran:", edited, "Its result:"]
+        parts.append("\n".join([*lines, block.output]))
+    if len(ran) < len(written):
+        first, last = len(ran) + 1, len(written)
+        skipped = f"Block {last} was" if first == last else f"Blocks {first} to {last} were"
+        parts.append(f"{skipped} skipped.")
+    return "\n\n".join(parts)

@@ -1,0 +1,100 @@
+"""What the parts of one running team share, and the one way in which it stops.
+
+AutoGen turns an agent's exception into a RuntimeError that holds a traceback, hangs on a cancelled
+tool, and goes on running when its caller is cancelled. So all work for the host is guarded: its
+first error is kept as it is, the work in flight is cancelled, and whatever is tried next fails.
+"""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from autogen_core import CancellationToken
+
+from sandtower.teams.briefing import describe_sandbox
+from sandtower.teams.conversation import Conversation
+from sandtower.teams.interface import Brief, Host, Message
+from sandtower.teams.secrets import Secrets
+
+T = TypeVar("T")
+
+_WIND_DOWN = 2.0
+
+# AutoGen logs a traceback for each error that is reported here in one line, and the HTTP client
+# logs every URL.
+for _name in ("autogen_core", "autogen_agentchat", "httpx2", "openai"):
+    logging.getLogger(_name).setLevel(logging.CRITICAL)
+
+
+class Stopped(Exception):
+    """Unwinds AutoGen's agents once the session is over."""
+
+
+class Session:
+    def __init__(self, brief: Brief, host: Host) -> None:
+        self.brief = brief
+        self.host = host
+        self.secrets = Secrets(brief.spec.model, brief.credentials)
+        self.conversation = Conversation(brief.spec.prompt, brief.history)
+        self.sandbox_description = describe_sandbox(brief, brief.spec)
+        self.cut_short: set[str] = set()  # replies that ended at the model's length limit
+        self.calls_in_turn = 0
+        self._checkpointed = len(self.conversation.messages)
+        self._working: set[asyncio.Task[Any]] = set()
+        self._over: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
+
+    async def listen(self) -> list[Message]:
+        """Wait until a model may be called. Returns what was said meanwhile."""
+        news = await self.host.before_model_call()
+        self.conversation.messages += news
+        return news
+
+    @property
+    def unsaved(self) -> bool:
+        return len(self.conversation.messages) > self._checkpointed
+
+    async def finish_turn(self) -> None:
+        self.calls_in_turn = 0
+        self._checkpointed = len(self.conversation.messages)
+        await self.host.finish_turn(tuple(self.conversation.messages))
+
+    async def guard(self, work: Coroutine[Any, Any, T], token: CancellationToken | None) -> T:
+        if self._over.done():
+            work.close()
+            raise Stopped
+        task = asyncio.create_task(work)
+        self._working.add(task)
+        task.add_done_callback(self._working.discard)
+        if token is not None:
+            token.link_future(task)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if not self._over.done():
+                raise
+        except Exception as error:
+            self._end(error)
+        raise Stopped
+
+    async def drive(self, team: Coroutine[Any, Any, T]) -> T:
+        """Run the team to its end. When this returns or raises, nothing of it runs any more."""
+        running = asyncio.create_task(team)
+        try:
+            either: list[asyncio.Future[Any]] = [running, self._over]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if self._over.done() and (error := self._over.result()):
+                raise error
+            return running.result()
+        finally:
+            self._end(None)
+            running.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.gather(*self._working, return_exceptions=True)
+            await asyncio.wait([running], timeout=_WIND_DOWN)
+            running.cancel()
+
+    def _end(self, error: Exception | None) -> None:
+        if not self._over.done():
+            self._over.set_result(error)
+            for task in self._working:
+                task.cancel()

@@ -1,0 +1,112 @@
+"""A supervisor's side of the team interface that records what it is asked, and runs nothing."""
+
+import asyncio
+import json
+
+from sandtower.core.blocks import Block
+from sandtower.core.errors import SandtowerError
+from sandtower.core.readings import Image
+from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
+from sandtower.teams.interface import Brief, Message
+from sandtower.teams.run import run_team
+
+IMAGE = Image(reference="image", digest="sha256:0", python="3.12.1", packages=("pandas 2.2.3",))
+
+
+class Bench:
+    def __init__(self, endpoint):
+        self.endpoint = endpoint
+        self.spec = None
+        self.inbox = []
+        self.events = []
+        self.pieces = []
+        self.ran = []
+        self.tool_calls = []
+        self.checkpoints = []
+        self.interrupted = asyncio.Event()
+
+    async def run(
+        self, *steps, prompt="the task", history=(), inputs=(), credentials=None, model=None, **spec
+    ):
+        model = ModelSpec(**{"base_url": self.endpoint.url, **(model or {})})
+        self.spec = TaskSpec(prompt=self.endpoint.script(prompt, *steps), model=model, **spec)
+        credentials = credentials or Credentials()
+        return await run_team(
+            Brief("t1", "name", self.spec, credentials, IMAGE, inputs, history), self
+        )
+
+    async def failure(self, *steps, **options):
+        try:
+            answer = await self.run(*steps, **options)
+        except SandtowerError as error:
+            failure = error
+        else:
+            raise AssertionError(f"the team answered {answer!r}")
+        assert "\n" not in str(failure)
+        assert "Traceback" not in str(failure)
+        return failure
+
+    def say(self, text):
+        self.inbox.append(Message(role="user", source="operator", text=text))
+
+    def recorded(self, kind):
+        return [event for event in self.events if event.type == kind]
+
+    def sent(self, call=-1):
+        """The role and the text of each message in a model call."""
+        return [(m["role"], m.get("content")) for m in self.endpoint.calls[call]["messages"]]
+
+    async def decide(self, code):
+        return Block(**code.model_dump(), outcome="ok", exit_code=0, output=f"ran {code.code}")
+
+    # The Host protocol
+
+    async def before_model_call(self):
+        if len(self.checkpoints) >= self.spec.budget.max_turns:
+            raise SandtowerError("Out of turns.", "turns")
+        messages, self.inbox = self.inbox, []
+        return messages
+
+    async def interruption(self):
+        await self.interrupted.wait()
+        self.interrupted.clear()
+
+    def stream(self, agent, text):
+        self.pieces.append((agent, text))
+
+    def record(self, event):
+        event.model_dump_json()  # as the journal does
+        self.events.append(event)
+
+    async def run_blocks(self, blocks):
+        results = []
+        for code in blocks:
+            results.append(await self.decide(code))
+            self.ran.append(code.code.strip())
+            if results[-1].outcome != "ok":
+                break
+        return results
+
+    async def call_tool(self, name, arguments, call):
+        self.tool_calls.append((name, json.loads(arguments)))
+        return await call()
+
+    async def finish_turn(self, messages):
+        self.checkpoints.append(list(messages))
+
+
+def calls(*wanted):
+    """A step that calls tools, each given as its name and its arguments."""
+
+    def step(exchange):
+        exchange.begin()
+        for index, (name, arguments) in enumerate(wanted):
+            text = json.dumps(arguments)
+            head = {"id": f"call{index}", "function": {"name": name, "arguments": text[:3]}}
+            for part in (head, {"function": {"arguments": text[3:]}}):
+                exchange.send_delta({"tool_calls": [{"index": index, **part}]})
+        exchange.send_delta({}, "tool_calls")
+        exchange.send_usage("")
+        exchange.end()
+
+    return step
