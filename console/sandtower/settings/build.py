@@ -1,0 +1,180 @@
+"""From merged settings to a task's spec, with the checks that need the host."""
+
+import glob
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sandtower.core.errors import UsageError
+from sandtower.core.spec import (
+    ApprovalSpec,
+    Budget,
+    HostCode,
+    Limits,
+    ModelSpec,
+    Mount,
+    NetworkSpec,
+    SandboxSpec,
+    TaskSpec,
+)
+from sandtower.core.text import visible
+from sandtower.core.units import format_size
+from sandtower.settings import values
+from sandtower.settings.home import Home
+from sandtower.settings.keys import Given, Layer, value_of
+from sandtower.settings.mounts import check_mount
+
+# For each part of a spec, its fields and the keys that set them.
+MODEL = {
+    "name": "model",
+    "base_url": "base_url",
+    "component": "component",
+    "price": "price",
+    "idle_timeout": "model_idle_timeout",
+    "retries": "model_retries",
+}
+SANDBOX = {name: name for name in SandboxSpec.model_fields} | {"mounts": "mount"}
+NETWORK = {"mode": "network", "allow": "allow_host"}
+APPROVAL = {"mode": "approve", "rules": "rules", "expiry": "approval_expiry", "notify": "notify"}
+BUDGET = {name: name for name in Budget.model_fields}
+TASK = {name: name for name in ("inputs", "setup", "team", "tools")}
+
+
+def _fields(layer: Layer, keys: Mapping[str, str]) -> dict[str, Any]:
+    return {name: layer[key].value for name, key in keys.items() if key in layer}
+
+
+class Builder:
+    """Builds the specs of one batch, checking each path once however many tasks share it."""
+
+    def __init__(self, home: Home, environ: Mapping[str, str], limits: Limits) -> None:
+        self._home = home
+        self._environ = environ
+        self._limits = limits
+        self._inputs: dict[str, list[str]] = {}
+        self._mounts: dict[Mount, Mount] = {}
+        self.warnings: dict[str, None] = {}  # in order, each once
+
+    def build(self, layer: Layer) -> TaskSpec:
+        self._check_size(layer["prompt"], "prompt", self._limits.prompt)
+        if "setup" in layer:
+            self._check_size(layer["setup"], "code", self._limits.code)
+        for name in value_of(layer, "env", ()):
+            if name not in self._environ:
+                raise layer["env"].place.refuse(f"{name} is not set. Export it first.")
+        fields = _fields(layer, TASK)
+        if "inputs" in layer:
+            fields["inputs"] = self.inputs(layer["inputs"])
+        if "team" in layer:
+            _check_files(layer["team"], [layer["team"].value])
+        if "tools" in layer:
+            _check_files(layer["tools"], layer["tools"].value)
+        return TaskSpec(
+            prompt=layer["prompt"].value,
+            name=value_of(layer, "name"),
+            model=model_spec(layer),
+            sandbox=self._sandbox(layer),
+            network=self._network(layer),
+            approval=ApprovalSpec(**_fields(layer, APPROVAL)),
+            budget=Budget(**_fields(layer, BUDGET)),
+            limits=self._limits,
+            **fields,
+        )
+
+    def warn(self, warning: str) -> None:
+        self.warnings[visible(warning)] = None
+
+    def inputs(self, given: Given) -> tuple[str, ...]:
+        for path in given.value:
+            if path not in self._inputs:
+                self._inputs[path] = given.place.parse(_find, path)
+        paths = tuple(dict.fromkeys(found for path in given.value for found in self._inputs[path]))
+        by_name: dict[str, str] = {}
+        for path in paths:
+            name = path.rpartition("/")[2]
+            if (other := by_name.setdefault(name, path)) != path:
+                raise given.place.refuse(
+                    f"two inputs are named {name}: {other} and {path}. "
+                    "Rename one, or give a folder that holds both."
+                )
+        return paths
+
+    def _check_size(self, given: Given, limit: str, most: int) -> None:
+        if len(given.value.encode()) > most:
+            raise given.place.refuse(
+                f"this is over the limit of {format_size(most)}. Pass long text as an input file, "
+                f"or raise limits.{limit} in config.toml."
+            )
+
+    def _sandbox(self, layer: Layer) -> SandboxSpec:
+        fields = _fields(layer, SANDBOX) | memory_and_workspace(layer)
+        if "memory" in layer and fields["memory"] > layer["memory"].value:
+            self.warn(
+                f"Memory is raised to {format_size(fields['memory'])}: the workspace of "
+                f"{format_size(fields['workspace'])} is kept in memory, and may take half of it."
+            )
+        if "mount" in layer:
+            fields["mounts"] = layer["mount"].place.parse(self._checked, layer["mount"].value)
+        return SandboxSpec(**fields)
+
+    def _checked(self, mounts: Any) -> tuple[Mount, ...]:
+        for mount in mounts:
+            if mount not in self._mounts:
+                self._mounts[mount], warnings = check_mount(mount, self._home, self._environ)
+                for warning in warnings:
+                    self.warn(warning)
+        return tuple(self._mounts[mount] for mount in mounts)
+
+    def _network(self, layer: Layer) -> NetworkSpec:
+        network = NetworkSpec(**_fields(layer, NETWORK))
+        ruled = any(rule.hosts for rule in value_of(layer, "rules", ()))
+        if network.mode == "allowlist" and not network.allow and not ruled:
+            self.warn("The allowlist is empty, so no host can be reached. Add --allow-host HOST.")
+        return NetworkSpec() if network.mode == "none" else network
+
+
+def memory_and_workspace(layer: Layer) -> dict[str, int]:
+    memory = value_of(layer, "memory", SandboxSpec.model_fields["memory"].default)
+    workspace = value_of(layer, "workspace", memory // 2)
+    return {"memory": max(memory, 2 * workspace), "workspace": workspace}
+
+
+def model_spec(layer: Layer) -> ModelSpec:
+    """A component brings its own model and endpoint, unless a stronger layer names another."""
+    fields = _fields(layer, MODEL)
+    if (component := layer.get("component")) is None:
+        return ModelSpec(**fields)
+    if fields.get("base_url") and layer["base_url"].rank > component.rank:
+        return ModelSpec(**fields | {"component": None})
+    config = component.value["config"]
+    if "model" in layer and (layer["model"].rank >= component.rank or "model" not in config):
+        fields["component"] = component.value | {"config": config | {"model": fields["name"]}}
+    elif "model" in config:
+        fields["name"] = str(config["model"])
+    return ModelSpec(**fields | {"base_url": None})
+
+
+def _find(written: object) -> list[str]:
+    path = str(written)
+    if os.access(path, os.F_OK):
+        return [path]
+    if found := matching(path):
+        return found
+    raise UsageError(f"{path} does not exist. Check the path.")
+
+
+def matching(pattern: str) -> list[str]:
+    """The paths that an absolute pattern matches. A folder that exists is taken literally."""
+    parents = Path(pattern).parents
+    base = next((folder for folder in parents if os.access(folder, os.F_OK)), parents[-1])
+    rest = str(Path(pattern).relative_to(base))
+    found = glob.glob(rest, root_dir=base, recursive=True)  # noqa: PTH207  pathlib's includes dotfiles
+    return [values.text(str(base / path)) for path in sorted(found)]
+
+
+def _check_files(given: Given, functions: list[HostCode]) -> None:
+    for function in functions:
+        module = function.target.rpartition(":")[0]
+        if module.endswith(".py") and not os.access(module, os.F_OK):
+            raise given.place.refuse(f"{module} does not exist. Check the path.")

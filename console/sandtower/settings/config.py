@@ -1,0 +1,178 @@
+"""config.toml: the user's defaults, profiles and rules, and the console's own settings."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sandtower.core.errors import UsageError
+from sandtower.core.spec import DEFAULT_SLOTS, Limits, Rule
+from sandtower.core.units import KIB, MIB
+from sandtower.settings import values
+from sandtower.settings.decoding import decode
+from sandtower.settings.home import Home
+from sandtower.settings.keys import (
+    ALIASES,
+    SHARED_KEYS,
+    Layer,
+    Rank,
+    join_defaults,
+    read_layer,
+    value_of,
+)
+from sandtower.settings.place import Place, suggest_name
+from sandtower.settings.rules import read_rule
+from sandtower.settings.tomltext import parse_toml
+
+_LARGEST = 4 * MIB
+_OWN: dict[str, Callable[[object], object]] = {
+    "slots": values.count(1, 10_000),
+    "theme": values.label,
+    "idle_exit": values.duration,
+}
+_LIMITS: dict[str, Callable[[object], int]] = {
+    "prompt": values.size(1),
+    "code": values.size(1),
+    "task_file": values.size(1),
+    "tasks": values.count(1, 10**9),
+    "files": values.count(1, 10**9),
+    "model_output": values.size(KIB),
+    "kept_output": values.size(KIB),
+}
+_TOP_KEYS = (*_OWN, "defaults", "profiles", "limits", "keys", *SHARED_KEYS)
+_PROFILE_KEYS = tuple(key for key in SHARED_KEYS if key != "profile")
+
+
+@dataclass(frozen=True)
+class Config:
+    slots: int = DEFAULT_SLOTS
+    theme: str | None = None
+    idle_exit: float = 600.0
+    keys: dict[str, str] = field(default_factory=dict)  # the console's actions, and their keys
+    limits: Limits = field(default_factory=Limits)
+    defaults: Layer = field(default_factory=dict)
+    profiles: dict[str, Layer] = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)  # of `slots`, `keys.kill` and the like
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        rules: tuple[Rule, ...] = value_of(self.defaults, "rules", ())
+        return rules
+
+    def profile(self, layer: Layer) -> Layer:
+        """The profile that a layer names, if any."""
+        if (named := layer.get("profile")) is None:
+            return {}
+        if named.value in self.profiles:
+            return self.profiles[named.value]
+        advice = f"Add [profiles.{named.value}] to config.toml."
+        if self.profiles:
+            advice = suggest_name(named.value, self.profiles)
+        raise named.place.refuse(f"there is no profile '{named.value}'. {advice}")
+
+
+def load_config(home: Home) -> Config:
+    return parse_config(read_config(home.config), home.config)
+
+
+def read_config(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {path}: {error.strerror}. Mend it, or move it away."
+        ) from None
+    if len(data) > _LARGEST:
+        raise UsageError(f"{path} is too large to be a settings file. Move it away.")
+    return decode(data, str(path))
+
+
+def parse_config(text: str, path: Path) -> Config:
+    document, place = parse_toml(text, str(path), path.parent)
+    fields: dict[str, Any] = {}
+    places: dict[str, Place] = {}
+    at_top: dict[str, object] = {}
+    defaults: Layer = {}
+    for key, raw, at in place.entries(document, _TOP_KEYS, ALIASES):
+        if key in _OWN:
+            fields[key], places[key] = at.parse(_OWN[key], raw), at
+        elif key == "defaults":
+            defaults = _read_settings(raw, at, Rank.CONFIG, SHARED_KEYS)
+        elif key == "profiles":
+            fields[key] = {
+                name: _read_settings(table, at.at(name), Rank.PROFILE, _PROFILE_KEYS)
+                for name, table in at.table(raw).items()
+            }
+        elif key == "limits":
+            found = list(at.entries(raw, _LIMITS))
+            fields[key] = Limits(**{name: p.parse(_LIMITS[name], v) for name, v, p in found})
+            places.update({f"limits.{name}": p for name, _, p in found})
+        elif key == "keys":
+            fields[key] = {name: at.at(name).parse(_keys, v) for name, v in at.table(raw).items()}
+            places.update({f"keys.{name}": at.at(name) for name in fields[key]})
+        else:
+            at_top[str(at.steps[-1])] = raw
+    defaults = join_defaults(read_layer(at_top, place, Rank.CONFIG), defaults)
+    config = Config(**fields, places=places, defaults=defaults)
+    config.profile(config.defaults)
+    return config
+
+
+def _read_settings(raw: object, place: Place, rank: Rank, known: tuple[str, ...]) -> Layer:
+    for key in _OWN.keys() & place.table(raw).keys():
+        raise place.at(key).refuse("this belongs at the top of the file, above the first [table].")
+    return read_layer(raw, place, rank, known)
+
+
+def _keys(raw: object) -> str:
+    return ",".join(map(values.word, raw)) if isinstance(raw, list) else values.label(raw)
+
+
+def parse_rule(toml_text: str) -> Rule:
+    """One rule, with or without its `[[rules]]` line."""
+    document, place = parse_toml(toml_text, "The rule", Path(os.sep))
+    if list(document) != ["rules"] or not isinstance(document["rules"], list):
+        return read_rule(document, place)
+    if len(document["rules"]) != 1:
+        raise UsageError("Write one rule at a time.")
+    return read_rule(document["rules"][0], place.at("rules").at(0))
+
+
+def format_rule(rule: Rule) -> str:
+    from sandtower.settings.editing import rule_table
+
+    return "[[rules]]\n" + rule_table(rule).as_string()
+
+
+def append_rule(home: Home, rule: Rule) -> None:
+    """Adding the same rule again changes nothing. Another rule of that name is refused."""
+    from sandtower.settings.editing import add_rule, rewrite
+
+    checked = parse_rule(format_rule(rule))
+
+    def change(text: str) -> str:
+        existing = parse_config(text, home.config).rules
+        if checked in existing:
+            return text
+        if any(other.name == rule.name for other in existing):
+            raise UsageError(f'There is already a rule named "{rule.name}". Choose another name.')
+        changed = add_rule(text, checked)
+        parse_config(changed, home.config)
+        return changed
+
+    rewrite(home, read_config, change)
+
+
+def save_theme(home: Home, name: str) -> None:
+    from sandtower.settings.editing import rewrite, set_key
+
+    def change(text: str) -> str:
+        if parse_config(text, home.config).theme == name:
+            return text
+        return set_key(text, "theme", values.label(name))
+
+    rewrite(home, read_config, change)

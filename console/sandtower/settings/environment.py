@@ -1,0 +1,90 @@
+"""What the submitting command takes from its environment: settings, and credentials."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+
+from sandtower.core.errors import UsageError
+from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
+from sandtower.core.text import well_formed
+from sandtower.settings import values
+from sandtower.settings.component import references
+from sandtower.settings.keys import Given, Layer, Rank, read_layer
+from sandtower.settings.place import Place
+
+API_KEY = "OPENAI_API_KEY"
+BASE_URL = "OPENAI_BASE_URL"
+VARIABLES = {
+    key: f"SANDTOWER_{key.upper()}"
+    for key in (
+        *("model", "profile", "approve", "parallel"),
+        *("image", "runtime", "memory", "cpus", "pids", "workspace"),
+        *("max_turns", "token_budget", "cost_budget", "time_limit", "block_timeout"),
+    )
+}
+_FOR_CONNECTIONS = re.compile(
+    r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
+    r"|OPENAI_(ORG|PROJECT)_ID"
+)
+
+
+def environment_layer(environ: Mapping[str, str], cwd: Path) -> Layer:
+    place = Place(lambda steps: VARIABLES.get(str(steps[0]), BASE_URL), cwd)
+    raw = {key: environ[name] for key, name in VARIABLES.items() if environ.get(name, "").strip()}
+    layer = read_layer(raw, place, Rank.ENVIRONMENT)
+    if environ.get(BASE_URL, "").strip():
+        # It may hold a password, so it travels in the credentials and only masks weaker layers.
+        layer["base_url"] = Given(None, place.at("base_url"), Rank.ENVIRONMENT)
+    return layer
+
+
+def credentials_for(specs: Iterable[TaskSpec], environ: Mapping[str, str]) -> Credentials:
+    specs = list(specs)
+    named = {name: "--env" for spec in specs for name in spec.sandbox.env}
+    for spec in specs:
+        named.update(dict.fromkeys(references(spec.model.component), "the model's component"))
+    for name, user in named.items():
+        if name not in environ:
+            raise UsageError(f"{name} is not set, and {user} names it. Export it first.")
+        if well_formed(environ[name]) != environ[name]:
+            raise UsageError(f"The value of {name} is not UTF-8 text. Export it again.")
+    everything = any(spec.team or spec.tools for spec in specs)
+    passed = {
+        well_formed(name): SecretStr(well_formed(value))
+        for name, value in environ.items()
+        if everything or name in named or _FOR_CONNECTIONS.fullmatch(name)
+    }
+    key, url = environ.get(API_KEY, "").strip(), environ.get(BASE_URL, "").strip()
+    models = [spec.model for spec in specs if _is_plain(spec.model)]
+    if models and not re.fullmatch(r"[ -~]*", key):
+        raise UsageError(
+            f"{API_KEY} has a line break or a character that no key has. Copy it again."
+        )
+    if url and any(model.base_url is None for model in models):
+        Place(lambda _: BASE_URL, Path()).parse(values.url, url)
+    return Credentials(api_key=_secret(key), base_url=_secret(url), environ=passed)
+
+
+def require_key(specs: Iterable[TaskSpec], credentials: Credentials) -> None:
+    if credentials.api_key is not None:
+        return
+    fallback = credentials.base_url and credentials.base_url.get_secret_value()
+    for url in {spec.model.base_url or fallback for spec in specs if _is_plain(spec.model)}:
+        if not url or urlsplit(url).hostname == "api.openai.com":
+            raise UsageError(
+                f"No API key. Set {API_KEY}, or give --base-url for a server that needs none. "
+                "`sandtower demo` runs without either.",
+                "no_key",
+            )
+
+
+def _is_plain(model: ModelSpec) -> bool:
+    """Whether it is reached with the key and the URL from the environment."""
+    return not model.scripted and model.component is None
+
+
+def _secret(value: str) -> SecretStr | None:
+    return SecretStr(well_formed(value)) if value else None

@@ -1,0 +1,74 @@
+"""JSON and JSON Lines: one value, or several in a row."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from sandtower.settings.taskfiles.tree import DEEPEST, Items, Malformed, Table, given_twice
+from sandtower.settings.values import Bare
+
+_SPACE = re.compile(r"\s*")
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_TOKEN = re.compile(rf"{_STRING}|[\[\]{{}}]|[^\s,:\[\]{{}}]+")
+
+
+def read_json(text: str) -> Items:
+    _check(text)
+    documents = Items(1)
+    tokens = _tokens(text)
+    for token, line in tokens:
+        documents.add(_value(token, line, tokens, depth=0), line)
+    return documents
+
+
+def _check(text: str) -> None:
+    """The standard parser judges the syntax. It keeps no lines, so a second pass builds the tree."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+    at = 0
+    try:
+        while (space := _SPACE.match(text, at)) and space.end() < len(text):
+            _, at = decoder.raw_decode(text, space.end())
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise Malformed(
+            error.lineno,
+            f"this is not JSON: {cause} at column {error.colno}. "
+            "JSON needs straight double quotes, and has no comments or trailing commas.",
+        ) from None
+    except RecursionError:
+        raise Malformed(
+            text.count("\n", 0, at) + 1, "this is nested too deeply to be a task."
+        ) from None
+
+
+def _tokens(text: str) -> Iterator[tuple[str, int]]:
+    line, at = 1, 0
+    for match in _TOKEN.finditer(text):
+        line += text.count("\n", at, match.start())
+        at = match.start()
+        yield match[0], line
+
+
+def _value(token: str, line: int, rest: Iterator[tuple[str, int]], depth: int) -> object:
+    if depth > DEEPEST:
+        raise Malformed(line, "this is nested too deeply to be a task.")
+    if token == "[":
+        items = Items(line)
+        while (entry := next(rest))[0] != "]":
+            items.add(_value(*entry, rest, depth + 1), entry[1])
+        return items
+    if token == "{":
+        table = Table(line)
+        while (entry := next(rest))[0] != "}":
+            key = _string(entry[0])
+            if key in table:
+                raise given_twice(key, entry[1], table.lines[key])
+            table[key], table.lines[key] = _value(*next(rest), rest, depth + 1), entry[1]
+        return table
+    if token.startswith('"'):
+        return _string(token) or Bare("")
+    return None if token == "null" else Bare(token)
+
+
+def _string(token: str) -> str:
+    return str(json.loads(token, strict=False)) if "\\" in token else token[1:-1]

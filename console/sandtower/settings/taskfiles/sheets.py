@@ -1,0 +1,103 @@
+"""CSV and its cousins, as spreadsheets save them: one task a row, under a header with `prompt`."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from sandtower.core.text import one_line
+from sandtower.settings.place import normal_key
+from sandtower.settings.taskfiles.tree import Items, Malformed, Table
+
+_DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\x1f"
+_HEADER_WITHIN = 50
+_EXCEL_HINT = re.compile(r'"?sep=.+\n', re.IGNORECASE)
+
+
+def has_header(text: str) -> bool:
+    return _find_header(text) is not None
+
+
+def read_sheet(text: str) -> tuple[Table | None, Items, list[str]]:
+    """The header as a table of its keys, the rows, and warnings. Rows count as in a spreadsheet."""
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    if (found := _find_header(text)) is None:
+        first = one_line(text.lstrip().partition("\n")[0], 60)
+        raise Malformed(
+            1, f"no column is named prompt in '{first}'. Add a header row that has one."
+        )
+    delimiter, skipped = found
+    *above, body = text.split("\n", skipped)
+    rows = _rows(body, delimiter, first=skipped + 1)
+    number, names = next(rows)
+    names = [name.strip() for name in names]
+    header = _header(names, number)
+    tasks = Items(number)
+    for number, cells in rows:
+        if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != names:
+            tasks.add(_task(names, cells, number, delimiter), number)
+    titles = [
+        line
+        for line in above
+        if line.strip(_DELIMITERS + ' "') and not _EXCEL_HINT.match(line + "\n")
+    ]
+    warnings = [f"row {skipped + 1} is the header, so what is above it is not read."]
+    return header, tasks, warnings if titles else []
+
+
+def _find_header(text: str) -> tuple[str, int] | None:
+    """The delimiter, and the number of lines above the header."""
+    lines = [line[:10_000] for line in islice(io.StringIO(text), _HEADER_WITHIN)]
+    for number, line in enumerate(lines):
+        splits = {
+            d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS
+        }
+        fitting = [d for d, cells in splits.items() if "prompt" in map(normal_key, cells)]
+        if fitting:
+            delimiter = max(fitting, key=lambda d: len(splits[d]))
+            # With one column, a comma in a row can only be part of its prompt.
+            return delimiter if len(splits[delimiter]) > 1 else _NO_DELIMITER, number
+    return None
+
+
+def _rows(body: str, delimiter: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    # Spaces between a closing quote and the delimiter, as in a file aligned by hand.
+    quoted = rf'((?:^|{re.escape(delimiter)}) *"(?:[^"]++|"")*+") *'
+    body = re.sub(quoted, r"\1", body, flags=re.MULTILINE) if '" ' in body else body
+    reader = csv.reader(io.StringIO(body), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = first - 1
+    try:
+        for number, cells in enumerate(reader, first):
+            yield number, cells
+    except csv.Error:
+        raise Malformed(
+            number + 1,
+            'a quote is not closed, or text follows it. Quote the whole cell, and write "" for a '
+            "quote inside it.",
+        ) from None
+
+
+def _header(names: list[str], number: int) -> Table:
+    header = Table(number)
+    for name in filter(None, names):
+        if name in header:
+            raise Malformed(number, f"two columns are named {one_line(name, 60)}. Keep one.")
+        header[name], header.lines[name] = None, number
+    return header
+
+
+def _task(names: list[str], cells: list[str], number: int, delimiter: str) -> Table:
+    task = Table(number)
+    for column, cell in enumerate(cells):
+        name, value = names[column] if column < len(names) else "", cell.strip()
+        if name and value:
+            task[name], task.lines[name] = value, number
+        elif value and not (column == 0 and value.isdigit()):  # pandas numbers its rows so
+            raise Malformed(
+                number,
+                f"the cell '{one_line(value, 40)}' is under no header. Name its column, or put "
+                f"text that holds {delimiter!r} in quotes.",
+            )
+    return task

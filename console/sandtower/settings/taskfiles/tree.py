@@ -1,0 +1,42 @@
+"""Tables and lists that remember the line or row of each entry."""
+
+from sandtower.settings.place import Steps
+
+DEEPEST = 32
+
+
+class Table(dict[str, object]):
+    def __init__(self, line: int) -> None:
+        self.line = line
+        self.lines: dict[str | int, int] = {}
+
+
+class Items(list[object]):
+    def __init__(self, line: int) -> None:
+        self.line = line
+        self.lines: dict[str | int, int] = {}
+
+    def add(self, value: object, line: int) -> None:
+        self.lines[len(self)] = line
+        self.append(value)
+
+
+class Malformed(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def given_twice(key: str, line: int, first: int) -> Malformed:
+    return Malformed(line, f"the key {key[:60]} is given twice, first on line {first}. Keep one.")
+
+
+def line_of(node: object, steps: Steps) -> int | None:
+    """The line of the entry, or else of the nearest one that holds it."""
+    line = None
+    for step in steps:
+        if not isinstance(node, Table | Items) or step not in node.lines:
+            break
+        line = node.lines[step]
+        node = node[str(step)] if isinstance(node, Table) else node[int(step)]
+    return line
