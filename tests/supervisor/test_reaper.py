@@ -157,7 +157,7 @@ async def test_sweep_rescues_a_paused_orphan_and_keeps_to_its_folder(yard, reape
     assert all(map(exists, spared))
     folder = Path(swept[paused.id].rescued_to)
     assert sorted(home.rescued.iterdir()) == [folder, home.rescued / f"{paused.name}.txt"]
-    assert sorted(folder.rglob("*")) == [folder / "d", folder / "d/a.txt"]
+    assert [path.name for path in home.rescued.glob("*/**/*")] == ["d", "a.txt"]
     assert (folder / "d/a.txt").read_text() == "kept\n"
     assert "Left out l" in (home.rescued / f"{paused.name}.txt").read_text()
 

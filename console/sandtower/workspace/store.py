@@ -81,6 +81,11 @@ class Store:
             for entry in self._results(snapshot)
         ]
 
+    def digests(self, snapshot: str) -> dict[str, str]:
+        """The SHA-256 of each result file, by its path."""
+        files = (entry for entry in self._results(snapshot) if entry.kind == "file")
+        return {public_path(entry.path): entry.content for entry in files}
+
     def read(self, snapshot: str, path: str, limit: int | None = None) -> bytes:
         """A result file's bytes, or the first `limit` of them."""
         entry = _find(self._results(snapshot), path)

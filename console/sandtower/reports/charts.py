@@ -1,0 +1,61 @@
+"""The pictures that a task left in its workspace."""
+
+import posixpath
+import re
+
+from sandtower.core.readings import FileInfo
+from sandtower.core.state import Task
+from sandtower.core.units import MIB, plural
+from sandtower.reports.report import Chart
+from sandtower.workspace.store import Store
+
+_MOST_FOR_A_TASK = 24
+_LARGEST = 8 * MIB
+_BYTES_FOR_A_REPORT = 64 * MIB
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg")
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    "image/svg+xml": rb".{0,4096}?<svg[\s>]",
+}
+
+
+class Gallery:
+    """Collects the charts of one report, up to a size that a browser still opens."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._room = _BYTES_FOR_A_REPORT
+
+    def collect(self, task: Task, files: list[FileInfo]) -> tuple[list[Chart], list[str]]:
+        """The charts, and a line on any that did not fit."""
+        pictures = [file for file in files if file.path.lower().endswith(_SUFFIXES)]
+        if not pictures:
+            return [], []
+        given = self._store.blobs(task.inputs)
+        inputs = {posixpath.basename(path) for path in task.spec.inputs}
+        # A fork starts with its parent's charts, which are not the user's own pictures.
+        stored = self._store.digests(task.snapshot)
+        drawn = [
+            file
+            for file in pictures
+            if file.path.partition("/")[0] not in inputs or stored[file.path] not in given
+        ]
+        charts, fitting = [], 0
+        for file in drawn:
+            if fitting < _MOST_FOR_A_TASK and file.size <= min(_LARGEST, self._room):
+                fitting += 1
+                data = self._store.read(task.snapshot, file.path)
+                if media_type := _media_type(data):
+                    self._room -= len(data)
+                    charts.append(Chart(file.path, media_type, data))
+        if fitting == len(drawn):
+            return charts, []
+        return charts, [f"{plural(len(drawn) - fitting, 'picture')} did not fit in this report."]
+
+
+def _media_type(data: bytes) -> str | None:
+    matching = (name for name, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
+    return next(matching, None)

@@ -1,0 +1,75 @@
+"""A report as Markdown. Outside text is only ever in a code span or a fence."""
+
+import re
+from collections.abc import Iterator
+
+from sandtower.core.text import one_line, visible
+from sandtower.reports import tables
+from sandtower.reports.report import Report, Step, TaskReport
+
+# Words that no dialect of Markdown reads as markup, a mention or a link.
+_PLAIN = re.compile(r"(?:[^\W_]|[ ,%()/-]|(?<=\d)[.:](?=\d)|[.:](?= |$))*")
+
+
+def to_markdown(report: Report) -> str:
+    totals = ". ".join(f"{name}: {value}" for name, value in tables.totals(report).items())
+    parts = [
+        f"# {_inline(tables.title(report))}",
+        f"Sandtower report of {tables.moment(report.made)}. {totals}.",
+        _table(tables.summary(report)),
+    ]
+    for one in report.tasks:
+        parts += _task(one)
+    return "\n\n".join(parts) + "\n"
+
+
+def _task(one: TaskReport) -> Iterator[str]:
+    task = one.task
+    yield f"## {_inline(task.name)} ({task.state})"
+    yield "\n".join(f"- {name}: {_inline(value)}" for name, value in tables.facts(task).items())
+    texts = {"Prompt": task.spec.prompt, "Answer": task.answer, "Error": task.error}
+    for heading, text in {**texts, "Notes": "\n".join((*task.alarms, *one.gaps))}.items():
+        if text:
+            yield f"### {heading}\n\n{_fenced(tables.readable(text))}"
+    if one.steps:
+        yield "### Transcript"
+        yield from map(_step, one.steps)
+    for heading, table in (
+        ("Decisions", tables.decisions(one)),
+        ("Files", tables.files(one)),
+        ("Receipt", tables.receipt(task)),
+    ):
+        if table.rows:
+            yield f"### {heading}\n\n{_table(table)}"
+
+
+def _step(step: Step) -> str:
+    line = f"{tables.time_of_day(step.at)} {_inline(step.who)}: {_inline(step.what)}"
+    if not step.text:
+        return line
+    if step.syntax in ("prose", "output"):
+        return f"{line}\n\n{_fenced(tables.readable(step.text))}"
+    return f"{line}\n\n{_fenced(visible(step.text), step.syntax)}"
+
+
+def _table(table: tables.Table) -> str:
+    rule = ["---:" if n in table.numbers else "---" for n in range(len(table.header))]
+    rows = ([_inline(cell).replace("|", r"\|") for cell in row] for row in table.rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (table.header, rule, *rows))
+
+
+def _inline(text: str) -> str:
+    line = one_line(text, 1000)
+    if _PLAIN.fullmatch(line):
+        return line
+    ticks = _ticks(line, 1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
+
+
+def _fenced(text: str, syntax: str = "text") -> str:
+    ticks = _ticks(text, 3)
+    return f"{ticks}{syntax}\n{text.rstrip()}\n{ticks}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,66 @@
+"""HTML in which a string is text unless it is marked as markup."""
+
+import html
+from collections.abc import Iterable, Iterator
+
+import pygments
+from markdown_it import MarkdownIt
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from sandtower.core.text import visible
+from sandtower.reports.tables import readable
+
+_VOID = frozenset({"img", "meta"})
+_LEXERS = {
+    **dict.fromkeys(("python", "python3", "py"), "python"),
+    **dict.fromkeys(("sh", "bash", "shell"), "bash"),
+    "diff": "diff",
+}
+_LONGEST_HIGHLIGHTED = 50_000
+
+
+class Markup(str):
+    __slots__ = ()
+
+
+def tag(name: str, /, *children: str | Iterable[str], **attributes: str | float) -> Markup:
+    """An element. In an attribute's name a trailing underscore goes, and any other is a hyphen."""
+    start = name + "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{_escape(str(value))}"'
+        for key, value in attributes.items()
+    )
+    if name in _VOID:
+        return Markup(f"<{start}>")
+    parts = (part for child in children for part in ([child] if isinstance(child, str) else child))
+    inner = "".join(part if isinstance(part, Markup) else _escape(part) for part in parts)
+    return Markup(f"<{start}>{inner}</{name}>")
+
+
+def code(text: str, language: str) -> Markup:
+    text = visible(text.rstrip("\n"))
+    if language in _LEXERS and len(text) <= _LONGEST_HIGHLIGHTED:
+        lexer = get_lexer_by_name(_LEXERS[language], stripnl=False)
+        text = Markup(pygments.highlight(text, lexer, HtmlFormatter(nowrap=True)))
+    return tag("pre", tag("code", text))
+
+
+def prose(text: str) -> Iterator[Markup]:
+    """A reply as it was written, with its fences as code. No other Markdown takes effect."""
+    text = text.replace("\r\n", "\n").replace("\r", visible("\r")).replace("\0", visible("\0"))
+    lines, done = text.split("\n"), 0
+    for token in MarkdownIt().disable("inline").parse(text):
+        if token.type == "fence" and token.map and token.level == 0:
+            yield from _paragraph(lines[done : token.map[0]])
+            yield code(token.content, token.info.strip().partition(" ")[0].lower())
+            done = token.map[1]
+    yield from _paragraph(lines[done:])
+
+
+def _paragraph(lines: list[str]) -> Iterator[Markup]:
+    if text := "\n".join(lines).strip("\n").rstrip():
+        yield tag("p", readable(text), class_="prose")
+
+
+def _escape(text: str) -> str:
+    return html.escape(visible(text))

@@ -1,0 +1,140 @@
+"""A report as one HTML page that runs nothing and fetches nothing."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Iterator
+from importlib import resources
+
+from sandtower import __version__
+from sandtower.core.units import plural
+from sandtower.reports import tables
+from sandtower.reports.markup import Markup, code, prose, tag
+from sandtower.reports.plot import plots
+from sandtower.reports.report import Chart, Report, Step, TaskReport
+
+_GLYPHS = {"done": "✓", "failed": "✗", "killed": "■", "interrupted": "!"}
+_LINES_UNFOLDED = 24
+_TASKS_UNFOLDED = 10
+
+
+def to_html(report: Report) -> str:
+    style = resources.files("sandtower.reports").joinpath("page.css").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    policy = (
+        f"default-src 'none'; img-src data:; style-src 'sha256-{digest}'; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{tables.title(report)} - Sandtower"),
+        tag("style", Markup(style)),
+    )
+    unfolded = len(report.tasks) <= _TASKS_UNFOLDED
+    body = tag(
+        "body",
+        _header(report),
+        (tag("article", _task(one, unfolded), id=f"task-{one.task.id}") for one in report.tasks),
+        tag("footer", f"Sandtower {__version__}. Times are in UTC. Host paths are shortened to …"),
+    )
+    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def _header(report: Report) -> Markup:
+    summary = tables.summary(report)
+    rows: list[tuple[str, ...]] = [
+        (tag("a", name, href=f"#task-{one.task.id}"), _state(state), *rest)
+        for one, (name, state, *rest) in zip(report.tasks, summary.rows, strict=True)
+    ]
+    return tag(
+        "header",
+        tag("p", f"Sandtower report · {tables.moment(report.made)}", class_="quiet"),
+        tag("h1", tables.title(report)),
+        _pairs(tables.totals(report), "totals"),
+        _table(tables.Table(summary.header, rows, summary.numbers)),
+    )
+
+
+def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
+    task = one.task
+    yield tag("h2", task.name, _state(task.state))
+    yield _pairs(tables.facts(task), "facts")
+    yield tag("h3", "Prompt")
+    yield from prose(task.spec.prompt)
+    for heading, text, tone in (("Answer", task.answer, "good"), ("Error", task.error, "bad")):
+        if text:
+            yield tag("h3", heading)
+            yield tag("div", prose(text), class_=f"callout {tone}")
+    for note in (*task.alarms, *one.gaps):
+        yield tag("div", prose(note), class_="callout notable")
+    if one.charts:
+        yield tag("h3", "Charts")
+        yield tag("div", map(_chart, one.charts), class_="charts")
+    if one.samples:
+        yield tag("h3", "Resources")
+        yield tag("div", plots(task, one.samples), class_="plots")
+    if one.steps:
+        steps = tag("ol", map(_step, one.steps))
+        yield _section("Transcript", plural(len(one.steps), "step"), steps, unfolded)
+    for heading, note, table in (
+        ("Decisions", plural(len(one.audit), "entry", "entries"), tables.decisions(one)),
+        ("Files", plural(len(one.files), "file"), tables.files(one)),
+        ("Receipt", "the sandbox as it was read back", tables.receipt(task)),
+    ):
+        if table.rows:
+            yield _section(heading, note, _table(table), len(table.rows) <= 30 and unfolded)
+
+
+def _section(heading: str, note: str, content: Markup, unfolded: bool) -> Markup:
+    summary = tag("summary", tag("h3", heading), tag("span", note, class_="quiet"))
+    return tag("details", summary, content, **({"open": ""} if unfolded else {}))
+
+
+def _step(step: Step) -> Markup:
+    line = tag("div", tag("b", step.who), tag("span", step.what), class_="line")
+    time = tag("time", tables.time_of_day(step.at))
+    return tag("li", time, tag("div", line, _body(step)), class_=step.tone)
+
+
+def _body(step: Step) -> Iterable[Markup]:
+    if not step.text:
+        return []
+    if step.syntax == "prose":
+        return prose(step.text)
+    if step.syntax != "output":
+        return [code(step.text, step.syntax)]
+    output = tag("pre", tag("samp", tables.readable(step.text).rstrip()), class_="output")
+    lines = step.text.rstrip().count("\n") + 1
+    if lines <= _LINES_UNFOLDED:
+        return [output]
+    return [tag("details", tag("summary", f"{lines:,} lines of output", class_="quiet"), output)]
+
+
+def _chart(chart: Chart) -> Markup:
+    # As an image, an SVG can run no script and load nothing.
+    source = f"data:{chart.media_type};base64,{base64.b64encode(chart.data).decode()}"
+    return tag("figure", tag("img", src=source, alt=chart.path), tag("figcaption", chart.path))
+
+
+def _state(state: str) -> Markup:
+    tone = {"done": "good", "failed": "bad"}.get(state, "plain")
+    return tag("span", f"{_GLYPHS.get(state, '•')} {state}", class_=f"state {tone}")
+
+
+def _pairs(pairs: dict[str, str], kind: str) -> Markup:
+    items = (tag("div", tag("dt", name), tag("dd", value)) for name, value in pairs.items())
+    return tag("dl", items, class_=kind)
+
+
+def _table(table: tables.Table) -> Markup:
+    def row(cells: tuple[str, ...], name: str) -> Markup:
+        kinds = [
+            "number" if n in table.numbers else "long" if len(cell) > 24 else "short"
+            for n, cell in enumerate(cells)
+        ]
+        return tag("tr", (tag(name, c, class_=k) for c, k in zip(cells, kinds, strict=True)))
+
+    body = tag("tbody", (row(cells, "td") for cells in table.rows))
+    return tag("div", tag("table", tag("thead", row(table.header, "th")), body), class_="scroll")

@@ -1,0 +1,28 @@
+"""CSV whose cells a spreadsheet takes as text, never as a formula."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from sandtower.core.text import visible
+
+# With their full-width forms, which spreadsheets in East Asian locales accept too.
+_FORMULA_STARTS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
+
+Cell = str | float | None
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
+    text = io.StringIO()
+    # All text is quoted, so that a semicolon or a tab starts no cell in any locale.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    text.write(",".join(header) + "\n")
+    writer.writerows([_inert(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def _inert(cell: Cell) -> Cell:
+    if not isinstance(cell, str):
+        return cell
+    text = visible(cell)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) or text[:1] == "\t" else text
