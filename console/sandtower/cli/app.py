@@ -1,32 +1,42 @@
 """The table of commands. Each one's module is loaded only when the command is used."""
 
 import asyncio
+import difflib
+import importlib
 import inspect
 import itertools
+from collections.abc import Iterable
 
 from cyclopts import App, CycloptsError, Group, Parameter
-from cyclopts.exceptions import UnknownCommandError, UnknownOptionError
+from cyclopts.exceptions import UnknownOptionError
 
 from sandtower import __version__
 from sandtower.cli.console import console
 from sandtower.core.errors import UsageError
 from sandtower.core.text import one_line
 
-# For each section of the help: its commands, each with the module that holds it.
+# The sections of the help. In each, the modules of `commands`, and the commands that they hold.
 _SECTIONS = {
-    "Start tasks": "run:run demo:demo restart:resume restart:retry restart:fork",
-    "Look": "look:ps look:show logs:logs look:wait look:why results:files results:export",
-    "Approve": "approvals:approvals approvals:approve approvals:deny approvals:grant "
-    "approvals:revoke audit:audit",
-    "Act": "act:say act:interrupt act:pause act:unpause act:set_ act:cut act:shell act:kill",
-    "Clean up": "reap:reap prune:prune",
-    "Manage": "supervisor:status supervisor:slots supervisor:shutdown setup:config setup:doctor "
-    "setup:probe setup:image setup:completion",
+    "Start tasks": {"run": "run", "demo": "demo", "restart": "resume retry fork"},
+    "Look": {"look": "ps show wait why", "logs": "logs", "results": "files export"},
+    "Approve": {"approvals": "approvals approve deny grant revoke", "audit": "audit"},
+    "Act": {"act": "say interrupt pause unpause set cut shell kill"},
+    "Clean up": {"reap": "reap", "prune": "prune"},
+    "Manage": {
+        "supervisor": "status slots shutdown",
+        "setup": "config doctor probe image completion",
+    },
+}
+COMMANDS = {
+    name: (title, module)
+    for title, modules in _SECTIONS.items()
+    for module, names in modules.items()
+    for name in names.split()
 }
 _COMMON_FLAGS = ("--read-only", "--json")
 
 
-def build_app() -> App:
+def build_app(names: Iterable[str] = COMMANDS) -> App:
     app = App(
         name="sandtower",
         default_command=console,
@@ -37,26 +47,40 @@ def build_app() -> App:
             negative=(), json_list=False, json_dict=False, show_default=False
         ),
     )
-    for place, (title, commands) in enumerate(_SECTIONS.items()):
-        group = Group(title, sort_key=place)
-        for order, target in enumerate(commands.split()):
-            name = target.partition(":")[2].rstrip("_")
-            app.command(f"sandtower.cli.commands.{target}", name=name, group=group, sort_key=order)
-    about = Group("About", sort_key=len(_SECTIONS))
-    app["--help"].group = app["--version"].group = about
+    groups = {title: Group(title, sort_key=n) for n, title in enumerate([*_SECTIONS, "About"])}
+    app["--help"].group = app["--version"].group = groups["About"]
+    for order, name in enumerate(names):
+        title, module = COMMANDS[name]
+        members = vars(importlib.import_module(f"sandtower.cli.commands.{module}"))
+        app.command(members.get(name) or members[f"{name}_"], name=name)
+        app[name].group, app[name].sort_key = groups[title], order
     return app
 
 
 def execute(arguments: list[str]) -> int:
-    app = build_app()
     arguments = _command_first(arguments)
+    app = build_app(_needed(arguments[0]))
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        raise UsageError(_complaint(error, app, arguments)) from None
+        problem, chain = one_line(str(error), 300), app.parse_commands(arguments)[0]
+        advice = f"See `{' '.join(['sandtower', *chain])} --help`."
+        if isinstance(error, UnknownOptionError) and " " in error.token.value:
+            advice = "Put `--` before text that starts with a hyphen."
+        raise UsageError(f"{problem}\n{advice}") from None
     result = command(*bound.args, **bound.kwargs)
     status = asyncio.run(result) if inspect.iscoroutine(result) else result
     return int(status or 0)
+
+
+def _needed(word: str) -> Iterable[str]:
+    if word in COMMANDS:
+        return [word]
+    if word.startswith("-"):
+        return COMMANDS if word in ("--help", "-h") else []
+    close = difflib.get_close_matches(word, COMMANDS, n=1)
+    advice = f"Did you mean `sandtower {close[0]}`?" if close else "See `sandtower --help`."
+    raise UsageError(f"{one_line(word, 40)!r} is not a command. {advice}")
 
 
 def _command_first(arguments: list[str]) -> list[str]:
@@ -65,13 +89,3 @@ def _command_first(arguments: list[str]) -> list[str]:
     rest = arguments[len(flags) :]
     words = list(itertools.takewhile(lambda word: not word.startswith("-"), rest))
     return [*words, *flags, *rest[len(words) :]]
-
-
-def _complaint(error: CycloptsError, app: App, arguments: list[str]) -> str:
-    chain, _, rest = app.parse_commands(arguments)
-    if not chain and rest and not rest[0].startswith("-"):
-        error = UnknownCommandError(unused_tokens=list(rest), app=app, verbose=False)
-    problem = one_line(str(error).partition("Available commands")[0], 300)
-    if isinstance(error, UnknownOptionError) and " " in error.token.value:
-        return f"{problem}\nPut `--` before text that starts with a hyphen."
-    return f"{problem}\nSee `{' '.join(['sandtower', *chain])} --help`."

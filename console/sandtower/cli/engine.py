@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from sandtower.cli.output import note
+from sandtower.sandbox.image_recipe import own_recipe
 from sandtower.settings.engine import resolve_engine
 from sandtower.settings.home import Home
 
@@ -26,7 +27,8 @@ async def open_engine() -> AsyncIterator["Engine"]:
 
 async def build_on_first_use(home: Home) -> None:
     """The supervisor could do it too, but it lacks the user's proxy and index settings."""
-    if any(home.cache.glob("*")):
+    tag = own_recipe().tag.encode()
+    if any(tag in known.read_bytes() for known in home.cache.glob("image-*.json")):
         return
     from sandtower.sandbox.image import ensure_image
 

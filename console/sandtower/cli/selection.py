@@ -1,16 +1,18 @@
 """Naming the tasks that a command is about."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
 from sandtower.client.connection import Connection
 from sandtower.core.commands import ListTasks, Selection
 from sandtower.core.errors import UsageError
-from sandtower.core.events import State
+from sandtower.core.events import EndState, LiveState
 from sandtower.core.state import Task
 
+# One flat Literal, which the parser's errors list as choices.
+State = Literal[LiveState, EndState]
 TaskName = Annotated[str, Parameter(name="TASK", help="An id, a unique prefix of one, or a name.")]
 
 

@@ -6,26 +6,33 @@ So a demo task can be resumed, forked or spoken to like any other.
 import re
 from dataclasses import dataclass, field
 
+from sandtower.core.blocks import Code
+from sandtower.core.fences import fence
 from sandtower.core.text import one_line
 from sandtower.demo.endpoint import Exchange, Json
 from sandtower.demo.scenes import SCENES, Attempt, Scene
 
 _PACE = 0.04  # seconds a word
-_FENCE = "```"
-_OPERATOR = re.compile(r"The operator says: *(.*)", re.DOTALL)
+_EDIT_NOTICE_END = "\nIts result:\n"
+_DENIED = "The block was denied."
 _SETBACKS = {
     r"operator interrupted": "The operator interrupted the block.",
     r"block timed out": "The block timed out.",
-    r"\bdenied\b": "The block was denied.",
     r"block failed with|ran out of memory|process limit|disk is full": "The block failed.",
+    r"\bdenied\b|\bexpired\b": _DENIED,
 }
 
 
 @dataclass
-class _Turn:
-    reply: str
-    results: list[str] = field(default_factory=list)
-    said: list[str] = field(default_factory=list)  # by the operator
+class _Try:
+    attempt: Attempt
+    result: str | None = None
+
+
+@dataclass
+class _Story:
+    tries: list[_Try] = field(default_factory=list)
+    unanswered: list[str] = field(default_factory=list)  # said since the model last spoke
 
 
 def respond(exchange: Exchange) -> None:
@@ -33,61 +40,57 @@ def respond(exchange: Exchange) -> None:
 
 
 def compose(messages: list[Json]) -> str:
-    turns = _turns(messages)
-    opening = "\n".join(turns[0].results)
-    scene = next((scene for scene in SCENES if scene.prompt in opening), None)
+    prompt, *rest = (message for message in messages if message["role"] in ("user", "assistant"))
+    scene = next((scene for scene in SCENES if scene.prompt in prompt["content"]), None)
     if scene is None:
         return "I am the demo's scripted model, and I know only the demo's own questions."
-    heard = "".join(
-        f'You said "{_plain(text)}". I am scripted, so I can only keep to my plan.\n\n'
-        for text in turns[-1].said
-    )
-    return heard + _next_move(scene, [turn for turn in turns if _FENCE in turn.reply])
+    story = _read(scene, rest)
+    told = [f'I was told: "{_plain(text)}"\n' for text in story.unanswered]
+    if told:
+        told.append("A real model would act on that. I can only keep to my script.\n\n")
+    return "".join([*told, _next_move(scene, story)])
 
 
-def _turns(messages: list[Json]) -> list[_Turn]:
-    """The first turn has no reply, and holds the prompt."""
-    turns = [_Turn("")]
+def _read(scene: Scene, messages: list[Json]) -> _Story:
+    story = _Story()
     for message in messages:
-        text = str(message.get("content") or "")
+        text = message["content"]
         if message["role"] == "assistant":
-            turns.append(_Turn(text))
-        elif message["role"] == "user":
-            if said := _OPERATOR.match(text):
-                turns[-1].said.append(said[1])
-            else:
-                turns[-1].results.append(text)
-    return turns
+            story.tries += [_Try(attempt) for attempt in scene.attempts if _code(attempt) in text]
+            story.unanswered.clear()
+        elif story.tries and story.tries[-1].result is None:
+            story.tries[-1].result = text.rpartition(_EDIT_NOTICE_END)[2]
+        else:
+            story.unanswered.append(text)
+    return story
 
 
-def _next_move(scene: Scene, tried: list[_Turn]) -> str:
-    if not tried:
+def _next_move(scene: Scene, story: _Story) -> str:
+    if not story.tries:
         return _write(scene.attempts[0].remark, scene.attempts[0])
-    last = tried[-1]
-    result = "\n".join(last.results)
-    place = next((n for n, a in enumerate(scene.attempts) if a.code in last.reply), 0)
-    attempt = scene.attempts[place]
-    if not result:
-        return _write("That block did not run, so here it is again.", attempt)
-    setback = next((text for sign, text in _SETBACKS.items() if re.search(sign, result)), None)
+    attempt, result = story.tries[-1].attempt, story.tries[-1].result or ""
     if found := re.search(f"^{attempt.finding}", result, re.MULTILINE):
         return attempt.answer.format(*map(_plain, found.groups()))
+    setback = next((text for sign, text in _SETBACKS.items() if re.search(sign, result)), None)
     if setback is None:
-        printed = _plain(result.strip().rpartition("\n")[2])
-        return f"The code that ran is not what I wrote. Its last line of output was: {printed}"
-    if place + 1 < len(scene.attempts):
-        following = scene.attempts[place + 1]
-        return _write(f"{setback} {following.remark}", following)
-    first_try = sum(attempt.code in turn.reply for turn in tried) == 1
-    if last.said or (first_try and "denied" not in setback):
+        last_line = _plain(result.strip().rpartition("\n")[2])
+        return f"The output is not what my script expects. It ends with: {last_line}"
+    if later := scene.attempts[scene.attempts.index(attempt) + 1 :]:
+        return _write(f"{setback} {later[0].remark}", later[0])
+    first_try = sum(tried.attempt == attempt for tried in story.tries) == 1
+    if story.unanswered or (first_try and setback != _DENIED):
         return _write(f"{setback} I will try it once more.", attempt)
     return f"{setback} My script has no other way, so I have no answer."
 
 
 def _write(remark: str, attempt: Attempt) -> str:
-    return f"{remark}\n\n{_FENCE}{attempt.language}\n{attempt.code}\n{_FENCE}"
+    return f"{remark}\n\n{_code(attempt)}"
+
+
+def _code(attempt: Attempt) -> str:
+    return fence(Code(language=attempt.language, code=attempt.code))
 
 
 def _plain(text: str) -> str:
     """Quoted text must not open a code fence of its own."""
-    return one_line(text.replace("`", "'"))
+    return one_line(re.sub(r"`+|~{3,}", "'", text))

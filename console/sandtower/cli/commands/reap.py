@@ -49,13 +49,11 @@ def reap(
             "A foreign container may belong to a live script, so unattended --foreign needs "
             "--older-than, such as --older-than 1d."
         )
+    from sandtower.supervisor.reaper import choose
+
     leftovers = asyncio.run(_list(call.home, usage=not yes))
-    statuses = ("orphan", "foreign") if foreign else ("orphan",)
-    chosen = {
-        found.id: found
-        for found in leftovers
-        if found.status in statuses and (age is None or time.time() - found.created >= age)
-    }
+    doomed = choose(leftovers, foreign=foreign, older_than=age, now=time.time())
+    chosen = {found.id: found for found in doomed}
     if not call.json:
         _show(leftovers)
 

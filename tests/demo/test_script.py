@@ -1,0 +1,91 @@
+import csv
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandtower.core.blocks import Execution, report
+from sandtower.core.fences import read_reply
+from sandtower.core.spec import SandboxSpec
+from sandtower.demo.scenes import SCENES
+from sandtower.demo.script import compose
+from sandtower.demo.tasks import SALES
+
+PROMPTS = {scene.name: scene.prompt for scene in SCENES}
+DENIED = "The operator denied this block."
+
+
+def converse(name, *messages):
+    """The model's last reply. It speaks after each message, or after each tuple of them."""
+    history = [{"role": "system", "content": ""}, {"role": "user", "content": PROMPTS[name]}]
+    for message in messages:
+        history.append({"role": "assistant", "content": compose(history)})
+        texts = message if isinstance(message, tuple) else (message,)
+        history += [{"role": "user", "content": text} for text in texts]
+    return compose(history)
+
+
+def result(outcome, output=""):
+    return report(Execution(outcome=outcome, exit_code=1, output=output), SandboxSpec(), 60, 4096)
+
+
+def code(reply):
+    return "\n".join(block.code for block in read_reply(reply).blocks)
+
+
+def test_the_example_is_the_shipped_file_and_has_the_documented_totals():
+    assert (Path(__file__).parents[2] / "examples/sales.csv").read_bytes() == SALES.read_bytes()
+    regions, months = Counter(), Counter()
+    for row in csv.DictReader(SALES.read_text().splitlines()):
+        regions[row["region"]] += int(row["revenue"])
+        months[row["date"][5:7]] += int(row["revenue"])
+    assert regions.most_common(1) == [("west", 120_100)]
+    assert months == {"07": 148_900, "08": 155_800}
+
+
+def test_an_answer_comes_from_the_output():
+    assert converse("primes", "primes below 10: 4\n") == "There are 4 primes below 10."
+
+
+@pytest.mark.parametrize("setback", [result("interrupted"), result("timeout"), DENIED])
+def test_the_stuck_task_mends_its_loop(setback):
+    assert "n = step(n)" not in code(converse("collatz"))
+    assert "n = step(n)" in code(converse("collatz", setback))
+
+
+def test_a_denial_is_respected_until_the_operator_speaks():
+    assert not code(converse("primes", DENIED))
+    assert "no answer" in converse("primes", DENIED)
+    assert "is_prime" in code(converse("primes", DENIED, "Go on after all."))
+
+
+def test_a_failure_is_tried_once_more_and_then_admitted():
+    assert "is_prime" in code(converse("primes", result("error")))
+    assert "no answer" in converse("primes", result("error"), result("oom"))
+
+
+def test_an_edit_is_answered_from_its_output_and_not_from_its_code():
+    edited = "The operator edited this block. What really ran:\n```python\n'''\n"
+    edited += "primes below 5: 99\n'''\nprint(42)\n```\nIts result:\n42\n"
+    assert converse("primes", edited).endswith("It ends with: 42")
+
+
+def test_a_message_is_acknowledged_once():
+    reply = converse("collatz", (result("interrupted"), "Try harder."))
+    assert "Try harder." in reply
+    assert code(reply)
+    answer = converse("collatz", (result("interrupted"), "Try harder."), "steps from 27: 3")
+    assert "Try harder." not in answer
+
+
+@given(st.lists(st.sampled_from(["```", "~~~", "python", "sh", "\n", "x", " ", "{0}"])).map("".join))
+def test_nothing_said_to_a_finished_task_becomes_code(said):
+    reading = read_reply(converse("primes", "primes below 10: 4", said))
+    assert not reading.blocks
+    assert not reading.flaw
+
+
+def test_another_prompt_is_declined():
+    assert "scripted" in compose([{"role": "user", "content": "What is the time?"}])
