@@ -12,6 +12,7 @@ RUN set -eu; export DEBIAN_FRONTEND=noninteractive; \
     done; \
     dpkg --force-depends --force-unsafe-io --skip-same-version --unpack /debs/*.deb; \
     dpkg --force-unsafe-io --configure --pending; \
+    chmod 1777 /tmp /var/tmp; \
     rm -rf /debs /usr/lib/python3*/EXTERNALLY-MANAGED /usr/share/locale/* /usr/share/man/*
 
 FROM scratch

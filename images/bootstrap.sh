@@ -20,7 +20,7 @@ if ! command -v debootstrap >/dev/null; then
     cat >scratch/apt.conf <<END
 Dir::State::Lists "$folder/scratch/lists";
 Dir::Cache "$folder/scratch/cache";
-APT::Sandbox::User "$(id -un)";
+APT::Sandbox::User "root";
 #clear APT::Update::Pre-Invoke;
 #clear APT::Update::Post-Invoke;
 #clear APT::Update::Post-Invoke-Success;

@@ -21,7 +21,7 @@ from sandtower.sandbox.image_engine import Refused, explanation, find, pull
 from sandtower.sandbox.image_facts import describe, remembered
 from sandtower.sandbox.image_host import Progress, ToolFailed, fetch_wheels
 from sandtower.sandbox.image_recipe import Recipe, own_recipe, recipe_adding, registry_base
-from sandtower.settings.home import _private_folder as private_folder
+from sandtower.settings.home import private_folder as private_folder
 
 # The name becomes part of a URL, so it is checked before the engine sees it.
 _REFERENCE = re.compile(r"(?!.*(?:\.\.|//))[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,510}")
@@ -31,9 +31,7 @@ async def ensure_image(engine: Engine, name: str | None, cache: Path, progress: 
     """The named image, or Sandtower's own. Once it is known, this costs one call to the engine."""
     if name is None:
         return await _ensure_built(engine, own_recipe(), cache, progress)
-    if not _REFERENCE.fullmatch(name):
-        raise UsageError(f"{name!r} is not an image's name. Write it like python:3.12.", "image")
-    with _explained(f"Cannot get the image {name}", "Check its name, or `docker login`"):
+    with _explained(f"Cannot get the image {_checked(name)}", "Check its name, or `docker login`"):
         if image := await _known(engine, name, cache):
             return image
         async with _exclusive(engine, name, progress):
@@ -55,6 +53,19 @@ async def build_image(
     recipe = recipe_adding(packages)
     await ensure_image(engine, None, cache, progress)
     return await _ensure_built(engine, recipe, cache, progress, rebuild)
+
+
+async def present_image(engine: Engine, name: str | None, cache: Path) -> Image | None:
+    """As `ensure_image`, but nothing is built or pulled."""
+    reference = own_recipe().tag if name is None else _checked(name)
+    with _explained(f"Cannot read the image {reference}", "Check its name"):
+        return await _describe(engine, reference, cache) if await find(engine, reference) else None
+
+
+def _checked(name: str) -> str:
+    if not _REFERENCE.fullmatch(name):
+        raise UsageError(f"{name!r} is not an image's name. Write it like python:3.12.", "image")
+    return name
 
 
 async def _ensure_built(

@@ -12,15 +12,15 @@ from typing import IO, Any
 
 import docker.errors
 import requests
-import urllib3.exceptions
 from docker.types import CancellableStream
 from docker.utils.json_stream import json_stream
 
 from sandtower.core.errors import EngineUnavailable, SandtowerError
 from sandtower.core.text import one_line
-from sandtower.sandbox.engine import Engine
+from sandtower.sandbox.engine import Engine, explain
 from sandtower.sandbox.image_host import Progress, last_error
 
+_STEP = re.compile(r"Step (\d+)/(\d+) : (?:COPY|RUN) ")  # the others take no time
 _STEP_RESULT = re.compile(r"---> ([0-9a-f]{12})")
 _RELEASE_ATTEMPTS = 40
 
@@ -32,7 +32,9 @@ class Refused(SandtowerError):
 
 
 def explanation(error: Exception) -> str:
-    return one_line(str(getattr(error, "explanation", None) or error), 300).rstrip(".")
+    if isinstance(error, docker.errors.APIError):
+        return explain(error)
+    return one_line(str(error), 400).rstrip(".")
 
 
 async def find(engine: Engine, reference: str) -> str | None:
@@ -82,10 +84,15 @@ async def build(
         with tempfile.TemporaryFile() as archive:
             await asyncio.to_thread(_pack, context, archive)
             # Not the SDK's call, which cannot be cancelled and sends every registry password.
-            url = f"{engine.api.base_url}/v{engine.api.api_version}/build"
-            headers = {"Content-Type": "application/x-tar"}
             response = await engine.call(
-                engine.api.post, url, archive, params=options, headers=headers, stream=True
+                engine.api.send_request,
+                "POST",
+                "/build",
+                data=archive,
+                params=options,
+                headers={"Content-Type": "application/x-tar"},
+                stream=True,
+                timeout=None,
             )
         await _follow(engine, response, made, progress)
         # Someone whom our lock does not bind, as on another host, may have finished first.
@@ -102,8 +109,6 @@ async def build(
 async def _follow(
     engine: Engine, response: requests.Response, made: list[str], progress: Progress
 ) -> None:
-    if not response.ok:
-        raise Refused(one_line(response.text, 300))
     stream: Any = CancellableStream(json_stream(response.iter_content(None)), response)
     output: list[str] = []
     try:
@@ -114,8 +119,8 @@ async def _follow(
                 output.append(line := line.strip())
                 if result := _STEP_RESULT.fullmatch(line):
                     made.append(result[1])
-                elif line.startswith("Step "):
-                    progress(one_line(" ".join(line.split()[:4])))
+                elif step := _STEP.match(line):
+                    progress(f"Build step {step[1]} of {step[2]}")
                 elif line.startswith("Successfully built "):
                     return
         raise Refused("the engine broke off the build")
@@ -125,13 +130,8 @@ async def _follow(
 
 
 async def _messages(engine: Engine, stream: Iterator[Any]) -> AsyncIterator[dict[str, Any]]:
-    try:
-        while message := await engine.call(lambda: next(stream, None)):
-            yield message
-    except (urllib3.exceptions.HTTPError, requests.RequestException) as error:
-        raise EngineUnavailable(
-            f"The connection to Docker at {engine.address.host} broke. Check it, and try again."
-        ) from error
+    while message := await engine.call(lambda: next(stream, None)):
+        yield message
 
 
 def _pack(context: Path, archive: IO[bytes]) -> None:

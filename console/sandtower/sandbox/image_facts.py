@@ -12,10 +12,10 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Image
 from sandtower.core.text import one_line
 from sandtower.core.units import MIB
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image_engine import explanation
+from sandtower.sandbox.engine import Engine, explain
 from sandtower.sandbox.interface import CODE_USER
 from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.survey import discard
 
 _PATIENCE = 120
 _MOST_OUTPUT = MIB
@@ -47,7 +47,7 @@ async def describe(engine: Engine, reference: str, digest: str, cache: Path) -> 
         output = await _run(engine, digest, owner)
     except docker.errors.APIError as error:
         if not any(sign in str(error) for sign in ("executable file not found", "no such file")):
-            raise _unusable(reference, f"cannot start: {explanation(error)}") from error
+            raise _unusable(reference, f"cannot start: {explain(error)}") from error
         output = ""
     except TimeoutError:
         raise _unusable(reference, f"did not run python within {_PATIENCE} seconds") from None
@@ -127,7 +127,6 @@ async def _run(engine: Engine, digest: str, owner: Owner) -> str:
             labels=owner.labels("image"),
             healthcheck={"Test": ["NONE"]},
             host_config=host,
-            use_config_proxy=False,
         )
     )
     try:
@@ -136,7 +135,4 @@ async def _run(engine: Engine, digest: str, owner: Owner) -> str:
             return await engine.call(run)
     finally:
         await asyncio.wait([creating])
-        with contextlib.suppress(docker.errors.APIError):  # gone, or already on its way
-            await engine.call(api.remove_container, name, force=True, v=True)
-        with contextlib.suppress(docker.errors.APIError):
-            await engine.call(api.wait, name, timeout=_PATIENCE, condition="removed")
+        await discard(engine, name)

@@ -1,0 +1,120 @@
+"""Whether this machine is ready for tasks, and what to do where it is not."""
+
+import contextlib
+import shlex
+import shutil
+import stat
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from sandtower.checks.daemon import judge_daemon
+from sandtower.checks.finding import Finding, fail, failed, ok, warn
+from sandtower.checks.lifeline import try_lifeline
+from sandtower.core.errors import SandtowerError
+from sandtower.core.spec import SandboxSpec
+from sandtower.core.text import one_line
+from sandtower.core.units import GIB, format_size, plural
+from sandtower.sandbox.engine import Engine
+from sandtower.sandbox.image import present_image
+from sandtower.sandbox.survey import daemon_settings
+from sandtower.settings.engine import resolve_engine
+from sandtower.settings.home import Home
+from sandtower.settings.resolve import Plan, plan_tasks, require_key
+
+
+async def examine(home: Home, environ: Mapping[str, str]) -> list[Finding]:
+    """Changes no setting, builds no image, and contacts nothing but the engine."""
+    local, spec = [_home(home)], SandboxSpec()
+    try:
+        plan = plan_tasks(home, environ, Path.cwd(), prompts=["doctor"])
+    except SandtowerError as error:
+        local.append(failed("settings", error))
+    else:
+        local += [_settings(home), _model(plan)]
+        spec = plan.specs[0].sandbox
+    findings = []
+    try:
+        with contextlib.closing(await Engine.connect(resolve_engine(environ))) as engine:
+            findings += [_engine(engine), *judge_daemon(engine.info, await daemon_settings(engine))]
+            if local[0].status != "fail":  # containers are owned through a lock in the home
+                findings += await _sandbox(engine, home, spec)
+    except SandtowerError as error:
+        findings.append(failed("engine", error))
+    return findings + local
+
+
+def _engine(engine: Engine) -> Finding:
+    address, info = engine.address, engine.info
+    detail = (
+        f"Docker {info.version} at {address.host}, with {plural(info.cpus, 'CPU')} "
+        f"and {format_size(info.memory)} of memory."
+    )
+    if address.host.startswith("tcp://") and not (address.tls and address.tls_verify):
+        fix = "Use ssh://, or set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH."
+        return warn("engine", f"{detail} The connection is not verified by TLS.", fix)
+    return ok("engine", detail)
+
+
+async def _sandbox(engine: Engine, home: Home, spec: SandboxSpec) -> list[Finding]:
+    try:
+        image = await present_image(engine, spec.image, home.cache)
+    except SandtowerError as error:
+        return [failed("image", error)]
+    if image is None:
+        command = f"docker pull {spec.image}" if spec.image else "sandtower image build"
+        return [
+            warn("image", "The engine does not have it yet.", f"Run `{command}`, or any task."),
+            warn("lifeline", "Not tried: that takes the image.", "Get it, and run this again."),
+        ]
+    packages = plural(len(image.packages), "package")
+    return [
+        ok("image", f"{image.reference}, with Python {image.python} and {packages}."),
+        *await try_lifeline(engine, spec, image, home.owners),
+    ]
+
+
+def _settings(home: Home) -> Finding:
+    found = "is valid" if home.config.exists() else "does not exist, so the defaults hold"
+    return ok("settings", f"{home.config} {found}.")
+
+
+def _model(plan: Plan) -> Finding:
+    model, credentials = plan.specs[0].model, plan.credentials
+    try:
+        require_key(plan.specs, credentials)
+    except SandtowerError as error:
+        return failed("model", error)
+    if model.component is not None:
+        return ok("model", "An AutoGen client, from the settings. It was not called.")
+    inherited = credentials.base_url.get_secret_value() if credentials.base_url else ""
+    url = urlsplit(model.base_url or inherited)
+    server = url.netloc.rpartition("@")[2] or "OpenAI"  # the rest may hold a password
+    key = "a key" if credentials.api_key else "no key"
+    detail = one_line(f"{model.name} at {server}, with {key}. It was not called.")
+    local = url.hostname in ("localhost", "127.0.0.1", "::1")
+    if credentials.api_key and url.scheme == "http" and not local:
+        fix = "Use an https address, or unset OPENAI_API_KEY."
+        return warn("model", f"{detail} The key would travel unencrypted.", fix)
+    return ok("model", detail)
+
+
+def _home(home: Home) -> Finding:
+    try:
+        home.create()
+        with tempfile.TemporaryFile(dir=home.data) as trial:
+            trial.write(b"\0")
+        mode, free = stat.S_IMODE(home.data.stat().st_mode), shutil.disk_usage(home.data).free
+    except SandtowerError as error:
+        return failed("home", error)
+    except OSError as error:
+        fix = "Free some space, or set SANDTOWER_HOME to a folder that you can write."
+        return fail("home", f"Cannot write in {home.data}: {error.strerror}.", fix)
+    if mode & 0o077:
+        detail = f"Other users can enter {home.data}, which holds transcripts and files."
+        return warn("home", detail, f"Run `chmod 700 {shlex.quote(str(home.data))}`.")
+    detail = f"{home.data} is private, with {format_size(free)} free."
+    if free < GIB:
+        return warn("home", detail, "Run `sandtower prune`, or free space on that disk.")
+    return ok("home", detail)
