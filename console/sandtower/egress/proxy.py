@@ -36,7 +36,8 @@ async def _answer_one(router: Router, link: Link, stream: Stream, client: Peer) 
         request = await _receive(client)
         if not isinstance(request, h11.Request):
             return False
-        method, target = request.method, read_target(request)
+        method = request.method
+        target = read_target(request)
         async with router.route(target, link, stream) as route:
             if target.path is None:
                 await _tunnel(client, stream, route)
