@@ -1,0 +1,94 @@
+"""The container's main process. When its stdin ends, so does the container.
+
+It runs as a user that no block can signal, and never forks, so it works at the process limit.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import time
+
+from sandtower.sandbox.guest import proc
+from sandtower.sandbox.guest.layout import NEWS, SCRIPTS, STACKS_PIPE
+from sandtower.sandbox.guest.wire import Requests, tell
+
+_MOST_PROCESSES = 500
+
+
+class Keeper:
+    def __init__(self, gauges: list[str], disks: list[str]) -> None:
+        self._disks = disks
+        # Held open: looking a path up costs more than reading these files does.
+        self._gauges = {
+            path: os.open(path, os.O_RDONLY) for path in gauges if os.access(path, os.R_OK)
+        }
+
+    def reading(self) -> dict[str, object]:
+        files = {}
+        for path, descriptor in self._gauges.items():
+            try:
+                files[path] = os.pread(descriptor, 8192, 0).decode()
+            except OSError:
+                continue
+        return {"at": time.monotonic(), "files": files, "disks": self._measure_disks()}
+
+    def _measure_disks(self) -> dict[str, dict[str, int]]:
+        disks = {}
+        for path in self._disks:
+            disk = os.statvfs(path)
+            disks[path] = {
+                "size": disk.f_blocks * disk.f_frsize,
+                "free": disk.f_bavail * disk.f_frsize,
+                "inodes": disk.f_files,
+                "free_inodes": disk.f_favail,
+            }
+        return disks
+
+    def facts(self, paths: list[str]) -> dict[str, object]:
+        return {
+            "files": {path: text for path in paths if (text := proc.read(path))},
+            "disks": self._measure_disks(),
+        }
+
+    def begin(self, script: str, source: str) -> dict[str, object]:
+        _store(script, source)
+        return self.reading()
+
+    def after(self, script: str, group: int, wardens: list[int]) -> dict[str, object]:
+        """What a block left running. Its source stays for as long as that may need it."""
+        left = [state for pid, state in proc.members(group).items() if pid not in wardens]
+        if not left and os.path.exists(script):
+            os.unlink(script)
+        return {**self.reading(), "survivors": left}
+
+    def processes(self) -> list[dict[str, object]]:
+        return [
+            found for pid in proc.pids()[::-1][:_MOST_PROCESSES] if (found := proc.describe(pid))
+        ]
+
+
+def _store(path: str, text: str) -> None:
+    with open(path, "wb") as file:
+        file.write(text.encode())
+
+
+def main(gauges: list[str], disks: list[str], customization: str) -> None:
+    proc.write_own("comm", "sandtower")
+    os.umask(0o022)
+    _store(SCRIPTS + "/sitecustomize.py", customization)
+    os.mkfifo(STACKS_PIPE)
+    os.chmod(STACKS_PIPE, 0o666)
+    keeper = Keeper(gauges, disks)
+    requests = Requests(
+        {name: getattr(keeper, name) for name in ("facts", "begin", "after", "processes")}
+    )
+    due = 0.0
+    while True:
+        if time.monotonic() >= due:
+            tell(NEWS, keeper.reading())
+            # On the engine's whole seconds, so that all its sandboxes share one wake-up.
+            due = int(time.monotonic() + 0.3) + 1
+        asked = select.select([0], [], [], max(due - time.monotonic(), 0))[0]
+        if asked and not requests.serve():
+            os._exit(0)

@@ -1,0 +1,10 @@
+"""Names that both sides of the container's wall agree on."""
+
+# Only the keeper can write here, so no block can change another's source, or how Python starts.
+SCRIPTS = "/run/sandtower"
+STACKS_PIPE = SCRIPTS + "/stacks"
+# SIGURG. A process with no handler ignores it, so asking for stacks cannot end one.
+STACKS_SIGNAL = 23
+
+# The kinds of frame that a guest program sends.
+REPLY, OUTPUT, NEWS = 1, 2, 3

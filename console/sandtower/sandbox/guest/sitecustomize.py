@@ -1,0 +1,58 @@
+"""Runs at the start of every Python process of a block, from a folder that no block can write.
+
+The user's site folder is switched off and put back here, less its power to run code at start-up.
+The host prefixes this file with `layout`, as nothing else of Sandtower's can be imported here.
+"""
+
+import faulthandler
+import os
+import site
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sandtower.sandbox.guest.layout import SCRIPTS, STACKS_PIPE, STACKS_SIGNAL
+
+
+def _answer_for_stacks() -> None:
+    try:
+        pipe = os.open(STACKS_PIPE, os.O_RDWR | os.O_NONBLOCK)
+        # Far from the numbers that a program would reuse after closing all its descriptors.
+        distant = os.dup2(pipe, 1000, inheritable=False)
+        os.close(pipe)
+    except OSError:
+        return
+    faulthandler.register(STACKS_SIGNAL, distant, all_threads=True)
+
+
+def _installed_folders() -> "list[str]":
+    """Where pip installs, and the folders that its `.pth` files name."""
+    packages = site.getusersitepackages()
+    folders = [packages]
+    try:
+        for entry in sorted(os.scandir(packages), key=lambda entry: entry.name):
+            if entry.name.endswith(".pth") and entry.is_file():
+                with open(entry, errors="replace") as lines:
+                    named = [os.path.join(packages, line.strip()) for line in lines if line.strip()]
+                folders += filter(os.path.isdir, named)
+    except (OSError, ValueError):
+        pass
+    return folders
+
+
+def _extend_path() -> None:
+    """Add folders that blocks can write, after the standard library so that none can shadow it."""
+    folders = [os.getcwd()] if getattr(sys, "argv", [""])[0].startswith(SCRIPTS) else []
+    # A virtual environment that a block made keeps to itself.
+    if not os.access(sys.prefix, os.W_OK):
+        folders += _installed_folders()
+        site.ENABLE_USER_SITE = True
+        sys.modules["usercustomize"] = type(sys)("usercustomize")
+    third_party = site.getsitepackages()
+    first = next((n for n, entry in enumerate(sys.path) if entry in third_party), len(sys.path))
+    sys.path[first:first] = folders
+
+
+if __name__ == "sitecustomize":
+    _answer_for_stacks()
+    _extend_path()

@@ -1,0 +1,166 @@
+"""Waits for one block, runs it, carries its output, and ends its processes when told to.
+
+It shares the block's user and group, so the host trusts nothing that it says once the block runs.
+"""
+
+from __future__ import annotations
+
+import _signal as signal  # type: ignore[import-not-found]
+import os
+import select
+import sys
+import time
+
+from sandtower.sandbox.guest import proc, stacks
+from sandtower.sandbox.guest.layout import NEWS, OUTPUT
+from sandtower.sandbox.guest.wire import Requests, send, tell
+
+_FULL_PIPE = 1 << 20
+_STOP_SECONDS = 5.0
+
+
+class Warden:
+    def __init__(self) -> None:
+        self.child: int | None = None
+        self.output: int | None = None
+
+    def hello(self) -> dict[str, object]:
+        return {"pid": os.getpid(), "status": proc.status("self")}
+
+    def start(self, script: str, folder: str, environment: dict[str, str]) -> bool:
+        """False if the process limit leaves no room for the block."""
+        output, theirs = os.pipe()
+        try:
+            self.child = os.fork()
+        except BlockingIOError:
+            return False
+        if not self.child:
+            _become_block(script, folder, {**os.environ, **environment}, theirs)
+        os.close(theirs)
+        os.set_blocking(output, False)
+        self.output = output
+        return True
+
+    def stop(self) -> None:
+        """Freeze the group until it has stopped growing, then kill it."""
+        deadline = time.monotonic() + _STOP_SECONDS
+        if self.child:
+            _signal_all([-self.child], signal.SIGSTOP)
+        frozen: set[int] = set()
+        while (fresh := _others() - frozen) and time.monotonic() < deadline:
+            _signal_all(sorted(fresh, reverse=True), signal.SIGSTOP)
+            frozen |= fresh
+        while left := _others():
+            _signal_all(sorted(left), signal.SIGKILL)
+            time.sleep(0.005)
+            self.reap()
+            if time.monotonic() > deadline:
+                break
+        self.carry()
+
+    def stacks(self) -> dict[str, object]:
+        return stacks.take()
+
+    def waits(self) -> dict[int, str]:
+        return {pid: proc.read(f"/proc/{pid}/wchan", 80) for pid in _others()}
+
+    def signal(self, pid: int, name: str) -> None:
+        os.kill(pid, getattr(signal, name))
+
+    def carry(self, heard: bool = True) -> None:
+        """Pass on all that is in the pipe."""
+        if self.output is None:
+            return
+        try:
+            data = os.read(self.output, _FULL_PIPE)
+        except BlockingIOError:
+            return
+        if not data:
+            os.close(self.output)
+            self.output = None
+        elif heard:
+            send(OUTPUT, data)
+
+    def reap(self) -> None:
+        if self.child is None:
+            return
+        ended, status = os.waitpid(self.child, os.WNOHANG)
+        if ended:
+            self.child = None
+            self.carry()
+            killed = os.WIFSIGNALED(status)
+            tell(NEWS, 128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status))
+
+
+def _others() -> set[int]:
+    return set(proc.members(os.getgid())) - {os.getpid()}
+
+
+def _signal_all(pids: list[int], number: int) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except OSError:
+            continue
+
+
+def _become_block(script: str, folder: str, environment: dict[str, str], output: int) -> None:
+    try:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.setsid()
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        # Within the sandbox, blocks are the first to be killed for memory and the last to be run.
+        proc.write_own("oom_score_adj", "1000")
+        os.nice(10)
+        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            os.chmod(folder, 0o755)
+        os.chdir(folder)
+        command = [*_interpreter(script), script]
+        os.execve(command[0], command, {**environment, "PWD": folder})
+    except (OSError, ValueError) as error:
+        os.write(2, f"The block could not start: {error}\n".encode())
+    finally:
+        os._exit(126)
+
+
+def _interpreter(script: str) -> list[str]:
+    if script.endswith(".py"):
+        return [sys.executable]
+    # A folder that a block can write must not supply the shell.
+    folders = [*os.environ["PATH"].split(":"), "/bin"]
+    trusted = [f for f in folders if f.startswith("/") and not os.access(f, os.W_OK)]
+    shells = [f"{folder}/{name}" for name in ("bash", "sh") for folder in trusted]
+    return [next((shell for shell in shells if os.access(shell, os.X_OK)), "/bin/sh")]
+
+
+def main() -> None:
+    proc.write_own("comm", "sandtower")
+    woken, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker)
+    # Handled and not ignored, because the block would inherit that.
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    warden = Warden()
+    names = ("hello", "start", "stop", "stacks", "waits", "signal")
+    requests = Requests({name: getattr(warden, name) for name in names})
+    while True:
+        watched = [0, woken] if warden.output is None else [0, woken, warden.output]
+        ready = select.select(watched, [], [])[0]
+        if warden.output in ready:
+            warden.carry()
+        if woken in ready:
+            os.read(woken, 4096)
+            warden.reap()
+        if 0 in ready and not requests.serve():
+            break
+    if warden.child:
+        warden.stop()
+    # What the block left running must be able to go on printing.
+    while warden.output is not None:
+        select.select([warden.output], [], [])
+        warden.carry(heard=False)
+    os._exit(0)

@@ -1,0 +1,122 @@
+"""The host's end of the wardens, each of which runs one block, and the spare that waits ahead."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable
+
+from pydantic import TypeAdapter
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.model import Model
+from sandtower.sandbox import users
+from sandtower.sandbox.guest.layout import OUTPUT
+from sandtower.sandbox.handle import Handle
+from sandtower.sandbox.programs import Program, ProgramFailed
+from sandtower.sandbox.streams import Stream
+from sandtower.sandbox.waiting import abandon
+
+_EXIT_CODE = TypeAdapter(int)
+_ATTEMPTS = 4
+_SPARE_PATIENCE = 1.0
+_FRESH_PATIENCE = 30.0
+# A task whose model answers at once ends within this time, and is spared an exec that it never uses.
+_SPARE_DELAY = 0.25
+
+
+class _Hello(Model):
+    pid: int
+    status: str
+
+
+class Warden:
+    def __init__(self, stream: Stream, group: int) -> None:
+        self.group = group
+        self.pid = 0
+        self.status = ""
+        self.on_output: Callable[[bytes], None] = lambda _: None
+        self.exit_code: int | None = None
+        self.finished = asyncio.Event()  # the block's main process has ended, or the warden has
+        self.program = Program(stream, "warden", self._hear)
+        self.program.ended.add_done_callback(lambda _: self.finished.set())
+
+    async def greet(self, patience: float) -> None:
+        """Any block can kill or stop a warden that waits, though none can change it."""
+        try:
+            async with asyncio.timeout(patience):
+                hello = await self.program.ask(_Hello, "hello")
+        except BaseException as error:
+            self.close()
+            if isinstance(error, TimeoutError):
+                raise ProgramFailed("it did not answer") from error
+            raise
+        self.pid, self.status = hello.pid, hello.status
+
+    def close(self) -> None:
+        self.on_output = lambda _: None
+        self.program.close()
+
+    def _hear(self, kind: int, payload: bytes) -> None:
+        if kind == OUTPUT:
+            self.on_output(payload)
+        elif not self.finished.is_set():
+            self.exit_code = _EXIT_CODE.validate_json(payload)
+            self.finished.set()
+
+
+class Wardens:
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._groups = itertools.count(users.FIRST_BLOCK_GROUP)
+        self._spare: asyncio.Task[Warden] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._closed = False
+
+    async def open(self, group: int | None = None) -> Warden:
+        """A new warden: for a new block, or to take over the group of one whose warden is gone."""
+        group = group or next(self._groups)
+        # At the process limit, the runtime's own threads may find no room.
+        for _ in range(_ATTEMPTS - 1):
+            with contextlib.suppress(ProgramFailed):
+                return await self._open(group)
+        return await self._open(group)
+
+    def prepare(self) -> asyncio.Task[Warden]:
+        """Open the next block's exec now. It holds no code until it is taken."""
+        self._stop_timer()
+        self._spare = self._spare or asyncio.create_task(self.open())
+        return self._spare
+
+    def prepare_soon(self) -> None:
+        self._stop_timer()
+        if not self._closed:
+            self._timer = asyncio.get_running_loop().call_later(_SPARE_DELAY, self.prepare)
+
+    async def take(self) -> Warden:
+        self._stop_timer()
+        if self._spare:
+            await asyncio.wait([self._spare])
+        spare, self._spare = self._spare, None
+        if spare:
+            with contextlib.suppress(ProgramFailed, SandtowerError):
+                await spare.result().greet(_SPARE_PATIENCE)
+                return spare.result()
+        return await self.open()
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop_timer()
+        spare, self._spare = self._spare, None
+        if spare:
+            if spare.done() and not spare.cancelled() and not spare.exception():
+                spare.result().close()
+            abandon(spare)
+
+    async def _open(self, group: int) -> Warden:
+        warden = Warden(await self._handle.execute("warden", users.code_user(group)), group)
+        await warden.greet(_FRESH_PATIENCE)
+        return warden
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
