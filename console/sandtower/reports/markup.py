@@ -2,21 +2,20 @@
 
 import html
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import pygments
 from markdown_it import MarkdownIt
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from sandtower.core.fences import language_of
+from sandtower.core.spec import Language
 from sandtower.core.text import visible
 from sandtower.reports.tables import readable
 
 _VOID = frozenset({"img", "meta"})
-_LEXERS = {
-    **dict.fromkeys(("python", "python3", "py"), "python"),
-    **dict.fromkeys(("sh", "bash", "shell"), "bash"),
-    "diff": "diff",
-}
+_MARKDOWN = MarkdownIt().disable(["inline", "html_block"])
 _LONGEST_HIGHLIGHTED = 50_000
 
 
@@ -37,10 +36,10 @@ def tag(name: str, /, *children: str | Iterable[str], **attributes: str | float)
     return Markup(f"<{start}>{inner}</{name}>")
 
 
-def code(text: str, language: str) -> Markup:
+def code(text: str, language: Language | Literal["diff"] | None) -> Markup:
     text = visible(text.rstrip("\n"))
-    if language in _LEXERS and len(text) <= _LONGEST_HIGHLIGHTED:
-        lexer = get_lexer_by_name(_LEXERS[language], stripnl=False)
+    if language and len(text) <= _LONGEST_HIGHLIGHTED:
+        lexer = get_lexer_by_name(language, stripnl=False)
         text = Markup(pygments.highlight(text, lexer, HtmlFormatter(nowrap=True)))
     return tag("pre", tag("code", text))
 
@@ -49,10 +48,10 @@ def prose(text: str) -> Iterator[Markup]:
     """A reply as it was written, with its fences as code. No other Markdown takes effect."""
     text = text.replace("\r\n", "\n").replace("\r", visible("\r")).replace("\0", visible("\0"))
     lines, done = text.split("\n"), 0
-    for token in MarkdownIt().disable("inline").parse(text):
+    for token in _MARKDOWN.parse(text):
         if token.type == "fence" and token.map and token.level == 0:
             yield from _paragraph(lines[done : token.map[0]])
-            yield code(token.content, token.info.strip().partition(" ")[0].lower())
+            yield code(token.content, language_of(token.info))
             done = token.map[1]
     yield from _paragraph(lines[done:])
 

@@ -19,7 +19,7 @@ M = TypeVar("M", bound=Model)
 _START = r"(?:(?<![\w./~…<)\]}-])(?!//)|(?<=file://)|(?<=unix://))"
 _END = r"(?![\w-]|\.\w)"
 _ANY_PATH = re.compile(
-    rf"""(?<=['"])/[^\n'"/]+/[^\n'"]+(?=['"])|{_START}(?:/[^\s/'"`,;:()<>\[\]]+){{2,}}"""
+    rf"""(?<=['"])/[^\n'"/]+/[^\n'"]+(?=['"])|{_START}~?(?:/[^\s/'"`,;:()<>\[\]]+){{2,}}"""
 )
 _IN_EVERY_SANDBOX = (WORKSPACE, "/dev", "/proc", "/sys")
 # The fields that the host writes: Sandtower, Docker, a model's client or a host tool.

@@ -7,16 +7,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import IO, Any, Literal, TypeVar, cast
+from typing import IO, Any, Literal, TypeVar
 
 import docker.errors
-import requests
-import urllib3.exceptions
 
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.core.text import one_line
 from sandtower.core.units import parse_size
-from sandtower.sandbox.engine import Engine
+from sandtower.sandbox import archives, cgroup
+from sandtower.sandbox.engine import Engine, explain
 from sandtower.sandbox.interface import WORKSPACE
 from sandtower.sandbox.owner import TASK_LABEL
 
@@ -78,12 +76,10 @@ class Leftovers:
         """CPU and memory as `docker stats` gives them, where it does. Takes a second or two."""
         try:
             stats: Any = await self._engine.call(self._api.stats, found.id, stream=False)
-            now, before, memory = stats["cpu_stats"], stats["precpu_stats"], stats["memory_stats"]
+            now, before = stats["cpu_stats"], stats["precpu_stats"]
             used = now["cpu_usage"]["total_usage"] - before["cpu_usage"]["total_usage"]
             passed = now["system_cpu_usage"] - before["system_cpu_usage"]
-            details = memory.get("stats", {})
-            cache = details.get("total_inactive_file", details.get("inactive_file", 0))
-            return 100 * now["online_cpus"] * used / passed, max(memory["usage"] - cache, 0)
+            return 100 * now["online_cpus"] * used / passed, cgroup.parse_stats(stats).memory
         except (docker.errors.APIError, KeyError, ValueError, ZeroDivisionError):
             return None, None
 
@@ -109,17 +105,8 @@ class Leftovers:
         return _option(options, "size"), _option(options, "nr_inodes")
 
     async def read_workspace(self, found: Found, consume: Callable[[IO[bytes]], T]) -> T:
-        def read() -> T:
-            url = f"{self._api.base_url}/v{self._api.api_version}/containers/{found.id}/archive"
-            query, plain = {"path": WORKSPACE}, {"Accept-Encoding": "identity"}
-            with self._api.get(
-                url, params=query, headers=plain, stream=True, timeout=self._api.timeout
-            ) as response:
-                response.raise_for_status()
-                return consume(cast(IO[bytes], response.raw))
-
         with _explained(f"read the workspace of {found.name}"):
-            return await self._engine.call(read)
+            return await self._engine.call(archives.read, self._api, found.id, consume)
 
     async def kill(self, found: Found) -> None:
         """Returns once it has stopped, or has gone if it removes itself."""
@@ -189,6 +176,5 @@ def _option(options: str, name: str) -> int | None:
 def _explained(action: str) -> Iterator[None]:
     try:
         yield
-    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        cause = one_line(str(getattr(error, "explanation", None) or error))
-        raise SandtowerError(f"Docker could not {action}: {cause}", "docker") from error
+    except docker.errors.APIError as error:
+        raise SandtowerError(f"Docker could not {action}: {explain(error)}.", "docker") from error

@@ -50,7 +50,7 @@ class Owner:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # One claim at a time, or a lock file could be cleared away just before it is taken.
-            with FileLock(folder / "claims"):
+            with FileLock(folder / "claims").acquire(poll_interval=0.002):
                 installation = _install(folder)
                 _clear_dead(folder)
                 lock.acquire()

@@ -49,6 +49,10 @@ class Reaper:
         leftovers = await self._judge(found)
         if usage:
             leftovers = await _gather(map(self._measure, found, leftovers), _READINGS_AT_ONCE)
+        if any(leftover.status == "orphan" for leftover in leftovers):
+            # An owner that removed its container and left since the listing has orphaned nothing.
+            present = {one.id for one in await self._docker.find()}
+            leftovers = [leftover for leftover in leftovers if leftover.id in present]
         return sorted(leftovers, key=lambda one: (_ORDER.index(one.status), one.created, one.id))
 
     async def act(self, ids: Iterable[str], action: Action) -> builtins.list[Leftover]:

@@ -1,0 +1,131 @@
+"""Hostile text stays text in every format."""
+
+import csv
+import io
+import json
+from html.parser import HTMLParser
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from sandtower.core import events as ev
+from sandtower.core.blocks import Block
+from sandtower.core.readings import Check, FileInfo, Receipt, Sample
+from sandtower.core.requests import AuditEntry, Request
+from sandtower.core.spec import TaskSpec
+from sandtower.core.state import begin
+from sandtower.core.text import has_hidden
+from sandtower.reports.audit import audit_csv
+from sandtower.reports.render import render
+from sandtower.reports.report import Chart, Report, TaskReport
+from sandtower.reports.transcript import tell
+
+ATTACKS = [
+    *("<script>alert(1)</script>", '"><img src=x onerror=1>', "</pre></style>", "&#x202e;", "<!--"),
+    *("![a](http://example.com/a)", "www.example.com", "# a", "*a*", "_a_", "|", "\\", "`", "~~~"),
+    *("\n```\n", "\n```python\n", "\n", "\r", "\t", " ", "\x1b[2J", "\u202e", "\x00", "a"),
+    *("=1+1", "+1", "-1", "@SUM(A1)", "\uff1d1", ",", ";", '"'),
+]
+HOSTILE = st.lists(st.sampled_from(ATTACKS), min_size=1, max_size=6).map("".join)
+
+
+def audit_entry(text):
+    fields = ("task", "task_name", "content", "by", "original", "reason")
+    return AuditEntry(
+        kind="code", sha256="ab", decision="approved", at=0, **dict.fromkeys(fields, text)
+    )
+
+
+def report_of(text, **fields):
+    """A report with `text` wherever outside text can be."""
+    submitted = ev.Submitted(task="t1", batch="b", name=text, spec=TaskSpec(prompt=text), inputs="")
+    check = Check(setting=text, expected=text, found=text, ok=False)
+    receipt = Receipt(image=text, digest=text, runtime=text, checks=(check,))
+    ending = {"answer": text, "error": text, "alarms": (text,), "receipt": receipt}
+    block = Block(language="sh", code=text, outcome="ok", exit_code=0, output=text)
+    request = Request(
+        id="1", task="t1", task_name=text, kind="code", content=text, sha256="", at=0, language="sh"
+    )
+    events = [
+        ev.Requested(request=request, asked=True),
+        ev.Replied(agent=text, text=text, seconds=1, tokens_in=None, tokens_out=None, cost=None),
+        ev.Decided(request="1", decision="approved", by=text, reason=text, edited=f"x{text}"),
+        ev.BlockFinished(request="1", block=block),
+        ev.ToolFinished(request="2", ok=False, output=text, seconds=0),
+        ev.HostBlocked(host=text, port=1, reason=text),
+        ev.Intervened(action="say", text=text, by=text),
+    ]
+    one = TaskReport(
+        task=begin(submitted).model_copy(update=ending | fields),
+        blocks=[block],
+        steps=list(tell(events)),
+        audit=[audit_entry(text)],
+        samples=[Sample(at=0)],
+        files=[FileInfo(path=text, size=1)],
+        charts=[Chart(text, "image/svg+xml", b"<svg><script>1</script></svg>")],
+        gaps=[text],
+    )
+    return Report([one], made=0)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.shapes, self.addresses, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.shapes |= {tag, *((tag, name) for name, _ in attrs)}
+        self.addresses += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def markdown_shape(report):
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(render(report, "md"))
+    inline = {child.type for token in tokens for child in token.children or ()}
+    return [token.type for token in tokens], inline - {"text", "code_inline"}
+
+
+def assert_inert(table):
+    header, *rows = csv.reader(io.StringIO(table))
+    assert [len(row) for row in rows] == [len(header)]
+    assert not any(cell.lstrip().startswith(tuple("=+-@\uff1d")) for cell in rows[0])
+
+
+@settings(max_examples=80)
+@given(HOSTILE)
+def test_hostile_text_changes_no_structure(text):
+    report, harmless = report_of(text), report_of("harmless")
+    page = Page(render(report, "html"))
+    assert page.shapes <= Page(render(harmless, "html")).shapes
+    assert [address.split(";")[0] for address in page.addresses] == [
+        "#task-t1",
+        "data:image/svg+xml",
+    ]
+    assert markdown_shape(report) == markdown_shape(harmless)
+    assert_inert(render(report, "csv"))
+    assert_inert(audit_csv([audit_entry(text)]))
+    assert json.loads(render(report, "json"))[0]["blocks"][0]["code"] == text
+    assert not any(has_hidden(render(report, kind)) for kind in ("html", "md", "json", "csv"))
+
+
+def test_text_is_shown_as_it_was_written():
+    text = "<b>1 & 2</b> *a*\u202e"
+    assert "<b>1 & 2</b> *a*<U+202E>" in Page(render(report_of(text), "html")).text
+    [row] = csv.DictReader(io.StringIO(audit_csv([audit_entry('=a,"b"\nc')])))
+    assert (row["content"], row["at"]) == ('\'=a,"b"\nc', "1970-01-01T00:00:00Z")
+
+
+def test_an_unknown_cost_is_not_zero():
+    report = report_of("a", cost_known=False, usage_known=False)
+    assert "Tokens: unknown. Cost: unknown." in render(report, "md")
+    [row] = csv.DictReader(io.StringIO(render(report, "csv")))
+    assert (row["tokens"], row["cost"]) == ("", "")
+
+
+def test_a_report_of_no_tasks():
+    assert json.loads(render(Report([], 0), "json")) == []
+    assert "0 tasks" in Page(render(Report([], 0), "html")).text

@@ -1,0 +1,73 @@
+"""A report of real tasks, read from a real supervisor."""
+
+import base64
+import csv
+import io
+import json
+import shutil
+
+from sandtower.client.connection import Connection
+from sandtower.core import commands as cmd
+from sandtower.core.spec import Mount, SandboxSpec
+from sandtower.reports import gather as gathering
+from sandtower.reports.render import render
+from tests.support.archives import plant
+from tests.support.endpoint import python
+from tests.support.waiting import eventually
+
+DRAW = """
+import matplotlib.pyplot as plt
+plt.bar(["east", "west"], [1, 2])
+plt.savefig("bars.png")
+open("fake.png", "w").write("not a picture")
+open("live.svg", "w").write("<svg><script>alert(1)</script></svg>")
+print("drawn")
+"""
+
+
+async def test_a_task_that_drew_a_chart(tower, tmp_path, monkeypatch):
+    monkeypatch.setattr(gathering, "_PAGE", 3)
+    plant(tmp_path, {"logo.png": b"\x89PNG\r\n", ".shared/a": b"1", "project/.env": b"KEY=1"})
+    mounts = (Mount(source=str(tmp_path / ".shared"), target="/data"),)
+    task = await tower.start(
+        python("print('first try')"),
+        f"It is in bars.png, not in {tmp_path}/logo.png.",
+        approve="ask",
+        inputs=(str(tmp_path / "logo.png"), str(tmp_path / "project")),
+        sandbox=SandboxSpec(mounts=mounts),
+    )
+    request = await tower.request(task)
+    await eventually(lambda: tower.call(cmd.GetSamples(task=task)), "a sample")
+    await tower.decide(request, edited=DRAW)
+    tasks = [await tower.reaches(task, "done")]
+
+    async with await Connection.open(tower.home) as connection:
+        report = await gathering.gather(connection, tower.home, tasks)
+        shutil.rmtree(tower.home.store)
+        damaged = await gathering.gather(connection, tower.home, tasks)
+
+    [one] = report.tasks
+    assert [chart.path for chart in one.charts] == ["bars.png", "live.svg"]
+    assert [step.who for step in one.steps if step.who != "sandtower"] == [
+        "coder",
+        "decision",
+        "runner",
+        "coder",
+    ]
+    page, markdown, data, table = (render(report, kind) for kind in ("html", "md", "json", "csv"))
+    assert base64.b64encode(one.charts[0].data).decode() in page
+    assert "<script" not in page
+    for part in ("default-src &#x27;none&#x27;", "<polyline", "no-new-privileges"):
+        assert part in page
+    assert "-print('first try')\n+\n+import matplotlib" in markdown
+    [public] = json.loads(data)
+    assert (public["blocks"][0]["output"], public["audit"][0]["decision"]) == (
+        "drawn\n",
+        "approved",
+    )
+    [row] = csv.DictReader(io.StringIO(table))
+    assert row["answer"] == "It is in bars.png, not in …/logo.png."
+    assert "Its files cannot be shown" in render(damaged, "html")
+    for text in (page, markdown, data, table, render(damaged, "html")):
+        assert tmp_path.name not in text
+        assert ".shared" not in text
