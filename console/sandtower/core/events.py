@@ -51,6 +51,7 @@ class SandboxReady(BaseEvent):
     type: Literal["sandbox"] = "sandbox"
     container: str
     receipt: Receipt
+    refreshed: bool = False  # the same sandbox, read back again after a change
 
 
 class Replied(BaseEvent):

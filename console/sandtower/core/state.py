@@ -123,7 +123,8 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
         case ev.SpecChanged():
             return {"spec": event.spec}
         case ev.SandboxReady():
-            return {"container": event.container, "receipt": event.receipt, "alarms": ()}
+            alarms = task.alarms if event.refreshed else ()
+            return {"container": event.container, "receipt": event.receipt, "alarms": alarms}
         case ev.Replied():
             counted = event.tokens_in is not None and event.tokens_out is not None
             tokens = (event.tokens_in or 0) + (event.tokens_out or 0)

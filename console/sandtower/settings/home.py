@@ -81,10 +81,10 @@ class Home:
         if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
             return path
         name = hashlib.sha256(os.fsencode(self.data)).hexdigest()[:24]
-        return _private_folder() / f"{name}.sock"
+        return private_folder() / f"{name}.sock"
 
 
-def _private_folder() -> Path:
+def private_folder() -> Path:
     # Not TMPDIR: every command must find the same socket, whatever its environment.
     folder = Path(f"/tmp/sandtower-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)

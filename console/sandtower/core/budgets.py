@@ -1,0 +1,52 @@
+"""Whether a task may make another model call."""
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.state import Task
+from sandtower.core.units import format_cost, format_duration, plural
+
+
+def overspent(task: Task, turns: int, worked: float, batch_cost: float) -> SandtowerError | None:
+    budget = task.spec.budget
+    if turns >= budget.max_turns:
+        return _spent(task, f"its {plural(budget.max_turns, 'turn')}", "max_turns")
+    if worked >= budget.time_limit:
+        return out_of_time(task)
+    if budget.token_budget is not None:
+        if task.tokens is None:
+            return _unmeasured("token_budget")
+        if task.tokens >= budget.token_budget:
+            used = f"its token budget ({task.tokens:,} of {budget.token_budget:,})"
+            return _spent(task, used, "token_budget")
+    if task.cost is None and (budget.cost_budget or task.batch_cost_budget):
+        return _unmeasured("cost_budget")
+    if budget.cost_budget is not None and task.cost_counted >= budget.cost_budget:
+        used = f"its cost budget ({format_cost(task.cost)} of {format_cost(budget.cost_budget)})"
+        return _spent(task, used, "cost_budget")
+    if task.batch_cost_budget is not None and batch_cost >= task.batch_cost_budget:
+        return SandtowerError(
+            f"The batch used up its cost budget ({format_cost(batch_cost)} of "
+            f"{format_cost(task.batch_cost_budget)}). To go on in a new batch: "
+            f"sandtower fork {task.id} --turn {turns}",
+            "batch_cost_budget",
+        )
+    return None
+
+
+def out_of_time(task: Task) -> SandtowerError:
+    limit = format_duration(task.spec.budget.time_limit)
+    return _spent(task, f"its time limit ({limit} of working time)", "time_limit")
+
+
+def _spent(task: Task, what: str, setting: str) -> SandtowerError:
+    flag = "--" + setting.replace("_", "-")
+    return SandtowerError(
+        f"The task used up {what}. To go on: sandtower resume {task.id} {flag} MORE", setting
+    )
+
+
+def _unmeasured(setting: str) -> SandtowerError:
+    return SandtowerError(
+        f"The endpoint reports no token usage, so the {setting.replace('_', ' ')} cannot be kept. "
+        "Run the task without it, and bound it with --max-turns.",
+        setting,
+    )
