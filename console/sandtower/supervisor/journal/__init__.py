@@ -1,0 +1,1 @@
+"""The SQLite journal: events, and the tables derived from them."""

@@ -1,0 +1,146 @@
+"""The tasks table, and finding tasks by the names that people give."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+
+from sandtower.core.commands import Selection
+from sandtower.core.errors import UsageError
+from sandtower.core.state import END_STATES, LIVE_STATES, Task
+from sandtower.core.text import one_line
+
+_SEARCH = """(
+    instr(lower(name || ' ' || id || ' ' || batch), :search)
+    OR instr(lower(json_extract(spec, '$.prompt')), :search)
+    OR EXISTS (SELECT 1 FROM events, json_tree(events.body) AS field
+        WHERE events.task = tasks.id AND events.type IN ('reply', 'block', 'ended', 'intervention')
+        AND field.key IN ('text', 'code', 'output', 'answer', 'error')
+        AND instr(lower(field.atom), :search)))"""
+# SQLite's lower() knows only ASCII.
+_ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
+
+
+def save(db: sqlite3.Connection, task: Task, with_spec: bool) -> None:
+    body = task.model_dump_json(exclude={"spec"})
+    db.execute(
+        "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) "
+        "ON CONFLICT (number) DO UPDATE SET state = ?5, since = ?6, cost = ?7, body = ?8",
+        (
+            task.number,
+            task.id,
+            task.batch,
+            task.name,
+            task.state,
+            task.since,
+            task.cost_counted,
+            body,
+        ),
+    )
+    if with_spec:
+        db.execute("REPLACE INTO specs VALUES (?, ?)", (task.id, task.spec.model_dump_json()))
+
+
+def load(db: sqlite3.Connection, task: str) -> Task:
+    if found := _query(db, ["id = :id"], {"id": task}):
+        return found[0]
+    raise _unknown(task)
+
+
+def exists(db: sqlite3.Connection, task: str) -> bool:
+    return db.execute("SELECT 1 FROM tasks WHERE id = ?", (task,)).fetchone() is not None
+
+
+def batch_cost(db: sqlite3.Connection, batch: str) -> float:
+    return float(
+        db.execute("SELECT total(cost) FROM tasks WHERE batch = ?", (batch,)).fetchone()[0]
+    )
+
+
+def resolve(db: sqlite3.Connection, reference: str, destructive: bool = False) -> str:
+    """The id that an id, a name or a unique prefix of an id stands for."""
+    if exists(db, reference):
+        return reference
+    named = db.execute(
+        "SELECT id, state FROM tasks WHERE name = ? ORDER BY number DESC", (reference,)
+    ).fetchall()
+    if destructive and len(named) > 1:
+        raise _ambiguous(reference, [f"{task} ({state})" for task, state in named])
+    if named:
+        return str(named[0][0])
+    if task := _by_prefix(db, "id", reference):
+        return task
+    raise _unknown(reference)
+
+
+def select(
+    db: sqlite3.Connection,
+    selection: Selection,
+    *,
+    destructive: bool = False,
+    search: str = "",
+    before: int | None = None,
+    limit: int | None = None,
+) -> list[Task]:
+    ids = list(dict.fromkeys(resolve(db, task, destructive) for task in selection.tasks))
+    if unknown := [state for state in selection.states if state not in LIVE_STATES + END_STATES]:
+        known = ", ".join(LIVE_STATES + END_STATES)
+        raise UsageError(f"{one_line(unknown[0])!r} is not a state. The states are {known}.")
+    values: dict[str, object] = {
+        "ids": json.dumps(ids),
+        "states": json.dumps(selection.states),
+        "batch": None if selection.batch is None else _batch(db, selection.batch),
+        "search": search.translate(_ASCII_LOWER),
+        "before": before,
+    }
+    conditions = {
+        "id IN (SELECT value FROM json_each(:ids))": bool(ids),
+        "state IN (SELECT value FROM json_each(:states))": bool(selection.states),
+        "batch = :batch": selection.batch is not None,
+        "number < :before": before is not None,
+        _SEARCH: bool(search),
+    }
+    tasks = _query(db, [sql for sql, wanted in conditions.items() if wanted], values, limit)
+    place = {task: index for index, task in enumerate(ids)}
+    return sorted(tasks, key=lambda task: place.get(task.id, task.number))
+
+
+def _query(
+    db: sqlite3.Connection,
+    conditions: Sequence[str],
+    values: dict[str, object],
+    limit: int | None = None,
+) -> list[Task]:
+    rows = db.execute(
+        "SELECT body, spec FROM tasks CROSS JOIN specs ON specs.task = tasks.id "
+        f"WHERE {' AND '.join(conditions) or 'true'} ORDER BY number DESC LIMIT :limit",
+        {**values, "limit": -1 if limit is None else limit},
+    )
+    return [Task.model_validate_json(f'{{"spec":{spec},{body[1:]}') for body, spec in rows]
+
+
+def _batch(db: sqlite3.Connection, reference: str) -> str:
+    if batch := _by_prefix(db, "batch", reference):
+        return batch
+    raise UsageError(f"No batch {one_line(reference)!r}. `sandtower ps --all` lists them.")
+
+
+def _by_prefix(db: sqlite3.Connection, column: str, prefix: str) -> str | None:
+    rows = db.execute(
+        f"SELECT DISTINCT {column} FROM tasks WHERE {column} BETWEEN ?1 AND ?1 || '~' LIMIT 9",
+        (prefix,),
+    )
+    found = [str(value) for (value,) in rows if prefix]
+    if len(found) > 1:
+        raise _ambiguous(prefix, found)
+    return found[0] if found else None
+
+
+def _unknown(reference: str) -> UsageError:
+    return UsageError(
+        f"No task {one_line(reference)!r}. `sandtower ps --all` lists them.", "unknown_task"
+    )
+
+
+def _ambiguous(reference: str, candidates: Sequence[str]) -> UsageError:
+    listed = ", ".join(candidates[:5]) + (" and more" if len(candidates) > 5 else "")
+    return UsageError(f"{one_line(reference)!r} is ambiguous: {listed}. Give the whole id.")
