@@ -1,0 +1,156 @@
+"""The fleet's one queue of requests. A decision is journalled before anything acts on it."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from sandtower.core import events as ev
+from sandtower.core.clock import Stopwatch
+from sandtower.core.errors import SandtowerError
+from sandtower.core.policy import Ask, Settled, settle
+from sandtower.core.racing import first_of
+from sandtower.core.requests import Request, RequestKind
+from sandtower.core.spec import Language
+from sandtower.core.text import digest
+from sandtower.core.units import format_duration
+from sandtower.supervisor.ledger import Ledger
+from sandtower.supervisor.notify import Notifier
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    request: Request
+    answer: asyncio.Future[ev.Decided]
+
+
+class Approvals:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._notifier = Notifier(ledger)
+        self._waiting: dict[str, _Waiting] = {}
+
+    def pending(self, task: str | None = None) -> list[Request]:
+        """Oldest first."""
+        return [w.request for w in self._waiting.values() if task in (None, w.request.task)]
+
+    def get(self, request_id: str) -> Request | None:
+        waiting = self._waiting.get(request_id)
+        return waiting.request if waiting else None
+
+    def draft(
+        self,
+        task: str,
+        kind: RequestKind,
+        content: str,
+        language: Language | None = None,
+        position: tuple[int, int] = (1, 1),
+        previous: str | None = None,
+    ) -> Request:
+        """A request that has no id yet."""
+        return Request(
+            id="",
+            task=task,
+            task_name=self._ledger.task(task).name,
+            kind=kind,
+            content=content,
+            sha256=digest(content),
+            at=time.time(),
+            language=language,
+            position=position,
+            previous=previous,
+        )
+
+    async def ask(
+        self, draft: Request, waiting: Callable[[Request], AbstractContextManager[None]]
+    ) -> ev.Decided:
+        """Get a decision, from the task's policy or else from a person, within `waiting`."""
+        ruling = settle(self._ledger.task(draft.task), draft)
+        if isinstance(ruling, Settled):
+            return self.record(draft, ruling)
+        return await self._ask_person(draft, ruling, waiting)
+
+    def record(self, draft: Request, settled: Settled) -> ev.Decided:
+        """Journal a request that needs no person, together with its decision."""
+        request = self._numbered(draft)
+        decided = decision_on(request, settled)
+        self._ledger.emit(ev.Requested(task=draft.task, request=request, asked=False), decided)
+        return decided
+
+    def conclude(self, decisions: Sequence[ev.Decided], *others: ev.Event) -> None:
+        """Journal decisions on waiting requests, and only then let their tasks go on."""
+        waiting = [self._waiting[decided.request] for decided in decisions]
+        if any(decided.decision == "approved" for decided in decisions):
+            self._ledger.journal.require_room()
+        self._ledger.emit(*decisions, *others)
+        for entry, decided in zip(waiting, decisions, strict=True):
+            del self._waiting[decided.request]
+            entry.answer.set_result(decided)
+
+    def withdraw(self, task: str, kind: RequestKind | None = None) -> None:
+        for request in self.pending(task):
+            if kind in (None, request.kind):
+                self._withdraw(request)
+
+    def reconsider(self, tasks: set[str]) -> None:
+        """Decide the waiting requests that these tasks' policies now settle."""
+        rulings = [
+            (r, settle(self._ledger.task(r.task), r)) for r in self.pending() if r.task in tasks
+        ]
+        if decisions := [decision_on(r, s) for r, s in rulings if isinstance(s, Settled)]:
+            self.conclude(decisions)
+
+    async def _ask_person(
+        self, draft: Request, ask: Ask, waiting: Callable[[Request], AbstractContextManager[None]]
+    ) -> ev.Decided:
+        approval = self._ledger.task(draft.task).spec.approval
+        expires_at = None if approval.expiry is None else draft.at + approval.expiry
+        request = self._numbered(draft, why=ask.why, expires_at=expires_at)
+        answer: asyncio.Future[ev.Decided] = asyncio.get_running_loop().create_future()
+        with waiting(request):
+            self._ledger.emit(ev.Requested(task=request.task, request=request, asked=True))
+            self._waiting[request.id] = _Waiting(request, answer)
+            self._notifier.notify(approval.notify, request)
+            try:
+                if approval.expiry is not None:
+                    await first_of(asyncio.shield(answer), self._expire(request, approval.expiry))
+                return await asyncio.shield(answer)
+            finally:
+                self._withdraw(request)
+
+    async def _expire(self, request: Request, seconds: float) -> ev.Decided:
+        await Stopwatch(seconds).expired()
+        reason = f"The request expired: nobody decided within {format_duration(seconds)}."
+        expired = ev.Decided(
+            task=request.task, request=request.id, decision="expired", by="expiry", reason=reason
+        )
+        if request.id in self._waiting:
+            self.conclude([expired])
+        return expired
+
+    def _withdraw(self, request: Request) -> None:
+        if (waiting := self._waiting.pop(request.id, None)) is None:
+            return
+        withdrawn = ev.Decided(
+            task=request.task, request=request.id, decision="withdrawn", by="sandtower"
+        )
+        waiting.answer.set_result(withdrawn)
+        # If the journal cannot take it now, the task's end records it.
+        with contextlib.suppress(SandtowerError):
+            self._ledger.emit(withdrawn)
+
+    def _numbered(self, draft: Request, **fields: object) -> Request:
+        self._ledger.journal.require_room()
+        return draft.model_copy(update={"id": str(self._ledger.journal.next("request")), **fields})
+
+
+def decision_on(request: Request, settled: Settled) -> ev.Decided:
+    return ev.Decided(
+        task=request.task,
+        request=request.id,
+        decision=settled.decision,
+        by=settled.by,
+        reason=settled.reason,
+    )

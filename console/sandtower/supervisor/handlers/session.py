@@ -1,0 +1,80 @@
+"""One client as its commands see it, and how a command finds its handler."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+from sandtower.client.wire import Hello
+from sandtower.core.commands import Command, Selection
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.events import Intervened
+from sandtower.core.state import Task
+from sandtower.sandbox.interface import Sandbox
+from sandtower.supervisor.hub import Listener
+from sandtower.supervisor.journal import tasks
+from sandtower.supervisor.ledger import Ledger
+from sandtower.supervisor.scheduler import Scheduler
+from sandtower.supervisor.services import Services
+from sandtower.supervisor.supervisor import Supervisor
+from sandtower.supervisor.task.run import Run
+
+
+@dataclass(eq=False)
+class Session:
+    supervisor: Supervisor
+    hello: Hello
+    listener: Listener
+    gone: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def services(self) -> Services:
+        return self.supervisor.services
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.supervisor.services.ledger
+
+    @property
+    def scheduler(self) -> Scheduler:
+        return self.supervisor.scheduler
+
+    def select(self, selection: Selection, destructive: bool = False) -> list[Task]:
+        if selection == Selection():
+            raise UsageError("Name a task, or give --batch or --state.")
+        return tasks.select(self.services.journal.db, selection, destructive=destructive)
+
+    def run_of(self, task: Task) -> Run | None:
+        """The task's run, unless it has none or is on its way out."""
+        run = self.scheduler.runs.get(task.id)
+        return None if run is None or run.closing else run
+
+    def sandbox_of(self, task: Task) -> Sandbox:
+        run = self.run_of(task)
+        if run is None or run.sandbox is None:
+            raise SandtowerError(f"{label(task)} has no sandbox now: it is {task.state}.")
+        return run.sandbox
+
+    def did(self, task: Task, action: str, text: str = "") -> Intervened:
+        """The event that puts an operator's act in the transcript and the audit trail."""
+        return Intervened(task=task.id, action=action, text=text, by=self.hello.by)
+
+
+Handler = Callable[[Session, Any], Awaitable[Any]]
+
+
+def label(task: Task) -> str:
+    return f"{task.name} ({task.id})"
+
+
+def routes(*modules: ModuleType) -> dict[str, tuple[type[Command[Any]], Handler]]:
+    """A handler is a function named `on_...`. Its `command` parameter's type names its command."""
+    found = {}
+    for module in modules:
+        for name, handler in inspect.getmembers(module, inspect.iscoroutinefunction):
+            if name.startswith("on_"):
+                command = inspect.get_annotations(handler)["command"]
+                found[command.__name__] = command, handler
+    return found

@@ -1,0 +1,218 @@
+"""Commands that put tasks in the queue: submit, resume, retry and fork."""
+
+import asyncio
+import functools
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sandtower.core import commands as cmd
+from sandtower.core import events as ev
+from sandtower.core.adjust import adjusted, describe
+from sandtower.core.budgets import overspent
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.names import name_from
+from sandtower.core.readings import Peaks
+from sandtower.core.spec import Adjustment, Credentials, TaskSpec
+from sandtower.core.state import Task
+from sandtower.settings.environment import require_key
+from sandtower.supervisor.handlers.session import Session, label
+from sandtower.supervisor.journal import checkpoints, tasks
+from sandtower.supervisor.ledger import Extra
+from sandtower.workspace.store import Store, Stored
+
+
+async def on_submit(session: Session, command: cmd.Submit) -> cmd.Outcome:
+    specs = command.specs
+    async with session.services.files.adding() as store:
+        stored = await asyncio.to_thread(_store_inputs, store, specs)
+        await admit(session, specs, command.credentials, command.cost_budget)
+        batch = _new_batch()
+        submitted = [
+            ev.Submitted(
+                task=task,
+                batch=batch,
+                name=spec.name or name_from(spec.prompt),
+                spec=spec,
+                inputs=inputs.snapshot,
+                parallel=command.parallel,
+                batch_cost_budget=command.cost_budget,
+            )
+            for task, spec, inputs in zip(_new_ids(session), specs, stored, strict=False)
+        ]
+        started = _start(session, submitted, command.credentials)
+    warnings = dict.fromkeys(warning for inputs in stored for warning in inputs.warnings)
+    return cmd.Outcome(tasks=started, warnings=list(warnings))
+
+
+async def on_resume(session: Session, command: cmd.Resume) -> cmd.Outcome:
+    chosen = session.select(command.select)
+    if not command.select.tasks:
+        # What was killed on purpose comes back only when it is asked for.
+        wanted = {"interrupted", "failed", *command.select.states} - {"done"}
+        chosen = [task for task in chosen if task.state in wanted]
+    if chosen:
+        specs = [adjusted(task.spec, command.adjust) for task in chosen]
+        await admit(session, specs, command.credentials)
+    resumed, problems = [], []
+    events: list[ev.Event] = []
+    for task in (session.ledger.task(task.id) for task in chosen):
+        try:
+            if task.state == "done":
+                raise SandtowerError(f"{label(task)} is done. Use `say` to go on, or `retry`.")
+            events += revival(
+                session, task, command.adjust, session.did(task, "resume", describe(command.adjust))
+            )
+            resumed.append(task.id)
+        except SandtowerError as error:
+            problems.append(str(error))
+    session.ledger.emit(*events)
+    queued = [session.ledger.task(task) for task in resumed]
+    session.scheduler.enqueue(queued, command.credentials)
+    return cmd.Outcome(tasks=queued, problems=problems)
+
+
+async def on_retry(session: Session, command: cmd.Retry) -> cmd.Outcome:
+    async with session.services.files.adding():
+        parents = session.select(command.select)
+        specs = [adjusted(parent.spec, command.adjust) for parent in parents]
+        await admit(session, specs, command.credentials)
+        batch = _new_batch()
+        submitted = [
+            _offspring(parent, task, batch, parent.name, spec)
+            for task, parent, spec in zip(_new_ids(session), parents, specs, strict=False)
+        ]
+        acts = [
+            session.did(p, "retry", f"as {s.task}") for p, s in zip(parents, submitted, strict=True)
+        ]
+        return cmd.Outcome(tasks=_start(session, submitted, command.credentials, acts))
+
+
+async def on_fork(session: Session, command: cmd.Fork) -> cmd.Outcome:
+    db = session.services.journal.db
+    async with session.services.files.adding():
+        parent = session.ledger.find(command.task)
+        origin = checkpoints.load(db, parent.id, command.turn) if command.turn else None
+        if command.turn and origin is None:
+            turns = [turn for turn in checkpoints.turns(db, parent.id) if turn]
+            known = f"{turns[0]} to {turns[-1]}, and 0" if turns else "only 0"
+            raise UsageError(
+                f"{label(parent)} has no turn {command.turn}: it has {known}, its start."
+            )
+        spec = adjusted(parent.spec, command.adjust)
+        await admit(session, [spec], command.credentials)
+        child = _offspring(
+            parent, next(_new_ids(session)), _new_batch(), f"{parent.name}-fork", spec
+        )
+        text = f"Forked from {label(parent)} after turn {command.turn}."
+        more: list[ev.Event] = [
+            session.did(parent, "fork", f"turn {command.turn}, as {child.task}"),
+            ev.Noted(task=child.task, text=text),
+        ]
+        also: Extra | None = None
+        if origin:
+            start = replace(origin, heard=0)
+            more.append(
+                ev.Checkpointed(
+                    task=child.task,
+                    turn=start.turn,
+                    snapshot=start.snapshot,
+                    worked=0,
+                    peaks=Peaks(),
+                )
+            )
+            also = functools.partial(
+                checkpoints.save, task=child.task, checkpoint=start, previous=()
+            )
+        if command.message:
+            more.append(
+                ev.Intervened(
+                    task=child.task, action="say", text=command.message, by=session.hello.by
+                )
+            )
+        return cmd.Outcome(tasks=_start(session, [child], command.credentials, more, also))
+
+
+async def admit(
+    session: Session,
+    specs: Sequence[TaskSpec],
+    credentials: Credentials,
+    batch_cost_budget: float | None = None,
+) -> None:
+    """Refuse now what could only fail later."""
+    require_key(specs, credentials)
+    await require_prices(session, specs, batch_cost_budget)
+    await session.services.link.engine_for(session.hello)
+    session.services.journal.require_room()
+    if session.scheduler.closed:
+        raise SandtowerError("The supervisor is shutting down. Try again once it has gone.", "busy")
+
+
+async def require_prices(
+    session: Session, specs: Sequence[TaskSpec], batch_cost_budget: float | None = None
+) -> None:
+    budgeted = [spec for spec in specs if spec.budget.cost_budget or batch_cost_budget]
+    for model in {spec.model.model_dump_json(): spec.model for spec in budgeted}.values():
+        if not await session.services.knows_price(model):
+            raise UsageError(
+                f"The price of {model.name} is unknown, so a cost budget cannot be kept. "
+                "Use --token-budget, or set its price in config.toml."
+            )
+
+
+def revival(session: Session, task: Task, change: Adjustment, act: ev.Intervened) -> list[ev.Event]:
+    """The events that queue an ended task again."""
+    if not task.ended:
+        raise SandtowerError(f"{label(task)} is {task.state} already.")
+    spec = adjusted(task.spec, change)
+    spent = (
+        tasks.batch_cost(session.services.journal.db, task.batch) if task.batch_cost_budget else 0
+    )
+    if error := overspent(task.model_copy(update={"spec": spec}), task.turns, task.worked, spent):
+        raise SandtowerError(f"{label(task)}: {error}", error.code)
+    changed = [ev.SpecChanged(task=task.id, spec=spec)] if spec != task.spec else []
+    return [ev.StateChanged(task=task.id, state="queued"), *changed, act]
+
+
+def _start(
+    session: Session,
+    submitted: Sequence[ev.Submitted],
+    credentials: Credentials,
+    more: Sequence[ev.Event] = (),
+    also: Extra | None = None,
+) -> list[Task]:
+    session.ledger.emit(*submitted, *more, also=also)
+    started = [session.ledger.task(event.task) for event in submitted]
+    session.scheduler.enqueue(started, credentials)
+    return started
+
+
+def _offspring(parent: Task, task: str, batch: str, name: str, spec: TaskSpec) -> ev.Submitted:
+    return ev.Submitted(
+        task=task,
+        batch=batch,
+        name=name,
+        spec=spec,
+        inputs=parent.inputs,
+        parallel=parent.parallel,
+        parent=parent.id,
+    )
+
+
+def _store_inputs(store: Store, specs: Sequence[TaskSpec]) -> list[Stored]:
+    once = functools.cache(store.store_inputs)
+    return [once(spec.inputs, spec.sandbox.workspace, spec.limits.files) for spec in specs]
+
+
+def _new_ids(session: Session) -> Iterator[str]:
+    """Each starts with a letter, so that nothing takes one for a number."""
+    given = set()
+    while True:
+        task = secrets.choice("acdef") + secrets.token_hex(4)[1:]
+        if task not in given and not tasks.exists(session.services.journal.db, task):
+            given.add(task)
+            yield task
+
+
+def _new_batch() -> str:
+    return "b" + secrets.token_hex(4)[1:]

@@ -1,0 +1,63 @@
+"""Running the user's notify command when a request waits."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Sequence
+from subprocess import DEVNULL, PIPE
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.events import Noted
+from sandtower.core.requests import Request
+from sandtower.core.text import one_line
+from sandtower.supervisor.ledger import Ledger
+
+_PATIENCE = 30.0
+_AT_ONCE = 4
+
+
+class Notifier:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._running: set[asyncio.Task[None]] = set()
+
+    def notify(self, command: Sequence[str], request: Request) -> None:
+        if command:
+            work = asyncio.create_task(self._notify(command, request))
+            self._running.add(work)
+            work.add_done_callback(self._running.discard)
+
+    async def _notify(self, command: Sequence[str], request: Request) -> None:
+        try:
+            async with self._turns:
+                status = await _run(command, request)
+            problem = f"exited with status {status}" if status else None
+        except TimeoutError:
+            problem = f"took over {_PATIENCE:.0f} s"
+        except OSError as error:
+            problem = f"could not start: {error.strerror}"
+        if problem:
+            text = f"The notify command {one_line(command[0])} {problem}."
+            with contextlib.suppress(SandtowerError):
+                self._ledger.emit(Noted(task=request.task, text=text, level="warning"))
+
+
+async def _run(command: Sequence[str], request: Request) -> int:
+    about = {
+        "SANDTOWER_REQUEST": request.id,
+        "SANDTOWER_KIND": request.kind,
+        "SANDTOWER_SHA256": request.sha256,
+        "SANDTOWER_TASK": request.task,
+        "SANDTOWER_TASK_NAME": one_line(request.task_name),
+    }
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={**os.environ, **about}
+    )
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            await process.communicate(request.content.encode())
+            return await process.wait()
+    finally:
+        if process.returncode is None:
+            process.kill()

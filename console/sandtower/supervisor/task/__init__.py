@@ -1,0 +1,1 @@
+"""One running task: its sandbox, its team, its clocks and its checkpoints."""

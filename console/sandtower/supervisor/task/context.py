@@ -1,0 +1,35 @@
+"""What the parts of one running task share, across all of its sandboxes."""
+
+from sandtower.core import events as ev
+from sandtower.core.errors import SandtowerError
+from sandtower.core.spec import Credentials
+from sandtower.core.state import Task
+from sandtower.supervisor.journal import samples
+from sandtower.supervisor.ledger import Extra
+from sandtower.supervisor.services import Services
+from sandtower.supervisor.task.activity import Activity
+from sandtower.supervisor.task.record import Record
+
+
+def shutting_down() -> SandtowerError:
+    return SandtowerError(
+        "The supervisor was shut down. `sandtower resume --all` carries on.", "shutdown"
+    )
+
+
+class Context:
+    def __init__(self, services: Services, task: Task, credentials: Credentials) -> None:
+        self.id = task.id
+        self.services = services
+        self.credentials = credentials
+        self.activity = Activity(services, task)
+        self.record = Record(task.peaks, samples.load(services.journal.db, task.id))
+        self.draining = False  # stop at the next checkpoint
+
+    @property
+    def task(self) -> Task:
+        return self.services.ledger.task(self.id)
+
+    def emit(self, *events: ev.Event, also: Extra | None = None) -> None:
+        ours = (event.model_copy(update={"task": self.id}) for event in events)
+        self.services.ledger.emit(*ours, also=also)

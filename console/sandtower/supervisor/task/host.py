@@ -1,0 +1,163 @@
+"""The supervisor's side of a team: see `teams.interface.Host`."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, TypeVar
+
+from sandtower.core import events as ev
+from sandtower.core.blocks import Block, Code
+from sandtower.core.budgets import overspent
+from sandtower.core.errors import SandtowerError
+from sandtower.core.racing import cancel_all, first_of
+from sandtower.core.spec import TaskSpec
+from sandtower.core.text import clip, well_formed
+from sandtower.supervisor.journal import events, tasks
+from sandtower.supervisor.task.checkpointer import Checkpointer
+from sandtower.supervisor.task.context import Context, shutting_down
+from sandtower.supervisor.task.runner import Runner, refusal
+from sandtower.teams.interface import Message
+
+T = TypeVar("T")
+
+# A user's team can talk on without ever reaching its runner, and so without finishing a turn.
+_CALLS_FOR_A_TURN = 10
+_FRESH_SANDBOX = (
+    "This task continues in a fresh sandbox. The files in /workspace are restored. "
+    "Background processes and everything in /tmp are gone."
+)
+
+
+class TeamHost:
+    def __init__(self, context: Context, runner: Runner, checkpointer: Checkpointer) -> None:
+        self._context = context
+        self._runner = runner
+        self._checkpointer = checkpointer
+        self._heard = checkpointer.committed.heard
+        self._tell_of_sandbox = checkpointer.committed.turn > 0
+        self._calls = 0
+        self._interrupted = asyncio.Event()
+        self._one_at_a_time = asyncio.Lock()
+        self._in_flight: set[asyncio.Task[Any]] = set()
+        self._closed = False
+
+    @property
+    def spec(self) -> TaskSpec:
+        return self._context.task.spec
+
+    def unheard(self) -> list[ev.Intervened]:
+        return events.said(self._context.services.journal.db, self._context.id, self._heard)
+
+    async def before_model_call(self) -> list[Message]:
+        self._checkpointer.start()
+        await self._context.activity.unpaused()
+        self._require_open()
+        if self._context.draining:
+            raise shutting_down()
+        self._require_budget()
+        self._calls += 1
+        self._interrupted.clear()
+        self._context.activity.begin("thinking")
+        messages = []
+        if self._tell_of_sandbox:
+            self._tell_of_sandbox = False
+            messages.append(Message(role="user", source="sandtower", text=_FRESH_SANDBOX))
+        for said in self.unheard():
+            self._heard = said.seq
+            messages.append(Message(role="user", source="operator", text=said.text))
+        return messages
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    async def interruption(self) -> None:
+        await self._interrupted.wait()
+
+    def stream(self, agent: str, text: str) -> None:
+        if not self._closed:
+            self._context.record.retry = None
+            self._context.activity.stream(agent, well_formed(text))
+
+    def record(self, event: ev.Replied | ev.Retrying | ev.Noted) -> None:
+        self._require_open()
+        context = self._context
+        if isinstance(event, ev.Replied):
+            event = event.model_copy(update={"turn": self._checkpointer.latest.turn + 1})
+            context.record.retry = None
+        if isinstance(event, ev.Retrying):
+            context.record.retry = event.model_copy(update={"at": time.time()})
+        if not isinstance(event, ev.Noted):
+            context.activity.clear_text()
+        context.emit(event)
+
+    async def run_blocks(self, blocks: Sequence[Code]) -> list[Block]:
+        return await self._act(lambda: self._runner.run_blocks(blocks))
+
+    async def call_tool(self, name: str, arguments: str, call: Callable[[], Awaitable[str]]) -> str:
+        return await self._act(lambda: self._call_tool(name, arguments, call))
+
+    async def finish_turn(self, messages: Sequence[Message]) -> None:
+        self._require_open()
+        self._calls = 0
+        await self._checkpointer.finish_turn(messages, self._heard)
+
+    async def close(self) -> None:
+        """Stop whatever the team set going, and refuse it anything more."""
+        self._closed = True
+        await cancel_all(self._in_flight)
+
+    async def _act(self, action: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        async def in_turn() -> T:
+            async with self._one_at_a_time:
+                await self._checkpointer.settled()
+                return await action()
+
+        self._require_open()
+        work = asyncio.create_task(in_turn())
+        self._in_flight.add(work)
+        work.add_done_callback(self._in_flight.discard)
+        try:
+            return await asyncio.shield(work)
+        finally:
+            await cancel_all([work])
+
+    async def _call_tool(
+        self, name: str, arguments: str, call: Callable[[], Awaitable[str]]
+    ) -> str:
+        context, approvals = self._context, self._context.services.approvals
+        await context.activity.unpaused()
+        draft = approvals.draft(context.id, "tool", well_formed(f"{name} {arguments}"))
+        decided = await approvals.ask(draft, self._runner.waiting)
+        if decided.decision != "approved":
+            return f"The call was denied and did not run. {refusal(decided)}"
+        await context.activity.unpaused()
+        self._interrupted.clear()
+        context.activity.begin("running", f"tool {name}")
+        ok, output = False, "The call was interrupted."
+        try:
+            result = await first_of(call(), self.interruption())
+            ok, output = (ok, output) if result is None else (True, result)
+        except Exception as error:
+            output = f"The tool failed: {error}"
+        finally:
+            output = clip(well_formed(output), self.spec.limits.model_output)
+            seconds = context.activity.step.elapsed
+            context.emit(
+                ev.ToolFinished(request=decided.request, ok=ok, output=output, seconds=seconds)
+            )
+        return output
+
+    def _require_budget(self) -> None:
+        context, task = self._context, self._context.task
+        spent = (
+            tasks.batch_cost(context.services.journal.db, task.batch)
+            if task.batch_cost_budget
+            else 0
+        )
+        turns = self._checkpointer.latest.turn + self._calls // _CALLS_FOR_A_TURN
+        if error := overspent(task, turns, context.activity.work.elapsed, spent):
+            raise error
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise SandtowerError("The task has ended.")

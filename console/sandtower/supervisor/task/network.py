@@ -1,0 +1,128 @@
+"""One task's say over its connections: the policy behind its gateway."""
+
+import asyncio
+import contextlib
+import time
+
+from sandtower.core import events as ev
+from sandtower.core import hosts
+from sandtower.core.errors import SandtowerError
+from sandtower.core.policy import Settled, settle
+from sandtower.core.racing import cancel_all, drop_error
+from sandtower.core.readings import HostTraffic
+from sandtower.egress.gateway import Gateway
+from sandtower.sandbox.interface import Sandbox
+from sandtower.supervisor.task.context import Context
+
+# Code chooses the hosts, so it must not be able to flood the operator or the journal.
+_MOST_WAITING = 8
+_MOST_RECORDS = 2000
+_SAME_REFUSAL = 2.0  # seconds within which a refusal of one host counts as the same attempt
+
+
+class Network:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._approvals = context.services.approvals
+        self._gateway: Gateway | None = None
+        self._opening = asyncio.Lock()
+        self._asking: dict[str, asyncio.Task[ev.Decided]] = {}
+        self._denied: dict[str, str] = {}  # by a person, until the block ends
+        self._approved: set[str] = set()
+        self._audited: set[tuple[str, Settled]] = set()
+        self._refused_at: dict[str, float] = {}
+        self._records = 0
+
+    async def apply(self, sandbox: Sandbox) -> None:
+        """Bring the gateway in line with the task's spec."""
+        async with self._opening:
+            if self._context.task.spec.network.mode == "none":
+                self._approved.clear()
+                if self._gateway:
+                    self._gateway.cut()
+            elif self._gateway is None:
+                environ = self._context.credentials.variables()
+                self._gateway = await Gateway.open(sandbox, self, environ, report=self._warn)
+
+    def traffic(self) -> tuple[HostTraffic, ...]:
+        return self._gateway.traffic() if self._gateway else ()
+
+    def block_ended(self) -> None:
+        self._approvals.withdraw(self._context.id, "network")
+        self._denied.clear()
+        self._refused_at.clear()
+
+    async def close(self) -> None:
+        await cancel_all(self._asking.values())
+        if self._gateway:
+            await self._gateway.close()
+
+    async def admit(self, host: str, port: int) -> str | None:
+        try:
+            return await self._admit(hosts.join_host(host, port))
+        except SandtowerError as error:
+            return str(error)
+
+    def listed(self, address: str, port: int) -> bool:
+        target = hosts.join_host(address, port)
+        spec = self._context.task.spec
+        allowed = (
+            host for r in spec.approval.rules if r.action == "allow" for host in r.hosts or ()
+        )
+        return target in self._approved or hosts.matches(
+            [*spec.network.allow, *allowed], address, port
+        )
+
+    def blocked(self, host: str, port: int, reason: str) -> None:
+        target, now = hosts.join_host(host, port), time.monotonic()
+        if now - self._refused_at.get(target, -_SAME_REFUSAL) >= _SAME_REFUSAL:
+            with contextlib.suppress(SandtowerError):
+                self._count_record()
+                self._refused_at[target] = now
+                self._context.emit(ev.HostBlocked(host=host, port=port, reason=reason))
+
+    async def _admit(self, target: str) -> str | None:
+        context = self._context
+        draft = self._approvals.draft(context.id, "network", target)
+        ruling = settle(context.task, draft)
+        if isinstance(ruling, Settled):
+            if (target, ruling) not in self._audited:
+                self._count_record()
+                self._approvals.record(draft, ruling)
+                self._audited.add((target, ruling))
+            return None if ruling.decision == "approved" else ruling.reason
+        if target in self._denied:
+            return self._denied[target]
+        if target not in self._asking:
+            if len(self._asking) >= _MOST_WAITING:
+                return f"{_MOST_WAITING} other hosts already wait for approval."
+            self._count_record()
+            asking = asyncio.create_task(self._approvals.ask(draft, context.activity.waiting))
+            asking.add_done_callback(lambda _: self._asking.pop(target))
+            asking.add_done_callback(drop_error)
+            self._asking[target] = asking
+        return self._heed(target, await asyncio.shield(self._asking[target]))
+
+    def _heed(self, target: str, decided: ev.Decided) -> str | None:
+        if self._context.task.spec.network.mode == "none":
+            return "This task has no network."
+        if decided.decision == "approved":
+            self._approved.add(target)
+            return None
+        if decided.decision == "withdrawn":
+            return "The request was withdrawn."
+        self._denied[target] = f"The operator denied it. {decided.reason}".strip()
+        return self._denied[target]
+
+    def _warn(self, text: str) -> None:
+        with contextlib.suppress(SandtowerError):
+            self._context.emit(ev.Noted(text=text, level="warning"))
+
+    def _count_record(self) -> None:
+        """What can no longer be recorded is refused."""
+        self._records += 1
+        text = f"This sandbox reached {_MOST_RECORDS:,} network records, so new hosts are refused."
+        if self._records == _MOST_RECORDS:
+            self._warn(text)
+        if self._records >= _MOST_RECORDS:
+            raise SandtowerError(text)

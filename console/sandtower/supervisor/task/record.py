@@ -1,0 +1,37 @@
+"""What is remembered of a running task for diagnosis and for its resource history."""
+
+from collections import deque
+
+from sandtower.core.blocks import Block, Code
+from sandtower.core.events import Retrying
+from sandtower.core.readings import Peaks, Sample
+
+_HISTORY = 300
+
+
+class Record:
+    def __init__(self, peaks: Peaks, history: list[Sample]) -> None:
+        self.peaks = peaks
+        self.history = history
+        self.samples: deque[Sample] = deque(maxlen=8)
+        self.blocks: deque[Block] = deque(maxlen=6)
+        self.running: Code | None = None
+        self.block_started: float | None = None
+        self.retry: Retrying | None = None
+        self.sandbox_fault: str | None = None
+        self._seen = 0
+        self._stride = 1
+
+    @property
+    def sample(self) -> Sample | None:
+        return self.samples[-1] if self.samples else None
+
+    def add_sample(self, sample: Sample) -> None:
+        self.samples.append(sample)
+        self.peaks = self.peaks.including(sample)
+        if self._seen % self._stride == 0:
+            self.history.append(sample)
+        self._seen += 1
+        if len(self.history) > _HISTORY:
+            self.history = self.history[::2]
+            self._stride *= 2

@@ -1,0 +1,154 @@
+"""The only path by which code reaches a sandbox: asked, decided, journalled, then run."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+
+from sandtower.core import events as ev
+from sandtower.core.blocks import Block, Code, Execution, report
+from sandtower.core.errors import SandtowerError
+from sandtower.core.policy import Settled, forbidden
+from sandtower.core.racing import cancel_all
+from sandtower.core.requests import Request
+from sandtower.core.text import clip, one_line
+from sandtower.core.units import format_size
+from sandtower.sandbox.interface import Sandbox
+from sandtower.supervisor.task.context import Context, shutting_down
+from sandtower.supervisor.task.lease import Lease
+from sandtower.supervisor.task.network import Network
+
+_GRACE = 5.0  # for a block that is being stopped to hand over what it printed
+
+
+class Runner:
+    def __init__(self, context: Context, lease: Lease, network: Network) -> None:
+        self._context = context
+        self._lease = lease
+        self._network = network
+        self._approvals = context.services.approvals
+
+    async def run_blocks(self, blocks: Sequence[Code]) -> list[Block]:
+        results: list[Block] = []
+        for place, code in enumerate(blocks, 1):
+            results.append(await self._decide_and_run(code, (place, len(blocks))))
+            self._context.record.blocks.append(results[-1])
+            if results[-1].outcome != "ok":
+                break
+        return results
+
+    async def run_setup(self, command: str) -> None:
+        context = self._context
+        draft = self._approvals.draft(context.id, "code", command, "sh")
+        settled = forbidden(context.task, draft) or Settled("approved", "--setup")
+        decided = self._approvals.record(draft, settled)
+        block = await self._act_on(decided, Code(language="sh", code=command), setup=True)
+        if block.outcome != "ok":
+            last = one_line(" ".join(block.output.splitlines()[-3:]), 300)
+            raise SandtowerError(f"The setup command did not succeed: {last}", "setup")
+
+    @contextlib.contextmanager
+    def waiting(self, request: Request) -> Iterator[None]:
+        if self._context.draining:
+            raise shutting_down()
+        with self._context.activity.waiting(request):
+            yield
+
+    async def _decide_and_run(self, code: Code, position: tuple[int, int]) -> Block:
+        context = self._context
+        await self._lease.ready()
+        await context.activity.unpaused()
+        limit, earlier = context.task.spec.limits.code, context.record.blocks
+        previous = earlier[-1].code if earlier and earlier[-1].outcome != "ok" else None
+        if len(code.code.encode()) > limit:
+            code = Code(language=code.language, code=clip(code.code, 1024))
+            reason = f"It is larger than {format_size(limit)}, the limit set by limits.code."
+            draft = self._approvals.draft(context.id, "code", code.code, code.language, position)
+            decided = self._approvals.record(draft, Settled("denied", "limits.code", reason))
+        else:
+            draft = self._approvals.draft(
+                context.id, "code", code.code, code.language, position, previous
+            )
+            decided = await self._approvals.ask(draft, self.waiting)
+        return await self._act_on(decided, code)
+
+    async def _act_on(self, decided: ev.Decided, code: Code, setup: bool = False) -> Block:
+        context = self._context
+        if decided.decision != "approved":
+            output = f"The block was denied and did not run. {refusal(decided)}"
+            block = Block(**code.model_dump(), outcome="denied", exit_code=None, output=output)
+            context.emit(ev.BlockFinished(request=decided.request, block=block, setup=setup))
+            return block
+        if decided.edited is not None:
+            code = Code(language=code.language, code=decided.edited)
+        sandbox = await self._lease.ready()
+        await context.activity.unpaused()
+        timeout = context.task.spec.budget.block_timeout
+        context.activity.begin("running", "setup" if setup else "", timeout)
+        context.emit(ev.BlockStarted(request=decided.request, **code.model_dump()))
+        context.record.running, context.record.block_started = code, time.time()
+        self._lease.touched = True
+        running = asyncio.create_task(
+            sandbox.run(
+                code, context.activity.step, lambda text: context.activity.stream(None, text)
+            )
+        )
+        try:
+            execution = await asyncio.shield(running)
+        except BaseException:
+            with contextlib.suppress(SandtowerError):
+                await self._finish(decided, code, await self._salvage(sandbox, running), setup)
+            raise
+        return await self._finish(decided, code, execution, setup)
+
+    async def _salvage(self, sandbox: Sandbox, running: asyncio.Task[Execution]) -> Execution:
+        """End a block whose task is ending, and keep what it had printed."""
+        activity = self._context.activity
+        if not running.done() and not activity.paused and sandbox.interrupt():
+            await asyncio.wait([running], timeout=_GRACE)
+        if running.done() and not running.cancelled() and running.exception() is None:
+            return running.result()
+        await cancel_all([running])
+        return Execution(
+            outcome="interrupted",
+            exit_code=None,
+            output=activity.text,
+            seconds=activity.step.elapsed,
+        )
+
+    async def _finish(
+        self, decided: ev.Decided, code: Code, execution: Execution, setup: bool
+    ) -> Block:
+        context, spec = self._context, self._context.task.spec
+        context.record.running = None
+        context.activity.clear_text()
+        self._network.block_ended()
+        output = report(
+            execution, spec.sandbox, context.activity.step.limit, spec.limits.model_output
+        )
+        block = Block(
+            **code.model_dump(),
+            outcome=execution.outcome,
+            exit_code=execution.exit_code,
+            output=output,
+        )
+        printed = execution.output.rstrip()
+        async with context.services.files.adding() as store:
+            whole = output.startswith(printed)
+            log = None if whole else await asyncio.to_thread(store.put_text, execution.output)
+            context.emit(
+                ev.BlockFinished(
+                    request=decided.request,
+                    block=block,
+                    seconds=execution.seconds,
+                    log=log,
+                    lines=printed.count("\n") + bool(printed),
+                    setup=setup,
+                )
+            )
+        return block
+
+
+def refusal(decided: ev.Decided) -> str:
+    """Why a request was not approved, for the model."""
+    return f"Reason: {decided.reason}" if decided.reason else "No reason was given."
