@@ -1,3 +1,27 @@
 """Sandtower: a terminal operations console for fleets of sandboxed AutoGen teams."""
 
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sandtower.core.errors import SandtowerError
+    from sandtower.teams.hostcode.context import TeamContext
+    from sandtower.teams.library.executor import SandboxExecutor
+    from sandtower.teams.library.results import SandboxResult
+
+__all__ = ["SandboxExecutor", "SandboxResult", "SandtowerError", "TeamContext", "__version__"]
 __version__ = "0.1.0"
+
+# Loaded on first use, since AutoGen takes seconds to import and every command passes through here.
+_MODULES = {
+    "SandboxExecutor": "sandtower.teams.library.executor",
+    "SandboxResult": "sandtower.teams.library.results",
+    "SandtowerError": "sandtower.core.errors",
+    "TeamContext": "sandtower.teams.hostcode.context",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -17,27 +17,27 @@ TOOLS = "tools"
 class Conversation:
     def __init__(self, prompt: str, history: Sequence[Message]) -> None:
         self.messages = list(history)
-        # A task that was spoken to before its first checkpoint has a history with no prompt.
+        # A task that is forked or spoken to before its first turn has a history with no prompt.
         if not history or not history[0].text.startswith(prompt):
             self.messages.insert(0, Message(role="user", source=USER, text=prompt))
         self._seen: set[str] = set()
-        self._not_agents: set[str] = set()
+        self._posted: set[str] = set()
 
     def post(self, message: Message) -> TextMessage:
         """One of `messages`, in the form in which a team takes it."""
         posted = TextMessage(source=message.source, content=message.text)
         self._seen.add(posted.id)
-        if message.role != "agent":
-            self._not_agents.add(posted.id)
+        self._posted.add(posted.id)
         return posted
 
-    def by_agent(self, message: BaseChatMessage) -> bool:
-        return message.id not in self._not_agents
+    def is_fresh_reply(self, message: BaseChatMessage) -> bool:
+        """False for the task's text, for output, and for all that a checkpoint held."""
+        return message.id not in self._posted
 
-    def hear(self, message: BaseChatMessage) -> list[Message]:
-        """Take in what an agent said, once however often it is heard. Returns what was new."""
+    def hear(self, message: BaseChatMessage) -> None:
+        """Take in what an agent said, once however often it is heard."""
         if message.id in self._seen:
-            return []
+            return
         self._seen.add(message.id)
         said = well_formed(message.to_model_text())
         if isinstance(message, ToolCallSummaryMessage):
@@ -50,7 +50,6 @@ class Conversation:
         else:
             new = [Message(role="agent", source=message.source, text=said)]
         self.messages += new
-        return new
 
 
 def describe_calls(calls: Iterable[FunctionCall]) -> str:

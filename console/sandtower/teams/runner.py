@@ -113,8 +113,8 @@ class Runner(CodeExecutorAgent):
         latest: dict[str, TextMessage] = {}
         for message in messages:
             heeded = self.sources is None or message.source in self.sources
-            by_agent = self._session.conversation.by_agent(message)
-            if heeded and by_agent and isinstance(message, TextMessage):
+            fresh = self._session.conversation.is_fresh_reply(message)
+            if heeded and fresh and isinstance(message, TextMessage):
                 latest.pop(message.source, None)
                 latest[message.source] = message
         return list(latest.values())

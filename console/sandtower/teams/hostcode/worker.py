@@ -40,7 +40,7 @@ def load(code: HostCode) -> Any:
     where, _, name = code.target.rpartition(":")
     if not where or not name:
         raise ValueError("write it as module:function or file.py:function")
-    # Cached bytecode would miss an edit that keeps the file's size within the same second.
+    # Cached bytecode would hide an edit that keeps a file's size and its second.
     sys.dont_write_bytecode = True
     if where.endswith(".py"):
         found: Any = _load_file(Path(code.folder, Path(where).expanduser()))
@@ -80,7 +80,13 @@ def explain(error: BaseException, folder: str) -> str:
     else:
         what = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename)
-        if path.is_relative_to(folder) and not {"site-packages", "hostcode"} & set(path.parts):
-            return f"{what} ({path.name}, line {frame.lineno})"
+        if is_users(frame.filename, folder):
+            return f"{what} ({Path(frame.filename).name}, line {frame.lineno})"
     return what
+
+
+def is_users(file: str, folder: str) -> bool:
+    """The folder may also hold a virtual environment, or Sandtower's own source."""
+    path, ours = Path(file), Path(__file__).parents[2]
+    installed = "site-packages" in path.parts or path.is_relative_to(ours)
+    return path.is_relative_to(folder) and not installed

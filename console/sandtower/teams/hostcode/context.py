@@ -1,0 +1,29 @@
+"""What a team factory is given."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from autogen_core.models import ChatCompletionClient
+
+from sandtower.core.spec import TaskSpec
+from sandtower.teams.runner import Runner
+
+
+@dataclass(frozen=True)
+class TeamTask:
+    id: str
+    name: str
+    prompt: str
+    inputs: tuple[str, ...]  # the input files, relative to the workspace
+    spec: TaskSpec
+
+
+@dataclass(frozen=True)
+class TeamContext:
+    model_client: ChatCompletionClient
+    runner: Runner
+    tools: list[Any]  # the task's host tools, for `AssistantAgent(tools=...)`
+    task: TeamTask
+    # For system messages. Within them, the description is brought up to date before each call.
+    sandbox: str  # the inputs, packages, limits and network
+    instructions: str  # how to have code run, followed by `sandbox`

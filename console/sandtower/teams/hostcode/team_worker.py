@@ -1,0 +1,73 @@
+"""The process in which a user's own team runs."""
+
+import inspect
+import re
+from pathlib import Path
+from typing import Any
+
+from autogen_agentchat.base import Team
+from autogen_core.tools import ToolSchema
+from pydantic import TypeAdapter
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.spec import HostCode
+from sandtower.teams.briefing import HOW_TO_RUN_CODE
+from sandtower.teams.hostcode.context import TeamContext, TeamTask
+from sandtower.teams.hostcode.converse import NO_CODE, converse
+from sandtower.teams.hostcode.link import Link
+from sandtower.teams.hostcode.remote_host import RemoteHost
+from sandtower.teams.hostcode.tools import HostTool
+from sandtower.teams.hostcode.worker import explain, is_users, load, serve
+from sandtower.teams.interface import Brief
+from sandtower.teams.model.client import SupervisedClient
+from sandtower.teams.model.connect import connect
+from sandtower.teams.runner import Runner
+from sandtower.teams.session import Session
+
+
+async def _run(link: Link, code: Any, sent: Any, schemas: list[ToolSchema]) -> str:
+    factory, brief = HostCode.model_validate(code), TypeAdapter(Brief).validate_python(sent)
+    host = RemoteHost(link, brief.spec)
+    session = Session(brief, host)
+    endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
+    inputs = tuple(file.path for file in brief.inputs if file.kind != "folder")
+    context = TeamContext(
+        model_client=SupervisedClient(session, endpoint),
+        runner=Runner(session, when_idle=NO_CODE),
+        tools=[HostTool(schema, session, host.call_tool) for schema in schemas],
+        task=TeamTask(brief.task, brief.name, brief.spec.prompt, inputs, brief.spec),
+        sandbox=session.sandbox_description,
+        instructions=f"{HOW_TO_RUN_CODE}\n\n{session.sandbox_description}",
+    )
+    return await session.drive(_build_and_run(factory, context, session))
+
+
+async def _build_and_run(factory: HostCode, context: TeamContext, session: Session) -> str:
+    stage = "does not load"
+    try:
+        build = load(factory)
+        stage = "could not be built"
+        team = build(context)
+        team = await team if inspect.isawaitable(team) else team
+        if not isinstance(team, Team):
+            raise TypeError(f"the factory returned {type(team).__name__}, not an AutoGen team")
+        stage = "failed"
+        return session.secrets.hide(await converse(team, session))
+    except (Exception, SystemExit) as error:
+        cause = session.secrets.line(_cause(error, factory.folder), 400)
+        raise SandtowerError(f"The team {factory.target} {stage}: {cause}", "team") from error
+
+
+def _cause(error: BaseException, folder: str) -> str:
+    # AutoGen passes an agent's exception on as text, traceback and all.
+    what, wrapped, trace = str(error).partition("\nTraceback:\n")
+    if not wrapped:
+        return explain(error, folder)
+    for file, line in reversed(re.findall(r'File "(.+)", line (\d+)', trace)):
+        if is_users(file, folder):
+            return f"{what} ({Path(file).name}, line {line})"
+    return what
+
+
+if __name__ == "__main__":
+    serve(lambda link: {"run": lambda *arguments: _run(link, *arguments)})

@@ -1,0 +1,118 @@
+"""Each kind of AutoGen team, resumed from every checkpoint, goes on as if it had never stopped."""
+
+import itertools
+
+import pytest
+from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.conditions import MaxMessageTermination
+from autogen_agentchat.teams import (
+    DiGraphBuilder,
+    GraphFlow,
+    RoundRobinGroupChat,
+    SelectorGroupChat,
+)
+from autogen_core.model_context import BufferedChatCompletionContext
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.spec import Budget, Credentials, ModelSpec, TaskSpec
+from sandtower.teams.hostcode.converse import converse
+from sandtower.teams.interface import Brief
+from sandtower.teams.model.client import SupervisedClient
+from sandtower.teams.model.connect import connect
+from sandtower.teams.runner import Runner
+from sandtower.teams.session import Session
+from tests.support.endpoint import python
+from tests.teams.host import IMAGE
+
+
+def round_robin(members, _):
+    return RoundRobinGroupChat(members, termination_condition=MaxMessageTermination(9))
+
+
+def limited(members, _):
+    return RoundRobinGroupChat(members, max_turns=8)
+
+
+def selector(members, client):
+    names = [member.name for member in members]
+    return SelectorGroupChat(
+        members, client, selector_func=lambda thread: names[(len(thread) - 1) % 4], max_turns=8
+    )
+
+
+def graph(members, _):
+    builder = DiGraphBuilder()
+    for member in members:
+        builder.add_node(member)
+    for first, second in itertools.pairwise(members):
+        builder.add_edge(first, second)
+    return GraphFlow(members, builder.build())
+
+
+def reply(exchange):
+    """Each agent says its name and how much it has heard."""
+    name, count = exchange.body["messages"][0]["content"], len(exchange.body["messages"])
+    exchange.reply(python(f"step{count}") if name == "coder" else f"{name} {count}")
+
+
+async def run(bench, make, history=(), context=lambda: None, **fields):
+    prompt = bench.endpoint.script("", *[reply] * 20) + "the task"
+    bench.spec = TaskSpec(prompt=prompt, model=ModelSpec(base_url=bench.endpoint.url), **fields)
+    session = Session(Brief("t", "n", bench.spec, Credentials(), IMAGE, (), history), bench)
+    endpoint = await connect(bench.spec.model, Credentials(), session.secrets)
+    client = SupervisedClient(session, endpoint)
+    planner, coder, reviewer = (
+        AssistantAgent(name, client, system_message=name, model_context=context())
+        for name in ("planner", "coder", "reviewer")
+    )
+    team = make([planner, coder, Runner(session, "idle"), reviewer], client)
+    try:
+        return await session.drive(converse(team, session))
+    finally:
+        await endpoint.client.close()
+
+
+@pytest.mark.parametrize("make", [round_robin, limited, selector, graph])
+async def test_a_resumed_team_makes_exactly_the_calls_that_were_left(bench, make):
+    answer = await run(bench, make)
+    checkpoints, calls, ran = bench.checkpoints[:], bench.endpoint.calls[:], bench.ran[:]
+    assert answer.startswith("reviewer")
+    for turn, history in enumerate(checkpoints, 1):
+        del bench.endpoint.calls[:], bench.ran[:]
+        assert await run(bench, make, history) == answer
+        assert bench.endpoint.calls == calls[sum(m.role == "agent" for m in history) :]
+        assert bench.ran == ran[turn:]
+        assert bench.checkpoints[-1] == checkpoints[-1]
+
+
+@pytest.mark.parametrize("make", [round_robin, graph])
+async def test_a_finished_team_starts_over_when_spoken_to(bench, make):
+    await run(bench, make)
+    history, calls = bench.checkpoints[-1], len(bench.endpoint.calls)
+    bench.say("again")
+    await run(bench, make, history)
+    assert bench.sent(calls)[0] == ("system", "planner")
+    assert bench.sent(calls)[-1][1].endswith("operator: again")
+    assert len(bench.ran) == len(set(bench.ran)) > 1
+
+
+@pytest.mark.parametrize("context", [lambda: None, lambda: BufferedChatCompletionContext(2)])
+async def test_every_agent_gets_what_the_operator_says_exactly_once(bench, context):
+    bench.say("in metres")
+    await run(bench, limited, context=context)
+    for call in range(6):
+        roles, texts = zip(*bench.sent(call), strict=True)
+        assert "".join(texts).count("operator: in metres") == 1
+        assert roles[1:] == ("user", "assistant") * (len(roles) // 2 - 1) + ("user",)
+
+
+async def test_a_team_without_the_runner_still_runs_out_of_turns(bench):
+    with pytest.raises(SandtowerError, match="Out of turns"):
+        await run(bench, lambda m, _: RoundRobinGroupChat(m[:1]), budget=Budget(max_turns=1))
+    assert len(bench.endpoint.calls) == 12
+
+
+async def test_code_left_unrun_is_pointed_out_and_is_not_the_answer(bench):
+    assert await run(bench, lambda m, _: RoundRobinGroupChat(m, max_turns=2)) == "planner 2"
+    assert "before its last code ran" in bench.recorded("note")[0].text
+    assert bench.ran == []
