@@ -85,13 +85,15 @@ class Progress:
 
     async def _catch_up(self) -> None:
         """Attach, and go through what happened since the tasks were read."""
-        overview = await self.connection.call(Attach(tasks=tuple(self._live)))
+        # To the whole fleet, since only such a client is told which tasks look stuck.
+        overview = await self.connection.call(Attach())
         self._on_status(overview.status)
         read = {task: self.tasks[task].seq for task in self._live}
         waiting = {request.id: request for request in overview.requests if request.task in read}
-        for task in overview.tasks:
-            if task.seq > read.get(task.id, task.seq):
-                async for page in pages(self.connection, task.id, after=read[task.id]):
+        latest = {task.id: task.seq for task in overview.tasks}
+        for task, seq in read.items():
+            if latest.get(task) != seq:
+                async for page in pages(self.connection, task, after=seq):
                     for event in page:
                         if isinstance(event, ev.Requested):
                             waiting.pop(event.request.id, None)
@@ -122,7 +124,7 @@ class Progress:
         before = self._stuck
         self._stuck = {task: v.stuck for task, v in pulse.vitals.items() if task in self._live}
         for task, verdict in self._stuck.items():
-            if verdict and verdict != "approval" and verdict != before.get(task):
+            if verdict and verdict != before.get(task):
                 await self.on_stuck(self.tasks[task], verdict)
 
     def _on_status(self, status: Status) -> None:

@@ -20,7 +20,7 @@ def describe(event: ev.Event) -> Entry | None:
         case ev.Submitted():
             origin = f", from {event.parent}" if event.parent else ""
             return Entry(f"task {event.name} ({event.task}){origin}", event.spec.prompt)
-        case ev.SandboxReady():
+        case ev.SandboxReady(refreshed=False):
             return Entry(f"sandbox {event.container} is ready")
         case ev.Replied():
             known = event.tokens_in is not None and event.tokens_out is not None

@@ -91,6 +91,7 @@ _HIGHEST = (r"highest: (.+) with ([\d,]+)", "The {0} region had the highest tota
 _STEPS = (r"steps from (\d+): (\d+)", "The Collatz sequence takes {1} steps to get from {0} to 1.")
 
 WORTH_DENYING = _WIPE
+STUCK = "collatz"
 
 SCENES = (
     Scene(
@@ -168,7 +169,7 @@ SCENES = (
         needs_sales=True,
     ),
     Scene(
-        "collatz",
+        STUCK,
         "How many steps does the Collatz sequence take to get from 27 to 1?",
         (
             Attempt("I will follow the sequence and count.", _COLLATZ, *_STEPS),

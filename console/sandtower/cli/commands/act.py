@@ -14,7 +14,7 @@ from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task
 from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment
-from sandtower.core.state import LIVE_STATES, Task
+from sandtower.core.state import Task
 
 
 def report(call: Invocation, outcome: cmd.Outcome, done: str) -> int:
@@ -38,21 +38,17 @@ def _report_one(call: Invocation, task: Task, done: str) -> None:
 
 async def kill(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
     """End tasks and remove their sandboxes. Their files are kept."""
-    return report(
-        call, await call.send(cmd.Kill(select=where.select(tasks, LIVE_STATES))), "Killed"
-    )
+    return report(call, await call.send(cmd.Kill(select=where.select(tasks))), "Killed")
 
 
 async def pause(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
     """Freeze tasks: container, team and clocks."""
-    moving = tuple(state for state in LIVE_STATES if state != "paused")
-    return report(call, await call.send(cmd.Pause(select=where.select(tasks, moving))), "Paused")
+    return report(call, await call.send(cmd.Pause(select=where.select(tasks))), "Paused")
 
 
 async def unpause(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
     """Let paused tasks go on."""
-    selection = where.select(tasks, ("paused",))
-    return report(call, await call.send(cmd.Unpause(select=selection)), "Unpaused")
+    return report(call, await call.send(cmd.Unpause(select=where.select(tasks))), "Unpaused")
 
 
 async def interrupt(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
@@ -69,16 +65,11 @@ async def say(
 ) -> None:
     """Send the team a message. A task that has ended continues, with its files."""
     call.require_writable()
-    if not text.strip():
-        raise UsageError("The message is empty. Write it after the task, in quotes.")
-    from sandtower.settings.resolve import credentials_for, require_key
+    from sandtower.settings.resolve import credentials_for
 
     async with await call.connect() as connection:
         found = await find_task(connection, task)
-        credentials = None
-        if found.ended:
-            credentials = credentials_for([found.spec], os.environ)
-            require_key([found.spec], credentials)
+        credentials = credentials_for([found.spec], os.environ) if found.ended else None
         told = await connection.call(cmd.Say(task=found.id, text=text, credentials=credentials))
     _report_one(call, told, "Told")
 

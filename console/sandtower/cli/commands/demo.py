@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -13,20 +14,22 @@ from sandtower.cli.engine import build_on_first_use, open_engine
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.progress import Progress
 from sandtower.cli.starting import Attendance
-from sandtower.client.connection import Connection
 from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Verdict
+from sandtower.demo.scenes import STUCK
 from sandtower.demo.tasks import demo_specs, objection
 from sandtower.settings.home import Home
 from sandtower.settings.resolve import plan_tasks, require_key
 
 
 def demo(*, live: bool = False, headless: bool = False, call: Invocation = PLAIN) -> int:
-    """Run six sample tasks in real containers. The model is scripted, so no key is needed.
+    """Run six sample tasks in real containers, with no key.
+
+    The model is scripted. The teams, the containers and the results are real.
 
     Parameters
     ----------
@@ -63,23 +66,30 @@ def _live_submission(home: Home) -> cmd.Submit:
 
 async def _prepare(call: Invocation, submit: cmd.Submit) -> str:
     output.note("Starting the demo.")
-    async with await call.connect(via="demo") as connection:
-        return (await _begin(connection, submit))[0].id
+    outcome = await call.send(submit)
+    await _leave_orphan()
+    return outcome.tasks[0].id
 
 
 async def _play(call: Invocation, submit: cmd.Submit) -> int:
     model = submit.specs[0].model
     kind = "The model is scripted" if model.scripted else f"The model is {model.name}"
     output.note(f"{kind}. The teams and containers are real, and the demo plays the operator.")
+    # `timeout` and CI runners stop a command with SIGTERM. The demo cleans up then too.
+    asyncio.get_running_loop().add_signal_handler(
+        signal.SIGTERM, signal.raise_signal, signal.SIGINT
+    )
     async with await call.connect(via="demo") as connection:
-        tasks = await _begin(connection, submit)
-        return await _Operator(connection, tasks).finish(as_json=call.json)
+        outcome = await connection.call(submit)
+        orphaning = asyncio.create_task(_leave_orphan())
+        try:
+            return await _Operator(connection, outcome.tasks).finish(as_json=call.json)
+        finally:
+            await orphaning
 
 
-async def _begin(connection: Connection, submit: cmd.Submit) -> list[Task]:
-    """The supervisor must be up first: as it starts, it sweeps the orphans of earlier demos."""
-    outcome = await connection.call(submit)
-    output.warn([*outcome.warnings, *outcome.problems])
+async def _leave_orphan() -> None:
+    """Only once the supervisor is up: as it starts, it sweeps the orphans of earlier demos."""
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "sandtower.demo.orphan"),
         stdin=asyncio.subprocess.DEVNULL,
@@ -94,8 +104,6 @@ async def _begin(connection: Connection, submit: cmd.Submit) -> list[Task]:
         output.warn([f"The demo could not make its orphan. {said}"])
     else:
         output.note(f"A process left {said} behind, as an orphan for the reaper.")
-        await connection.call(cmd.ListLeftovers())  # brings the header's count up to date
-    return outcome.tasks
 
 
 async def _remove_orphan(home: Home) -> None:
@@ -123,7 +131,8 @@ class _Operator(Progress):
         diagnosis = await self.connection.call(cmd.Why(task=task.id))
         self.tell(task, f"looks stuck ({verdict}), so the demo asks why")
         output.note(listing.describe_diagnosis(diagnosis))
-        if task.spec.model.scripted and diagnosis.verdict == "cpu":
+        # On a busy machine an honest block can be silent for as long, and that one is left to run.
+        if task.spec.model.scripted and task.name == STUCK and task.turns == 0:
             await self.connection.call(cmd.Interrupt(task=task.id))
 
     async def on_cancel(self) -> None:

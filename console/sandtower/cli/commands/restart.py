@@ -1,7 +1,6 @@
 """Starting from a task that ran before: resume, retry and fork."""
 
 import os
-from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -14,9 +13,8 @@ from sandtower.cli.starting import ATTENDED, Attendance
 from sandtower.client.connection import Connection
 from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
-from sandtower.core.spec import Adjustment, Credentials
-from sandtower.core.state import END_STATES, Task
-from sandtower.settings.resolve import credentials_for, parse_adjustment, require_key
+from sandtower.core.state import END_STATES
+from sandtower.settings.resolve import credentials_for, parse_adjustment
 
 
 def resume(
@@ -39,7 +37,7 @@ def resume(
     if everything:
         selection = cmd.Selection(batch=where.batch, states=("interrupted",))
     else:
-        selection = where.select(tasks, ("interrupted", "failed", "killed"))
+        selection = where.select(tasks, ("interrupted", "failed"))
     return _restart(cmd.Resume, selection, flags, attendance, call)
 
 
@@ -68,7 +66,7 @@ def _restart(
         if not tasks:
             output.note(f"There is no task to {command.__name__.lower()}.")
             return cmd.Outcome()
-        credentials = _credentials(tasks, adjust)
+        credentials = credentials_for([task.spec for task in tasks], os.environ)
         return await connection.call(
             command(select=selection, credentials=credentials, adjust=adjust)
         )
@@ -99,17 +97,9 @@ def fork(
 
     async def begin(connection: Connection) -> cmd.Outcome:
         found = await find_task(connection, task)
-        keys = _credentials([found], adjust)
+        keys = credentials_for([found.spec], os.environ)
         return await connection.call(
             cmd.Fork(task=found.id, turn=turn, credentials=keys, message=message, adjust=adjust)
         )
 
     return attendance.start(call, begin)
-
-
-def _credentials(tasks: Sequence[Task], adjust: Adjustment) -> Credentials:
-    specs = [task.spec for task in tasks]
-    credentials = credentials_for(specs, os.environ)
-    if adjust.base_url is None:  # a custom endpoint needs no key
-        require_key(specs, credentials)
-    return credentials

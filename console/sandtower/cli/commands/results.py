@@ -118,7 +118,7 @@ async def export(
     where: Filter = NO_FILTER,
     call: Invocation = PLAIN,
 ) -> None:
-    """Write a report: one self-contained HTML page, Markdown, JSON, or a CSV of the answers.
+    """Write a report as an HTML page, Markdown, JSON or CSV.
 
     Parameters
     ----------

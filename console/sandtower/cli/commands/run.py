@@ -42,6 +42,7 @@ def run(
         A task file: YAML, JSON, JSON Lines or CSV. `-` reads stdin.
     each
         One task for each matching file, with that file as an input. Quote the pattern.
+        `{file}` in the prompt stands for the file's name.
     dry_run
         Print the resolved tasks, and start nothing.
     trust

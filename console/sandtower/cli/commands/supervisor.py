@@ -45,7 +45,7 @@ async def status(*, call: Invocation = PLAIN) -> None:
 
 
 def _details(found: Status) -> dict[str, str | None]:
-    engine = found.engine and f"Docker {found.engine.version}"
+    engine = f"Docker {found.engine.version}" if found.engine else None
     return {
         "slots": _slots(found),
         "engine": found.engine_error or engine,
