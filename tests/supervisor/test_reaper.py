@@ -10,10 +10,13 @@ import docker.errors
 import pytest
 from docker.types import DriverConfig, Mount
 
+from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import Leftover
 from sandtower.sandbox.owner import TASK_LABEL, Owner
 from sandtower.supervisor.reaper import Reaper, choose
+from tests.support.endpoint import shell
+from tests.support.waiting import eventually
 
 TMPFS = {"type": "tmpfs", "device": "tmpfs", "o": "size=16m,uid=10001"}
 
@@ -160,6 +163,24 @@ async def test_sweep_rescues_a_paused_orphan_and_keeps_to_its_folder(yard, reape
     assert [path.name for path in home.rescued.glob("*/**/*")] == ["d", "a.txt"]
     assert (folder / "d/a.txt").read_text() == "kept\n"
     assert "Left out l" in (home.rescued / f"{paused.name}.txt").read_text()
+
+
+async def test_a_paused_task_outlives_a_killed_supervisor_until_it_is_swept(
+    yard, tower, reaper, client
+):
+    task = await tower.start(shell("echo draft > notes.txt; sleep 600"))
+    sandbox = client.containers.get((await tower.reaches(task, "running")).container)
+    yard.made.append(lambda: sandbox.remove(force=True, v=True))
+    await eventually(lambda: sandbox.exec_run("test -s /workspace/notes.txt").exit_code == 0)
+    await tower.call(cmd.Pause(select=cmd.Selection(tasks=(task,))))
+    assert await reaper.sweep(tower.home.owners) == []
+
+    await tower.crash()
+    [swept] = await eventually(lambda: reaper.sweep(tower.home.owners), "the sweep")
+
+    assert (swept.id, swept.task, swept.removed) == (sandbox.id, task, True)
+    assert (tower.home.rescued / sandbox.name / "notes.txt").read_text() == "draft\n"
+    assert not client.volumes.list(filters={"label": f"{TASK_LABEL}={task}"})
 
 
 async def test_a_failed_rescue_keeps_the_container(yard, reaper, home):

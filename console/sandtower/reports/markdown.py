@@ -8,7 +8,7 @@ from sandtower.reports import tables
 from sandtower.reports.report import Report, Step, TaskReport
 
 # Words that no dialect of Markdown reads as markup, a mention or a link.
-_PLAIN = re.compile(r"(?:[^\W_]|[ ,%()/-]|(?<=\d)[.:](?=\d)|[.:](?= |$))*")
+_PLAIN = re.compile(r"(?:[^\W_]|[ ,%()/-]|(?<=\d)[.:](?=\d)|[.:](?= |$)|^\$(?=\d))*")
 
 
 def to_markdown(report: Report) -> str:

@@ -73,7 +73,7 @@ def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
         yield tag("h3", "Charts")
         yield tag("div", map(_chart, one.charts), class_="charts")
     if one.samples:
-        yield tag("h3", "Resources")
+        yield tag("h3", "Resources, each scaled to its peak")
         yield tag("div", plots(task, one.samples), class_="plots")
     if one.steps:
         steps = tag("ol", map(_step, one.steps))
@@ -81,10 +81,13 @@ def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
     for heading, note, table in (
         ("Decisions", plural(len(one.audit), "entry", "entries"), tables.decisions(one)),
         ("Files", plural(len(one.files), "file"), tables.files(one)),
-        ("Receipt", "the sandbox as it was read back", tables.receipt(task)),
     ):
         if table.rows:
             yield _section(heading, note, _table(table), len(table.rows) <= 30 and unfolded)
+    if task.receipt:
+        results = [check.ok for check in task.receipt.checks]
+        note = f"{results.count(True)} of {plural(len(results), 'setting')} read back as asked for"
+        yield _section("Receipt", note, _table(tables.receipt(task)), not all(results))
 
 
 def _section(heading: str, note: str, content: Markup, unfolded: bool) -> Markup:

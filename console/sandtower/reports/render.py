@@ -34,6 +34,7 @@ def _to_json(report: Report) -> str:
 def _to_csv(report: Report) -> str:
     rows = []
     for one in report.tasks:
-        cells = map(one.task.public().get, _COLUMNS)
+        cost = one.task.cost and round(one.task.cost, 8)
+        cells = map({**one.task.public(), "cost": cost}.get, _COLUMNS)
         rows.append([readable(cell) if isinstance(cell, str) else cell for cell in cells])
     return to_csv(_COLUMNS, rows)

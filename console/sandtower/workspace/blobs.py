@@ -36,9 +36,9 @@ def writing(folder: Path) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise SandtowerError(
                 f"The disk that holds {folder} is full. Free some space; `sandtower prune` helps.",
-                "journal",
+                "host_disk",
             ) from error
-        raise SandtowerError(f"Cannot write to {folder}: {error.strerror}.", "write") from error
+        raise SandtowerError(f"Cannot write to {folder}: {error.strerror}.", "host_disk") from error
 
 
 class Blobs:
