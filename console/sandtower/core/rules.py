@@ -14,7 +14,7 @@ from sandtower.core.reading.block import read_block
 from sandtower.core.reading.usage import Usage
 from sandtower.core.requests import Request, RequestKind
 from sandtower.core.spec import Rule, RuleAction
-from sandtower.core.text import has_hidden
+from sandtower.core.text import has_hidden, is_hidden
 
 _PATTERN_SECONDS = 0.5
 _VERBS: dict[RuleAction, str] = {"deny": "denies", "ask": "asks about", "allow": "allows"}
@@ -53,7 +53,10 @@ def judge(rules: Iterable[Rule], request: Request) -> Ruling | None:
 
 
 def suggest(request: Request) -> Rule:
-    """The narrowest allow rule that covers this request and others like it."""
+    """The narrowest allow rule that covers this request and others like it.
+
+    No rule can allow code that cannot be parsed or has hidden characters, so that gets a deny rule.
+    """
     if request.kind == "network":
         return Rule(name=f"host {request.content}", action="allow", hosts=(request.content,))
     if request.kind == "tool":
@@ -69,7 +72,7 @@ def suggest(request: Request) -> Rule:
             name=f"block {request.sha256[:8]}",
             action="allow" if readable else "deny",
             language=language,
-            pattern=rf"\A{re.escape(request.content)}\Z",
+            pattern=rf"\A{''.join(map(_escape, request.content))}\Z",
         )
     imports = tuple(sorted({name.partition(".")[0] for name in usage.imports}))
     commands = tuple(sorted(glob.escape(name) for name in usage.commands))
@@ -82,6 +85,12 @@ def suggest(request: Request) -> Rule:
         commands=commands if commands or language == "sh" else None,
         hints=hints,
     )
+
+
+def _escape(char: str) -> str:
+    if is_hidden(char):
+        return rf"\U{ord(char):08X}"
+    return {"\n": r"\n", "\t": r"\t", " ": " "}.get(char) or re.escape(char)
 
 
 def _test(rule: Rule, request: Request) -> Answer:

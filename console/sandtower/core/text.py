@@ -3,8 +3,10 @@
 import hashlib
 import re
 import unicodedata
+from itertools import islice
 
 _NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
+_WORD = re.compile(r"\S+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp", "Zs"})
 # Letters and marks by category, which a terminal nevertheless draws as nothing.
@@ -40,7 +42,8 @@ def _spell(match: re.Match[str]) -> str:
 
 def one_line(text: str, width: int = 200) -> str:
     """Visible text on one line of at most `width` characters."""
-    line = visible(" ".join(text[: width * 8].split()))
+    words = islice(_WORD.finditer(text), width + 1)
+    line = visible(" ".join(word[0][: width + 1] for word in words)[: width + 1])
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
@@ -64,6 +67,6 @@ def clip(text: str, limit: int, dropped: int = 0) -> str:
     if len(data) <= limit:
         return text
     half = max(limit - 64, 2) // 2
-    cut = len(data) - 2 * half + dropped
     head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
+    cut = len(data) - len((head + tail).encode()) + dropped
     return f"{head}\n[... {cut:,} bytes cut ...]\n{tail}"

@@ -51,7 +51,7 @@ def format_size(size: float) -> str:
     """`41M`, `1.5G`: short enough for a column, and readable by `parse_size`."""
     if size < KIB:
         return f"{size:.0f}B"
-    power = min(int(math.log2(size)) // 10, 4)
+    power = min(int(math.log2(size * KIB / (KIB - 0.5))) // 10, 4)  # what rounds to 1024M is 1G
     return _short(size / (1 << 10 * power)) + "KMGT"[power - 1]
 
 
@@ -79,6 +79,8 @@ def format_clock(seconds: float) -> str:
 def format_cost(dollars: float | None) -> str:
     if dollars is None:
         return "unknown"
+    if 0 < dollars < 0.00005:
+        return "<$0.0001"
     return f"${dollars:.4f}" if 0 < dollars < 0.01 else f"${dollars:.2f}"
 
 

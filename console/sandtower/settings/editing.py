@@ -1,5 +1,6 @@
 """Changes to config.toml that keep the user's comments and layout."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -28,12 +29,10 @@ def rule_table(rule: Rule) -> Table:
 
 
 def _quoted(text: str) -> str:
+    """In single quotes where TOML allows, since there a backslash is itself."""
     if not has_hidden(text) and not set(text) & set("'\n"):
         return f"'{text}'"
-    escaped = (
-        f"\\U{ord(c):08X}" if c in '"\n' or has_hidden(c) else c for c in text.replace("\\", "\\\\")
-    )
-    return f'"{"".join(escaped)}"'.replace("\\U0000000A", "\\n").replace("\\U00000022", '\\"')
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def add_rule(text: str, rule: Rule) -> str:
@@ -56,7 +55,7 @@ def set_key(text: str, key: str, value: str) -> str:
 
 
 def rewrite(home: Home, read: Callable[[Path], str], change: Callable[[str], str]) -> None:
-    """Replace the file in one step, under a lock, since the console and the supervisor both write."""
+    """Replace the file in one step, under a lock, since console and supervisor both write."""
     path = home.config.resolve()  # it may be a link into the user's dotfiles
     home.create()
     try:

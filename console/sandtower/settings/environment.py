@@ -51,11 +51,14 @@ def credentials_for(specs: Iterable[TaskSpec], environ: Mapping[str, str]) -> Cr
             raise UsageError(f"{name} is not set, and {user} names it. Export it first.")
         if well_formed(environ[name]) != environ[name]:
             raise UsageError(f"The value of {name} is not UTF-8 text. Export it again.")
+    wanted = set(named)
+    if any(spec.model.component for spec in specs):
+        wanted.add("AZURE_OPENAI_API_KEY")
     everything = any(spec.team or spec.tools for spec in specs)
     passed = {
         well_formed(name): SecretStr(well_formed(value))
         for name, value in environ.items()
-        if everything or name in named or _FOR_CONNECTIONS.fullmatch(name)
+        if everything or name in wanted or _FOR_CONNECTIONS.fullmatch(name)
     }
     key, url = environ.get(API_KEY, "").strip(), environ.get(BASE_URL, "").strip()
     models = [spec.model for spec in specs if _is_plain(spec.model)]

@@ -106,10 +106,7 @@ def _show(key: str, value: object) -> str:
         case int() if key in _SIZES:
             return format_size(value).lower() if value >= KIB else str(value)
         case float() if key in _DURATIONS:
-            unit, length = next(
-                u for u in (("h", 3600), ("m", 60), ("s", 1)) if value % u[1] == 0 or u[1] == 1
-            )
-            return f"{value / length:g}{unit}"
+            return _exact_duration(value)
         case float():
             return f"{value:g}"
         case tuple():
@@ -124,3 +121,10 @@ def _show(key: str, value: object) -> str:
         case dict():
             return json.dumps(value)
     return str(value)
+
+
+def _exact_duration(seconds: float) -> str:
+    for unit, length in (("h", 3600), ("m", 60)):
+        if seconds % length == 0:
+            return f"{seconds / length:g}{unit}"
+    return f"{seconds:g}s"

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from sandtower.core.spec import HostCode, Mount, TaskSpec
 from sandtower.core.text import visible
 from sandtower.core.units import plural
 from sandtower.settings.component import references
 from sandtower.settings.keys import Layer, Rank, value_of
+from sandtower.settings.place import Place
 from sandtower.workspace.secrets import looks_secret
 
 _APPROVAL = ("deny", "ask", "auto")
@@ -30,9 +32,7 @@ class Loosening:
             if what in self._found:
                 where, tasks = self._found[what]
             else:
-                given = layer.get(key)
-                written = given and given.rank in (Rank.FILE, Rank.TASK)
-                where, tasks = str(layer[key if written else "profile"].place), 0
+                where, tasks = str(_origin(layer, key)), 0
             self._found[what] = where, tasks + 1
 
     def lines(self) -> list[str]:
@@ -48,7 +48,7 @@ class Loosening:
         def changed(key: str) -> bool:
             return bool(value_of(layer, key)) and value_of(layer, key) != value_of(own, key)
 
-        def added(key: str) -> list:  # type: ignore[type-arg]
+        def added(key: str) -> list[Any]:
             return [item for item in value_of(layer, key, ()) if item not in value_of(own, key, ())]
 
         if _APPROVAL.index(spec.approval.mode) > _APPROVAL.index(value_of(own, "approve", "ask")):
@@ -103,6 +103,13 @@ class Loosening:
         return None
 
 
+def _origin(layer: Layer, key: str) -> Place:
+    """Where the file sets the key, or else where it names the profile that does."""
+    if key in layer and layer[key].rank in (Rank.FILE, Rank.TASK):
+        return layer[key].place
+    return layer["profile" if "profile" in layer else "prompt"].place
+
+
 def _describe_mount(mount: Mount) -> str:
     access = "writable" if mount.writable else "read-only"
     return f"mounts {os.path.realpath(mount.source)} at {mount.target}, {access}"
@@ -118,7 +125,7 @@ def _describe_component(component: dict[str, object] | None) -> str:
     config = component["config"]
     urls = [v for v in config.values() if "://" in str(v)] if isinstance(config, dict) else []
     return " ".join(
-        [f"loads the model client {component['provider']} on this machine"]
+        [f"loads the model client {component['provider']} on this machine, with your API key"]
         + [f"for {url}" for url in urls]
-        + [f"with your {name}" for name in dict.fromkeys(references(component))]
+        + [f"and your {name}" for name in dict.fromkeys(references(component))]
     )

@@ -19,7 +19,7 @@ _SECRETS_NAMED = 3
 
 
 def check_mount(mount: Mount, home: Home, environ: Mapping[str, str]) -> tuple[Mount, list[str]]:
-    """The mount with its links resolved, so that what was checked is what is mounted, and warnings."""
+    """The mount and any warnings. Links are resolved, so what was checked is what is mounted."""
     engine = resolve_engine(environ).host
     local = engine.startswith("unix://")
     source = _real(mount.source)
@@ -57,7 +57,7 @@ def _same(one: Path, other: Path) -> bool:
 
 def _forbidden(source: Path, engine: str, home: Home, environ: Mapping[str, str]) -> str | None:
     user = _real(environ.get("HOME") or Path.home())
-    sockets = [*_SOCKETS, user / ".docker/run/docker.sock", f"/run/user/{os.getuid()}/docker.sock"]
+    sockets = [*_SOCKETS, f"{user}/.docker/run/docker.sock", f"/run/user/{os.getuid()}/docker.sock"]
     if engine.startswith("unix://"):
         sockets.append(engine.removeprefix("unix://"))
     if source == Path("/"):

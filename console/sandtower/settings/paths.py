@@ -17,6 +17,12 @@ _COVERED = ("/workspace", "/proc", "/sys", "/dev")
 def absolute(written: str, folder: Path) -> str:
     # Links stay unresolved, so that an input keeps the name that it was given by.
     path = os.path.normpath(folder / os.path.expanduser(written))  # noqa: PTH111
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise UsageError(
+            f"{shown(written)} cannot be a file's name here. Use a UTF-8 locale."
+        ) from None
     return values.text("/" + path.lstrip("/"))
 
 

@@ -53,6 +53,8 @@ class Place:
             key = normal_key(written)
             key = (aliases or {}).get(key, key)
             place = self.at(written)
+            if key == "api_key":
+                raise place.refuse("a key never goes in a file. Export it as OPENAI_API_KEY.")
             if key not in known:
                 raise place.refuse(f"unknown key. {suggest_name(key, known)}")
             if key in seen:

@@ -15,7 +15,8 @@ _FOR_CODE = ("language", "imports", "commands", "hints")
 
 
 def _language(raw: object) -> str:
-    return values.choice(get_args(Language))(_LANGUAGES.get(str(raw).lower(), raw))
+    languages: tuple[str, ...] = get_args(Language)
+    return values.choice(languages)(_LANGUAGES.get(str(raw).lower(), raw))
 
 
 def _module(raw: object) -> str:

@@ -4,22 +4,27 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
+from unicodedata import normalize
 from urllib.parse import parse_qsl, urlsplit
 
 from sandtower.core.errors import UsageError
 from sandtower.core.text import has_hidden, well_formed
 from sandtower.core.units import format_size, parse_duration, parse_size
-from sandtower.settings.place import shown, suggest_name
+from sandtower.settings.place import shown
 
 T = TypeVar("T")
 S = TypeVar("S", bound=str)
 
 SECRET_NAME = re.compile(r"(key|token|secret|password|authorization|cookie|signature|^sig)$", re.I)
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}([,_' \u00a0\u202f\u2019])[0-9]{3}(\1[0-9]{3})*(\.[0-9]*)?")
-_DECIMAL_COMMA = re.compile(r"^([0-9]+),([0-9]{1,2}|[0-9]{4,}|(?<=^0,)[0-9]{3})(?![0-9,.])")
-_DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_GROUPED = re.compile(
+    r"[1-9][0-9]{0,2}([,_' \u2019])[0-9]{3}(\1[0-9]{3})*(\.[0-9]*|(?!\1),[0-9]+)?"
+)
+_DECIMAL_COMMA = re.compile(r"^([0-9]+),([0-9]+)(?![0-9,.])")
+_TWO_READINGS = re.compile(r"[1-9][0-9]{0,2}([,.])[0-9]{3}(?![0-9,.])")
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _CLOCK = re.compile(r"([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])")
+_JOINERS = re.compile("(?<=[^ -~])[\u200c\u200d\ufe0f]")  # part of emoji, and of some scripts
 _LARGEST_SIZE = 1 << 50
 _LONGEST_TIME = 366 * 86400
 
@@ -46,9 +51,9 @@ def text(raw: object) -> str:
 
 
 def label(raw: object) -> str:
-    value = text(raw).strip()
-    if len(value) > 200 or "\n" in value or "\t" in value or has_hidden(value):
-        raise UsageError(f"{shown(raw)} must be one line of at most 200 visible characters.")
+    value = " ".join(text(raw).split())
+    if len(value) > 200 or has_hidden(_JOINERS.sub("", value)):
+        raise UsageError(f"{shown(raw)} must be at most 200 characters, all of them visible.")
     return value
 
 
@@ -60,32 +65,31 @@ def word(raw: object) -> str:
 
 def choice(options: Sequence[S]) -> Callable[[object], S]:
     def parse(raw: object) -> S:
-        wanted = str(raw).strip().lower()
+        wanted = normalize("NFKC", str(raw)).strip().lower()
         for option in options:
             if option == wanted:
                 return option
-        advice = suggest_name(wanted, options)
-        raise UsageError(f"{shown(raw)} is not one of {', '.join(options)}." + _if_close(advice))
+        raise UsageError(f"{shown(raw)} is not one of {', '.join(options)}.")
 
     return parse
 
 
-def _if_close(advice: str) -> str:
-    return f" {advice}" if advice.endswith("?") else ""
-
-
-def _figure(raw: object) -> str:
-    """With a decimal comma made a point, where it cannot be a thousands separator."""
-    return _DECIMAL_COMMA.sub(r"\1.\2", text(raw).strip()[:80])
+def _figure(raw: object, whole: bool = False) -> str:
+    """Without its thousands separators, and with a decimal comma made a point."""
+    figure = normalize("NFKC", text(raw)).strip()
+    if len(figure) > 40:
+        raise UsageError(f"{shown(raw)} is too long to be a number.")
+    # A count of 1,500 and a price of 1.125 are plain. The other two depend on the locale.
+    if (unclear := _TWO_READINGS.match(figure)) and unclear[1] == ("." if whole else ","):
+        raise UsageError(f"{shown(raw)} can be read in two ways. Write it like 1500, or like 1.5.")
+    if grouped := _GROUPED.fullmatch(figure):
+        figure = figure.replace(grouped[1], "")
+    return _DECIMAL_COMMA.sub(r"\1.\2", figure)
 
 
 def count(least: int, most: int) -> Callable[[object], int]:
     def parse(raw: object) -> int:
-        figure = _figure(raw)
-        if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", figure):
-            raise UsageError(f"{shown(raw)} can be read in two ways. Write digits only.")
-        if grouped := _GROUPED.fullmatch(figure):
-            figure = figure.replace(grouped[1], "")
+        figure = _figure(raw, whole=True)
         scale = {"k": 1_000, "m": 1_000_000}.get(figure[-1].lower(), 1)
         figure = figure[:-1] if scale > 1 else figure
         value = round(float(figure) * scale, 6) if _DECIMAL.fullmatch(figure) else None
@@ -179,7 +183,7 @@ def host(raw: object) -> str:
 
 
 def gpus(raw: object) -> str:
-    value = word(raw).strip("\"'")
+    value = word(raw).strip("\"'").removeprefix("count=")
     if not re.fullmatch(r"all|[1-9][0-9]{0,2}|device=[\w:/-]+(,[\w:/-]+)*", value):
         raise UsageError(f"{shown(raw)} names no GPUs. Write all, a count, or device=0,1.")
     return value

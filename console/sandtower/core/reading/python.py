@@ -41,11 +41,10 @@ _MOST_MEANINGS = 8
 
 def read_python(code: str, usage: Usage) -> None:
     try:
-        tree = _parse(code)
+        _Reader(usage).read(list(ast.walk(_parse(code))))
     except Unreadable:
         skim_python(code, usage)
         raise
-    _Reader(usage).read(list(ast.walk(tree)))
 
 
 def skim_python(code: str, usage: Usage) -> None:
@@ -114,6 +113,8 @@ class _Reader:
             elif alias.name == "*":
                 name = node.module
                 self.starred.add(name)
+                if len(self.starred) > _MOST_MEANINGS:
+                    raise Unreadable("it imports * from too many modules")
             else:
                 name = f"{node.module}.{alias.name}"
                 self.aliases[alias.asname or alias.name].add(name)

@@ -166,7 +166,7 @@ class _Scanner:
                 quoted |= escaped != "\n"
             elif self.text.startswith("$'", self.at):
                 self.at += 1
-                if self.text[self.at + 1 :].partition("'")[0].endswith("\\"):
+                if self.text[self.text.find("'", self.at + 1) - 1] == "\\":
                     raise Unreadable(f"shells differ on where a quote ends, line {self.line}")
                 fixed = False
             elif char in "$`" or self.text.startswith(("<(", ">("), self.at):

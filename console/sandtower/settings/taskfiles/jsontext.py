@@ -4,7 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 
-from sandtower.settings.taskfiles.tree import DEEPEST, Items, Malformed, Table, given_twice
+from sandtower.settings.taskfiles.tree import (
+    DEEPEST,
+    Items,
+    Malformed,
+    Table,
+    given_twice,
+    too_deep,
+)
 from sandtower.settings.values import Bare
 
 _SPACE = re.compile(r"\s*")
@@ -12,17 +19,17 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = re.compile(rf"{_STRING}|[\[\]{{}}]|[^\s,:\[\]{{}}]+")
 
 
-def read_json(text: str) -> Items:
+def read_json(text: str, longest: int) -> Items:
     _check(text)
-    documents = Items(1)
+    documents = Items(longest)
     tokens = _tokens(text)
     for token, line in tokens:
-        documents.add(_value(token, line, tokens, depth=0), line)
+        documents.add(_value(token, line, tokens, longest, depth=0), line)
     return documents
 
 
 def _check(text: str) -> None:
-    """The standard parser judges the syntax. It keeps no lines, so a second pass builds the tree."""
+    """The standard parser judges the syntax. It keeps no lines, so it cannot build the tree."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
     at = 0
     try:
@@ -36,9 +43,7 @@ def _check(text: str) -> None:
             "JSON needs straight double quotes, and has no comments or trailing commas.",
         ) from None
     except RecursionError:
-        raise Malformed(
-            text.count("\n", 0, at) + 1, "this is nested too deeply to be a task."
-        ) from None
+        raise too_deep(text.count("\n", 0, at) + 1) from None
 
 
 def _tokens(text: str) -> Iterator[tuple[str, int]]:
@@ -49,21 +54,23 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
         yield match[0], line
 
 
-def _value(token: str, line: int, rest: Iterator[tuple[str, int]], depth: int) -> object:
+def _value(
+    token: str, line: int, rest: Iterator[tuple[str, int]], longest: int, depth: int
+) -> object:
     if depth > DEEPEST:
-        raise Malformed(line, "this is nested too deeply to be a task.")
+        raise too_deep(line)
     if token == "[":
-        items = Items(line)
+        items = Items(longest)
         while (entry := next(rest))[0] != "]":
-            items.add(_value(*entry, rest, depth + 1), entry[1])
+            items.add(_value(*entry, rest, longest, depth + 1), entry[1])
         return items
     if token == "{":
-        table = Table(line)
+        table = Table()
         while (entry := next(rest))[0] != "}":
             key = _string(entry[0])
             if key in table:
                 raise given_twice(key, entry[1], table.lines[key])
-            table[key], table.lines[key] = _value(*next(rest), rest, depth + 1), entry[1]
+            table[key], table.lines[key] = _value(*next(rest), rest, longest, depth + 1), entry[1]
         return table
     if token.startswith('"'):
         return _string(token) or Bare("")

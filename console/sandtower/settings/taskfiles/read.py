@@ -1,4 +1,4 @@
-"""A task file, read whole and checked key by key."""
+"""A task file, read whole and checked before any task starts."""
 
 import re
 import sys
@@ -9,30 +9,23 @@ from sandtower.core.errors import UsageError
 from sandtower.core.spec import Limits
 from sandtower.core.text import visible
 from sandtower.core.units import format_size
-from sandtower.settings import paths, values
+from sandtower.settings import paths
 from sandtower.settings.decoding import decode
-from sandtower.settings.keys import (
-    ALIASES,
-    BATCH_KEYS,
-    KEYS,
-    Given,
-    Layer,
-    Rank,
-    join_defaults,
-    read_layer,
-)
-from sandtower.settings.place import Place, Steps, in_file, normal_key
+from sandtower.settings.keys import ALIASES, KEYS, Layer
+from sandtower.settings.place import Place, Steps, in_file
+from sandtower.settings.taskfiles import layout
 from sandtower.settings.taskfiles.jsontext import read_json
 from sandtower.settings.taskfiles.sheets import has_header, read_sheet
-from sandtower.settings.taskfiles.tree import Items, Malformed, Table, line_of
+from sandtower.settings.taskfiles.tree import Malformed, line_of
 
 _FORMATS = {
     **dict.fromkeys((".yaml", ".yml"), "yaml"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".csv", ".tsv"), "sheet"),
 }
-_STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?(\{\s*)?"[^"\n]*"\s*:|\s*\[\s*"')
-_STARTS_AS_YAML = re.compile(r"(\s*#.*\n)*+\s*(---|%YAML|- |\[|\{|(tasks|defaults|prompt)\s*:)")
+_STARTS_AS_JSON = re.compile(r'\s*+(\[\s*+)?(\{\s*+)?"[^"\n]*"\s*:|\s*+\[\s*+"')
+_STARTS_AS_YAML = re.compile(r"(\s*+#.*\n)*+\s*+(---|%YAML|- |\[|\{|(tasks|defaults|prompt)\s*:)")
+_FENCED = re.compile(r"(\s*+)```\w*(\n.*\n)```\s*", re.DOTALL)  # as copied from a chat
 
 
 @dataclass(frozen=True)
@@ -45,52 +38,26 @@ class TaskFile:
 
 def read_task_file(file: str, cwd: Path, limits: Limits) -> TaskFile:
     """`-` is stdin, whose paths are relative to `cwd`."""
-    path = (
-        None
-        if file == "-"
-        else Path(
-            Place(lambda _: "-f", cwd).parse(
-                lambda raw: paths.absolute(values.text(raw), cwd), file
-            )
-        )
-    )
+    path = None if file == "-" else Path(paths.absolute(file, cwd))
     name = visible(file) if path else "stdin"
     text = decode(_read(path, name, limits.task_file), name)
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1] + fenced[2]
     if not text.strip():
         raise _no_tasks(name)
     form = _FORMATS.get(path.suffix.lower() if path else "") or _guess_format(text)
-    unit = "row" if form == "sheet" else "line"
-    # A pipe, as `-f <(...)` gives, has no folder of its own.
-    folder = (
-        path.parent if path and path.is_file() and path.parts[1] not in ("dev", "proc") else cwd
-    )
-
-    def place_in(tree: object) -> Place:
-        def describe(steps: Steps) -> str:
-            line = line_of(tree, steps)
-            return in_file(name, f"{unit} {line}" if line else None, steps)
-
-        return Place(describe, folder)
-
-    warnings: list[str] = []
+    # /dev/stdin, and the pipe that `-f <(...)` gives, have no folder of their own.
+    folder = path.parent if path and path.is_file() and path.parts[1] != "dev" else cwd
+    source = _Source(name, "row" if form == "sheet" else "line", folder)
     try:
-        if form == "sheet":
-            header, documents, warnings = read_sheet(text)
-            list(place_in(header).entries(header, KEYS, ALIASES))
-        elif form == "json":
-            documents = read_json(text)
-        else:
-            from sandtower.settings.taskfiles.yamltext import read_yaml
-
-            documents, warnings = read_yaml(text, limits.task_file)
+        defaults, entries, warnings = _parse(text, form, source, limits)
     except Malformed as error:
-        raise UsageError(visible(f"{name}, {unit} {error.line}: {error}")) from None
-    defaults, entries = _split(documents, place_in(documents))
+        raise UsageError(visible(f"{name}, {source.unit} {error.line}: {error}")) from None
     if not entries:
         raise _no_tasks(name)
     check_count(len(entries), name, limits)
-    tasks = [_read_task(raw, place, defaults) for raw, place in entries]
-    _check_shared_text(defaults, tasks, limits)
+    tasks = [layout.read_task(raw, place, defaults) for raw, place in entries]
+    layout.check_shared_size(defaults, tasks, limits)
     return TaskFile(folder, defaults, tasks, [visible(f"{name}, {line}") for line in warnings])
 
 
@@ -102,6 +69,38 @@ def check_count(count: int, name: str, limits: Limits) -> None:
         )
 
 
+@dataclass(frozen=True)
+class _Source:
+    name: str
+    unit: str
+    folder: Path
+
+    def place(self, tree: object) -> Place:
+        def describe(steps: Steps) -> str:
+            line = line_of(tree, steps)
+            return in_file(self.name, f"{self.unit} {line}" if line else None, steps)
+
+        return Place(describe, self.folder)
+
+
+def _parse(
+    text: str, form: str, source: _Source, limits: Limits
+) -> tuple[Layer, list[layout.Entry], list[str]]:
+    longest = max(limits.tasks, limits.files)  # a list holds tasks, or inputs
+    if form == "sheet":
+        header, rows, warnings = read_sheet(text, longest)
+        # A mistyped column is refused even if all its cells are empty.
+        list(source.place(header).entries(layout.meant(header), KEYS, ALIASES))
+        return {}, layout.entries_of(rows, source.place(rows)), warnings
+    if form == "json":
+        documents, warnings = read_json(text, longest), []
+    else:
+        from sandtower.settings.taskfiles.yamltext import read_yaml
+
+        documents, warnings = read_yaml(text, limits.task_file, longest)
+    return *layout.split(documents, source.place(documents)), warnings
+
+
 def _read(path: Path | None, name: str, most: int) -> bytes:
     try:
         if path is None:
@@ -110,9 +109,8 @@ def _read(path: Path | None, name: str, most: int) -> bytes:
             with path.open("rb") as file:
                 data = file.read(most + 1)
     except OSError as error:
-        raise UsageError(
-            f"Cannot read the task file {name}: {error.strerror}. Check the path."
-        ) from None
+        cause = error.strerror
+        raise UsageError(f"Cannot read the task file {name}: {cause}. Check the path.") from None
     if len(data) > most:
         raise UsageError(
             f"{name} is over the limit of {format_size(most)} for a task file. "
@@ -122,70 +120,10 @@ def _read(path: Path | None, name: str, most: int) -> bytes:
 
 
 def _no_tasks(name: str) -> UsageError:
-    return UsageError(
-        f"{name} holds no tasks. Give each task a prompt, in a `tasks` list or a row."
-    )
+    return UsageError(f"{name} holds no tasks. Add a row or a list entry with a prompt.")
 
 
 def _guess_format(text: str) -> str:
     if _STARTS_AS_JSON.match(text):
         return "json"
     return "sheet" if not _STARTS_AS_YAML.match(text) and has_header(text) else "yaml"
-
-
-def _split(documents: Items, root: Place) -> tuple[Layer, list[tuple[object, Place]]]:
-    """The file's defaults, and each task as it is written."""
-    found = [(raw, root.at(n)) for n, raw in enumerate(documents) if not values.is_unset(raw)]
-    if len(found) != 1:
-        return {}, found
-    document, place = found[0]
-    if isinstance(document, Items):
-        return {}, [(raw, place.at(n)) for n, raw in enumerate(document)]
-    if not isinstance(document, Table):
-        raise place.refuse("expected a list of tasks, or a table with a prompt column.")
-    if not {"tasks", "defaults"} & set(map(normal_key, document)) and "prompt" in map(
-        normal_key, document
-    ):
-        return read_layer(document, place, Rank.FILE), [({}, place)]
-    # Keys that start with x- only hold anchors, as in a Compose file.
-    keys = {key: raw for key, raw in document.items() if not key.startswith("x-")}
-    at_top: dict[str, object] = {}
-    defaults: Layer = {}
-    entries = []
-    for key, raw, at in place.entries(keys, ("tasks", "defaults", *KEYS), ALIASES):
-        if values.is_unset(raw):
-            continue
-        if key == "defaults":
-            defaults = read_layer(raw, at, Rank.FILE)
-        elif key != "tasks":
-            at_top[str(at.steps[-1])] = raw
-        elif isinstance(raw, Items):
-            entries = [(task, at.at(n)) for n, task in enumerate(raw)]
-        else:
-            raise at.refuse("expected a list. Start each task with a dash, as in `- prompt: ...`.")
-    return join_defaults(read_layer(at_top, place, Rank.FILE), defaults), entries
-
-
-def _read_task(raw: object, place: Place, defaults: Layer) -> Layer:
-    if isinstance(raw, str):
-        return {"prompt": Given(place.parse(values.text, raw), place, Rank.TASK)}
-    task = read_layer(raw, place, Rank.TASK)
-    if "prompt" not in task and "prompt" not in defaults:
-        raise place.at("prompt").refuse("this task has no prompt. Give it one, or remove it.")
-    for key in BATCH_KEYS:
-        # A sheet has no defaults, so a value that its rows agree on holds for the batch.
-        if key in task and defaults.setdefault(key, task[key]).value != task[key].value:
-            raise task[key].place.refuse("this holds for the whole batch, so give it one value.")
-    return task
-
-
-def _check_shared_text(defaults: Layer, tasks: list[Layer], limits: Limits) -> None:
-    """Defaults are copied into each task, which multiplies them as an alias would."""
-    size = 0
-    for key, given in defaults.items():
-        size += len(str(given.value)) * sum(key == "rules" or key not in task for task in tasks)
-        if size > limits.task_file:
-            raise given.place.refuse(
-                f"copied into each task, this is over the limit of {format_size(limits.task_file)}. "
-                "Split the file, or raise limits.task_file in config.toml."
-            )

@@ -4,23 +4,23 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 from sandtower.core.text import one_line
+from sandtower.settings.keys import ALIASES, KEYS
 from sandtower.settings.place import normal_key
 from sandtower.settings.taskfiles.tree import Items, Malformed, Table
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _HEADER_WITHIN = 50
-_EXCEL_HINT = re.compile(r'"?sep=.+\n', re.IGNORECASE)
+_NO_TITLE = re.compile(r'"?sep=.+|[\s,;|"]*', re.IGNORECASE)
 
 
 def has_header(text: str) -> bool:
     return _find_header(text) is not None
 
 
-def read_sheet(text: str) -> tuple[Table | None, Items, list[str]]:
+def read_sheet(text: str, longest: int) -> tuple[Table, Items, list[str]]:
     """The header as a table of its keys, the rows, and warnings. Rows count as in a spreadsheet."""
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     if (found := _find_header(text)) is None:
@@ -34,32 +34,29 @@ def read_sheet(text: str) -> tuple[Table | None, Items, list[str]]:
     number, names = next(rows)
     names = [name.strip() for name in names]
     header = _header(names, number)
-    tasks = Items(number)
+    tasks = Items(longest)
     for number, cells in rows:
         if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != names:
             tasks.add(_task(names, cells, number, delimiter), number)
-    titles = [
-        line
-        for line in above
-        if line.strip(_DELIMITERS + ' "') and not _EXCEL_HINT.match(line + "\n")
-    ]
-    warnings = [f"row {skipped + 1} is the header, so what is above it is not read."]
-    return header, tasks, warnings if titles else []
+    titled = any(not _NO_TITLE.fullmatch(line) for line in above)
+    warning = f"row {skipped + 1} is the header, so what is above it is not read."
+    return header, tasks, [warning] if titled else []
 
 
 def _find_header(text: str) -> tuple[str, int] | None:
     """The delimiter, and the number of lines above the header."""
-    lines = [line[:10_000] for line in islice(io.StringIO(text), _HEADER_WITHIN)]
-    for number, line in enumerate(lines):
-        splits = {
-            d: next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS
-        }
-        fitting = [d for d, cells in splits.items() if "prompt" in map(normal_key, cells)]
-        if fitting:
-            delimiter = max(fitting, key=lambda d: len(splits[d]))
-            # With one column, a comma in a row can only be part of its prompt.
-            return delimiter if len(splits[delimiter]) > 1 else _NO_DELIMITER, number
-    return None
+    best, found = 0, None
+    for number, line in enumerate(text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]):
+        for delimiter in _DELIMITERS:
+            cells = next(
+                csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
+            keys = {ALIASES.get(key, key) for key in map(normal_key, cells)}
+            # A title may say "prompt" too, so the line that names the most keys wins.
+            if "prompt" in keys and (score := len(keys.intersection(KEYS))) > best:
+                # With one column, a comma in a row can only be part of its prompt.
+                best, found = score, (delimiter if len(cells) > 1 else _NO_DELIMITER, number)
+    return found
 
 
 def _rows(body: str, delimiter: str, first: int) -> Iterator[tuple[int, list[str]]]:
@@ -80,7 +77,7 @@ def _rows(body: str, delimiter: str, first: int) -> Iterator[tuple[int, list[str
 
 
 def _header(names: list[str], number: int) -> Table:
-    header = Table(number)
+    header = Table()
     for name in filter(None, names):
         if name in header:
             raise Malformed(number, f"two columns are named {one_line(name, 60)}. Keep one.")
@@ -89,7 +86,7 @@ def _header(names: list[str], number: int) -> Table:
 
 
 def _task(names: list[str], cells: list[str], number: int, delimiter: str) -> Table:
-    task = Table(number)
+    task = Table()
     for column, cell in enumerate(cells):
         name, value = names[column] if column < len(names) else "", cell.strip()
         if name and value:

@@ -6,17 +6,22 @@ DEEPEST = 32
 
 
 class Table(dict[str, object]):
-    def __init__(self, line: int) -> None:
-        self.line = line
+    def __init__(self) -> None:
         self.lines: dict[str | int, int] = {}
 
 
 class Items(list[object]):
-    def __init__(self, line: int) -> None:
-        self.line = line
+    def __init__(self, longest: int) -> None:
+        self.longest = longest
         self.lines: dict[str | int, int] = {}
 
     def add(self, value: object, line: int) -> None:
+        if len(self) == self.longest:  # at once, since millions of entries take long to parse
+            raise Malformed(
+                line,
+                f"there are over {self.longest:,} entries, past the limit on tasks. "
+                "Split the file, or raise limits.tasks in config.toml.",
+            )
         self.lines[len(self)] = line
         self.append(value)
 
@@ -29,6 +34,10 @@ class Malformed(Exception):
 
 def given_twice(key: str, line: int, first: int) -> Malformed:
     return Malformed(line, f"the key {key[:60]} is given twice, first on line {first}. Keep one.")
+
+
+def too_deep(line: int) -> Malformed:
+    return Malformed(line, "this is nested too deeply to be a task.")
 
 
 def line_of(node: object, steps: Steps) -> int | None:

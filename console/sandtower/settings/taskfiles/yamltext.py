@@ -6,11 +6,20 @@ from typing import Any
 import yaml
 
 from sandtower.core.units import format_size
-from sandtower.settings.taskfiles.tree import DEEPEST, Items, Malformed, Table, given_twice
+from sandtower.settings.taskfiles.tree import (
+    DEEPEST,
+    Items,
+    Malformed,
+    Table,
+    given_twice,
+    too_deep,
+)
 from sandtower.settings.values import Bare
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_ADVICE = "Indent with spaces, and put text that holds `: ` or starts with a symbol in quotes."
+_ADVICE = (
+    "Use plain spaces, not tabs, and put text that holds `: ` or starts with a symbol in quotes."
+)
 
 
 @dataclass
@@ -23,9 +32,9 @@ class _Node:
     key: "_Node | None" = None  # of a table, while it waits for the value
 
 
-def read_yaml(text: str, most: int) -> tuple[Items, list[str]]:
+def read_yaml(text: str, most: int, longest: int) -> tuple[Items, list[str]]:
     """The file's documents, and warnings."""
-    builder = _Builder(most, text.split("\n"))
+    builder = _Builder(most, longest, text.split("\n"))
     try:
         for event in yaml.parse(text, _Loader):
             builder.take(event)
@@ -43,10 +52,10 @@ def read_yaml(text: str, most: int) -> tuple[Items, list[str]]:
 
 
 class _Builder:
-    def __init__(self, most: int, lines: list[str]) -> None:
+    def __init__(self, most: int, longest: int, lines: list[str]) -> None:
         self.most = most
         self.lines = lines
-        self.documents = Items(1)
+        self.documents = Items(longest)
         self.open = [_Node(self.documents, 1)]
         self.anchors: dict[str, _Node] = {}
         self.size = 0
@@ -70,7 +79,8 @@ class _Builder:
                 )
             self._close(_Node(named.value, line, self._count(named.size, line), named.depth))
         elif isinstance(event, yaml.CollectionStartEvent):
-            empty = Table(line) if isinstance(event, yaml.MappingStartEvent) else Items(line)
+            is_table = isinstance(event, yaml.MappingStartEvent)
+            empty = Table() if is_table else Items(self.documents.longest)
             self.open.append(_Node(empty, line, self._count(1, line), anchor=event.anchor))
             self._check_depth(0, line)
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -91,14 +101,14 @@ class _Builder:
         if self.size > self.most:
             raise Malformed(
                 line,
-                f"with its aliases expanded, the file is over the limit of {format_size(self.most)}. "
+                f"with its aliases expanded, this passes the limit of {format_size(self.most)}. "
                 "Split it, or raise limits.task_file in config.toml.",
             )
         return size
 
     def _check_depth(self, below: int, line: int) -> None:
         if len(self.open) + below > DEEPEST:
-            raise Malformed(line, "this is nested too deeply to be a task.")
+            raise too_deep(line)
 
     def _close(self, node: _Node) -> None:
         self._check_depth(node.depth, node.line)
