@@ -13,6 +13,7 @@ from sandtower.sandbox import image_engine, image_host
 from sandtower.sandbox.bootstrap import Source, choose_source
 from sandtower.sandbox.image import build_image, ensure_image
 from sandtower.sandbox.image_recipe import Recipe, own_recipe, recipe_adding
+from tests.support.engines import owned_in
 from tests.support.waiting import eventually
 
 
@@ -31,11 +32,6 @@ def made_by(client, mark):
         with contextlib.suppress(OSError):  # removed meanwhile by another test
             found += [digest] if mark in str(client.api.history(digest)) else []
     return found
-
-
-def owned_in(client, home):
-    label = f"sandtower.owner.folder={home.owners}"
-    return client.api.containers(all=True, filters={"label": label})
 
 
 def write_wheel(folder, name):

@@ -7,15 +7,27 @@ import socket
 import tempfile
 import threading
 from pathlib import Path
+from urllib.parse import quote
 
 from sandtower.core.spec import EngineAddress
+from sandtower.sandbox.owner import FOLDER_LABEL
 from sandtower.settings.engine import resolve_engine
 
 
-class Relay:
-    """Point DOCKER_HOST at `host`. `cut` drops every connection and refuses new ones."""
+def owned_in(client, home):
+    """The containers, in any state, whose owner is a process of that home."""
+    label = f"{FOLDER_LABEL}={quote(str(home.owners))}"
+    return client.api.containers(all=True, filters={"label": label})
 
-    def __init__(self):
+
+class Relay:
+    """Point DOCKER_HOST at `host`. `cut` drops every connection and refuses new ones.
+
+    With `hide_hangups` it is a faulty proxy, which never tells the engine that a client has gone.
+    """
+
+    def __init__(self, hide_hangups=False):
+        self._hide_hangups = hide_hangups
         upstream = resolve_engine(os.environ).host
         assert upstream.startswith("unix://"), "This test needs an engine on a Unix socket."
         self._upstream = upstream.removeprefix("unix://")
@@ -68,21 +80,26 @@ class Relay:
                 if self._listener is not listener:
                     return
                 self._open |= {client, engine}
-            back = _spawn(_pump, engine, client)
-            _pump(client, engine)
+            back = _spawn(self._pump, engine, client, engine)
+            self._pump(client, engine, engine)
             back.join()
             with self._lock:
                 self._open -= {client, engine}
 
+    def _pump(self, source, sink, engine):
+        def hang_up(connection, how):
+            if not (self._hide_hangups and connection is engine):
+                _shut(connection, how)
 
-def _pump(source, sink):
-    try:
-        while data := source.recv(1 << 16):
-            sink.sendall(data)
-    except OSError:
-        _shut(source, socket.SHUT_RDWR)
-    # Only this direction ends: an exec's output goes on after its stdin has closed.
-    _shut(sink, socket.SHUT_WR)
+        try:
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+        except OSError:
+            hang_up(source, socket.SHUT_RDWR)
+            while self._hide_hangups and source is engine and source.recv(1 << 16):
+                pass
+        # Only this direction ends: an exec's output goes on after its stdin has closed.
+        hang_up(sink, socket.SHUT_WR)
 
 
 def _shut(connection, how):

@@ -17,7 +17,7 @@ def judge_daemon(info: EngineInfo, settings: DaemonSettings) -> list[Finding]:
 
 
 def _setting(text: str) -> str:
-    return f"Optional: put {text} in Docker's daemon.json, and restart Docker."
+    return f"Optionally, put {text} in Docker's daemon.json, and restart Docker."
 
 
 def _limits(info: EngineInfo, settings: DaemonSettings) -> Finding:
@@ -58,7 +58,7 @@ def _user_namespace(settings: DaemonSettings) -> list[Finding]:
         warn(
             "rootless",
             "The engine runs as root. Code in a sandbox never does.",
-            "Optional: run `dockerd-rootless-setuptool.sh install`, on a host with cgroup v2.",
+            "Optionally, run `dockerd-rootless-setuptool.sh install`, on a host with cgroup v2.",
         ),
         warn(
             "userns-remap",
@@ -89,12 +89,14 @@ def _traffic(settings: DaemonSettings) -> Finding:
 
 
 def _runtimes(info: EngineInfo) -> Finding:
-    names = ", ".join(sorted(info.runtimes))
+    names = ", ".join(
+        sorted(name for name in info.runtimes if not name.startswith("io.containerd"))
+    )
     if "runsc" in info.runtimes:
         return ok("runtimes", f"{names}. Use gVisor with --runtime runsc.")
     return warn(
         "runtimes",
         f"{names}. Without gVisor, sandboxes share the host's kernel.",
-        "Optional: install gVisor's runsc, run `sudo runsc install -- --network=none`, "
+        "Optionally, install gVisor's runsc, run `sudo runsc install -- --network=none`, "
         "and restart Docker.",
     )

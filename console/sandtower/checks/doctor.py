@@ -1,6 +1,7 @@
 """Whether this machine is ready for tasks, and what to do where it is not."""
 
 import contextlib
+import os
 import shlex
 import shutil
 import stat
@@ -22,11 +23,12 @@ from sandtower.sandbox.survey import daemon_settings
 from sandtower.settings.engine import resolve_engine
 from sandtower.settings.home import Home
 from sandtower.settings.resolve import Plan, plan_tasks, require_key
+from sandtower.supervisor.journal.schema import open_for_writing
 
 
 async def examine(home: Home, environ: Mapping[str, str]) -> list[Finding]:
     """Changes no setting, builds no image, and contacts nothing but the engine."""
-    local, spec = [_home(home)], SandboxSpec()
+    local, spec = [_home(home), *_journal(home)], SandboxSpec()
     try:
         plan = plan_tasks(home, environ, Path.cwd(), prompts=["doctor"])
     except SandtowerError as error:
@@ -76,7 +78,9 @@ async def _sandbox(engine: Engine, home: Home, spec: SandboxSpec) -> list[Findin
 
 
 def _settings(home: Home) -> Finding:
-    found = "is valid" if home.config.exists() else "does not exist, so the defaults hold"
+    found = (
+        "is valid" if os.access(home.config, os.F_OK) else "does not exist, so the defaults hold"
+    )
     return ok("settings", f"{home.config} {found}.")
 
 
@@ -85,7 +89,8 @@ def _model(plan: Plan) -> Finding:
     try:
         require_key(plan.specs, credentials)
     except SandtowerError as error:
-        return failed("model", error)
+        # Not a failure: the demo needs no key, and neither does a run with --base-url.
+        return failed("model", error).model_copy(update={"status": "warn"})
     if model.component is not None:
         return ok("model", "An AutoGen client, from the settings. It was not called.")
     inherited = credentials.base_url.get_secret_value() if credentials.base_url else ""
@@ -98,6 +103,16 @@ def _model(plan: Plan) -> Finding:
         fix = "Use an https address, or unset OPENAI_API_KEY."
         return warn("model", f"{detail} The key would travel unencrypted.", fix)
     return ok("model", detail)
+
+
+def _journal(home: Home) -> list[Finding]:
+    if not os.access(home.journal, os.F_OK):
+        return []
+    try:
+        open_for_writing(home.journal).close()
+    except SandtowerError as error:
+        return [failed("journal", error)]
+    return [ok("journal", f"Intact, {format_size(home.journal.stat().st_size)}.")]
 
 
 def _home(home: Home) -> Finding:

@@ -47,7 +47,8 @@ async def probe(
         image = await ensure_image(engine, spec.image, home.cache, progress)
         own = await image_variables(engine, image.digest)
         progress("Looking at a sandbox from inside")
-        ours = score(await _in_sandbox(engine, home, spec, image), spec, os.environ, own)
+        sight, runtime = await _in_sandbox(engine, home, spec, image)
+        ours = score(sight, spec.model_copy(update={"runtime": runtime}), os.environ, own)
         rows = [Row(check=check, sandtower=found, ok=ok) for check, (found, ok) in ours.items()]
         if not compare:
             return rows
@@ -62,7 +63,10 @@ async def probe(
     ]
 
 
-async def _in_sandbox(engine: Engine, home: Home, spec: SandboxSpec, image: Image) -> Sight:
+async def _in_sandbox(
+    engine: Engine, home: Home, spec: SandboxSpec, image: Image
+) -> tuple[Sight, str]:
+    """Also gives the runtime, which may be the engine's default."""
     secrets = {name: os.environ[name] for name in spec.env if name in os.environ}
     async with contextlib.AsyncExitStack() as stack:
         owner = Owner.claim(home.owners)
@@ -73,7 +77,7 @@ async def _in_sandbox(engine: Engine, home: Home, spec: SandboxSpec, image: Imag
         stack.push_async_callback(sandbox.close)
         block = Code(language="python", code=_program())
         execution = await sandbox.run(block, Stopwatch(Budget().block_timeout))
-    return _parse(execution.output.splitlines())
+    return _parse(execution.output.splitlines()), sandbox.receipt.runtime
 
 
 async def _in_stock(engine: Engine, image: Image) -> Sight:

@@ -9,9 +9,9 @@ from sandtower.core.model import Model
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
+from sandtower.sandbox.hardening import DISKS
 from sandtower.sandbox.interface import WORKSPACE
 
-_SCRATCH = (WORKSPACE, "/tmp", "/dev/shm")
 _NO_LIMIT = 1 << 62  # cgroup v1 spells "max" as a huge number
 _TELLING_LENGTH = 8  # a shorter value, such as 1 or utf-8, may match the host's by chance
 
@@ -45,13 +45,16 @@ def score(
 ) -> dict[str, Score]:
     """What `spec` asks for is shown, but does not count against the container."""
     mounted = [mount.target for mount in spec.mounts]
-    writable = [*_SCRATCH, *(mount.target for mount in spec.mounts if mount.writable)]
+    writable = [*DISKS, *(mount.target for mount in spec.mounts if mount.writable)]
     variables = [
         name
         for name, digest in sorted(sight.variables.items())
         if name in spec.env
         or (name not in image_variables and _is_from_host(name, digest, host.get(name, "")))
     ]
+    # gVisor is itself the filter of system calls, and shows every volume as a host's folder.
+    gvisor = "runsc" in (spec.runtime or "")
+    host_files = [place for place in sight.host_files if not (gvisor and place == WORKSPACE)]
     return {
         "user": Score(str(sight.user or "root"), sight.user != 0),
         "routes": _listing(sight.routes),
@@ -60,10 +63,10 @@ def score(
         "process limit": _pids(sight.pids),
         "capabilities": _capabilities(sight.capabilities),
         "no new privileges": _switch(sight.no_new_privileges),
-        "seccomp": _switch(sight.seccomp),
+        "seccomp": Score("gVisor's own kernel", True) if gvisor else _switch(sight.seccomp),
         "writable paths": _listing(sight.writable, writable),
         "host variables": _listing(variables, spec.env),
-        "host files": _listing(sight.host_files, mounted),
+        "host files": _listing(host_files, mounted),
     }
 
 

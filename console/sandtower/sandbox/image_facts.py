@@ -16,6 +16,7 @@ from sandtower.sandbox.engine import Engine, explain
 from sandtower.sandbox.interface import CODE_USER
 from sandtower.sandbox.owner import Owner
 from sandtower.sandbox.survey import discard
+from sandtower.sandbox.waiting import to_the_end
 
 _PATIENCE = 120
 _MOST_OUTPUT = MIB
@@ -116,23 +117,18 @@ async def _run(engine: Engine, digest: str, owner: Owner) -> str:
                 output += data
         return output.decode(errors="replace")
 
-    creating = asyncio.ensure_future(
-        engine.call(
-            api.create_container,
-            digest,
-            name=name,
-            entrypoint=["sh", "-c", _SCRIPT, _LIST],
-            user=f"{CODE_USER}:{CODE_USER}",
-            working_dir="/",
-            labels=owner.labels("image"),
-            healthcheck={"Test": ["NONE"]},
-            host_config=host,
-        )
-    )
+    config = {
+        "name": name,
+        "entrypoint": ["sh", "-c", _SCRIPT, _LIST],
+        "user": f"{CODE_USER}:{CODE_USER}",
+        "working_dir": "/",
+        "labels": owner.labels("image"),
+        "healthcheck": {"Test": ["NONE"]},
+        "host_config": host,
+    }
     try:
-        await asyncio.shield(creating)
+        await to_the_end(engine.call(api.create_container, digest, **config))
         async with asyncio.timeout(_PATIENCE):
             return await engine.call(run)
     finally:
-        await asyncio.wait([creating])
-        await discard(engine, name)
+        await to_the_end(discard(engine, name))

@@ -1,0 +1,106 @@
+"""Sandboxes under gVisor and over TLS, on an engine of the tests' own."""
+
+import asyncio
+import contextlib
+import os
+import subprocess
+
+import pytest
+
+from sandtower.checks.probe import probe
+from sandtower.core.blocks import Code
+from sandtower.core.clock import Stopwatch
+from sandtower.core.errors import EngineUnavailable
+from sandtower.core.spec import SandboxSpec
+from sandtower.sandbox.container import start_sandbox
+from sandtower.sandbox.engine import Engine
+from sandtower.sandbox.image import ensure_image
+from sandtower.sandbox.owner import Owner
+from sandtower.settings.engine import resolve_engine
+from sandtower.workspace.store import Store
+from tests.support.second_engine import SecondEngine
+from tests.support.waiting import DEADLINE, eventually
+
+pytestmark = pytest.mark.second_engine
+
+SPIN = "print('spinning')\nwhile True: pass"
+
+
+@pytest.fixture(scope="module")
+def second(engine, image):
+    with SecondEngine() as second:
+        second.load(engine, image.reference)
+        yield second
+
+
+@pytest.fixture
+def context(second, tmp_path):
+    """The environment of a user whose current context, made by docker itself, uses TLS."""
+    environ = {"PATH": os.environ["PATH"], "DOCKER_CONFIG": str(tmp_path / "docker")}
+    files = ",".join(f"{name}={second.certificates}/{name}.pem" for name in ("ca", "cert", "key"))
+    for command in (["create", "far", f"--docker=host={second.tls_host},{files}"], ["use", "far"]):
+        subprocess.run(["docker", "context", *command], env=environ, check=True)
+    return environ
+
+
+def python(code):
+    return Code(language="python", code=code)
+
+
+@pytest.mark.parametrize("runtime", ["runc", "runsc"])
+async def test_a_sandboxs_whole_life_over_tls(second, context, docker_home, tmp_path, runtime):
+    (source := tmp_path / "in.txt").write_text("21")
+    store = Store(docker_home.store)
+    inputs = store.store_inputs([str(source)], 100, 10).snapshot
+    async with contextlib.AsyncExitStack() as stack:
+        engine = await Engine.connect(resolve_engine(context))
+        stack.callback(engine.close)
+        owner = Owner.claim(docker_home.owners)
+        stack.callback(owner.release)
+        image = await ensure_image(engine, None, docker_home.cache, print)
+        spec = SandboxSpec(runtime=runtime)
+        sandbox = await start_sandbox(engine, spec, image, task="far", owner=owner)
+        stack.push_async_callback(sandbox.close)
+        samples = []
+        sandbox.on_sample = samples.append
+
+        assert second.api.inspect_container(sandbox.name)["HostConfig"]["Runtime"] == runtime
+        assert sandbox.receipt.runtime == runtime
+        assert not [check for check in sandbox.receipt.checks if check.ok is False]
+
+        await sandbox.put_archive(store.archive(inputs))
+        double = "open('out.txt', 'w').write(str(2 * int(open('in.txt').read()))); print('done')"
+        result = await sandbox.run(python(double), Stopwatch(DEADLINE))
+        assert (result.outcome, result.output) == ("ok", "done\n")
+        saved = await sandbox.read_archive(lambda tar: store.ingest(tar, 10_000, 100))
+        assert store.read(saved.snapshot, "out.txt") == b"42"
+
+        clock, printed = Stopwatch(DEADLINE), []
+        block = asyncio.create_task(sandbox.run(python(SPIN), clock, printed.append))
+        await eventually(lambda: printed)
+        assert "block" in {process.role for process in await sandbox.processes()}
+        assert "while True" in str(await sandbox.stacks())
+        await eventually(lambda: any(sample.cpu > 1 and sample.memory for sample in samples))
+        clock.limit = 0
+        result = await block
+        assert (result.outcome, result.output) == ("timeout", "spinning\n")
+        assert "block" not in {process.role for process in await sandbox.processes()}
+        assert (await sandbox.run(python("print(1)"), Stopwatch(DEADLINE))).output == "1\n"
+    assert not second.api.containers(all=True)
+    assert not second.api.volumes()["Volumes"]
+
+
+async def test_the_probe_finds_no_fault_under_gvisor(second, docker_home):
+    address = resolve_engine(second.tls_environ)
+    rows = await probe(docker_home, address, SandboxSpec(runtime="runsc"), False, print)
+    assert not [row for row in rows if row.ok is False]
+    assert {"user", "routes", "capabilities", "host files"} <= {r.check for r in rows if r.ok}
+
+
+@pytest.mark.parametrize(
+    "fault", [{"ca_cert": None}, {"client_cert": None, "client_key": None}, {"tls": False}]
+)
+async def test_a_wrong_tls_setting_is_explained(second, fault):
+    address = resolve_engine(second.tls_environ).model_copy(update=fault)
+    with pytest.raises(EngineUnavailable, match="TLS"):
+        await Engine.connect(address)
