@@ -1,0 +1,173 @@
+"""Everything that a key can do.
+
+The keymap, the footer, the help, the command palette, read-only mode and the key tables in the
+manual all come from this list. An actor names its scopes and has a `do_NAME` for their actions.
+"""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import ClassVar
+
+
+class Is(Flag):
+    PLAIN = 0
+    CHANGE = auto()  # refused in a read-only console
+    DANGER = auto()  # ends or removes something
+    KEY_ONLY = auto()  # left out of the command palette
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    keys: str
+    label: str
+    help: str
+    traits: Is = Is.PLAIN
+
+
+class Actor:
+    SCOPES: ClassVar[tuple[str, ...]] = ()
+
+    def offers(self, action: str) -> bool:
+        """Whether the action makes sense now. If not, its key goes to the next actor."""
+        return True
+
+
+_CHANGE, _KEY = Is.CHANGE, Is.KEY_ONLY
+_DANGER = Is.CHANGE | Is.DANGER
+_DECIDE = Is.CHANGE | Is.KEY_ONLY
+
+SCOPES: dict[str, tuple[Action, ...]] = {
+    "Everywhere": (
+        Action("tasks", "1", "tasks", "Go to the task list"),
+        Action("detail", "2", "detail", "Go to the selected task's detail"),
+        Action("approvals", "3", "approvals", "Go to the approvals"),
+        Action("fleet", "4", "fleet", "Open the fleet view and the history"),
+        Action("reaper", "5", "reaper", "Open the reaper view"),
+        Action("audit", "6", "audit", "Open the audit trail"),
+        Action("attention", "!", "next stuck", "Select the next task that is stuck or waiting"),
+        Action("new_task", "N", "new task", "Start a task, or the tasks of a file", _CHANGE),
+        Action("slots", "S", "slots", "Change how many tasks run at once", _CHANGE),
+        Action("theme", "T", "theme", "Choose a theme"),
+        Action("connect", "C", "start it", "Start the supervisor again after it has gone"),
+        Action("back", "escape", "back", "Go back", _KEY),
+        Action("commands", "ctrl+p :", "commands", "Open the command palette", _KEY),
+        Action("help", "? f1", "help", "Show the keys that work here"),
+        Action("quit", "q ctrl+c ctrl+q", "quit", "Quit, leaving tasks running or stopping them"),
+    ),
+    "Moving": (
+        Action("down", "j down", "down", "Move down", _KEY),
+        Action("up", "k up", "up", "Move up", _KEY),
+        Action("page_down", "pagedown ctrl+f", "page", "Move a page down", _KEY),
+        Action("page_up", "pageup ctrl+b", "page up", "Move a page up", _KEY),
+        Action("top", "g home", "top", "Go to the start", _KEY),
+        Action("bottom", "G end", "end", "Go to the end, and follow a transcript again", _KEY),
+    ),
+    "Panes": (
+        Action("next_pane", "tab", "pane", "Go to the next pane", _KEY),
+        Action("previous_pane", "shift+tab", "pane", "Go to the previous pane", _KEY),
+        Action("zoom", "z", "zoom", "Give this pane the whole screen, or give it back"),
+    ),
+    "Tabs": (
+        Action("next_tab", "]", "tab", "Show the next detail tab"),
+        Action("previous_tab", "[", "tab", "Show the previous detail tab"),
+    ),
+    "Lists": (
+        Action("open", "enter", "open", "Open the selected row", _KEY),
+        Action("filter", "/", "filter", "Filter the list"),
+        Action("clear", "escape", "clear", "Clear the marks, then the filter", _KEY),
+    ),
+    "Marks": (
+        Action("mark", "space", "mark", "Mark the row, for an action on several", _KEY),
+        Action("mark_all", "ctrl+a *", "all", "Mark every row shown, or none"),
+    ),
+    "A task": (
+        Action("why", "w", "why", "Say why the task is where it is, and offer the remedy"),
+        Action("say", "m", "say", "Say something to the team", _CHANGE),
+        Action("shell", "s", "shell", "Open a shell in the sandbox", _CHANGE),
+        Action("interrupt", "i", "interrupt", "Interrupt the running block or model call", _DANGER),
+        Action("pause", "p", "pause", "Pause or unpause", _CHANGE),
+        Action("limits", "+ L", "limits", "Raise limits and budgets", _CHANGE),
+        Action("revoke", "u", "revoke", "Revoke the standing approval", _CHANGE),
+        Action("cut_off", "ctrl+x", "cut off", "Cut the task off the network at once", _DANGER),
+        Action("kill", "x ctrl+k", "kill", "Kill", _DANGER),
+        Action("resume", "r", "resume", "Resume from the last checkpoint", _CHANGE),
+        Action("retry", "R", "retry", "Retry from the start, as a new task", _CHANGE),
+        Action("fork", "F", "fork", "Fork a new task from a past turn", _CHANGE),
+        Action("export", "E", "export", "Export a report"),
+    ),
+    "Text": (
+        Action("search", "/", "search", "Search the text"),
+        Action("next_match", "n", "next", "Go to the next match", _KEY),
+        Action("previous_match", "N", "previous", "Go to the previous match", _KEY),
+        Action("end_search", "escape", "end search", "End the search", _KEY),
+        Action("copy", "c", "copy", "Copy to the clipboard"),
+    ),
+    "Transcript": (
+        Action("fold", "enter", "unfold", "Unfold or fold the lowest long text on screen"),
+    ),
+    "Processes": (Action("signal", "K", "signal", "Send a signal to the process", _DANGER),),
+    "Network": (
+        Action("allow_host", "a", "allow", "Allow the blocked host for this task", _CHANGE),
+    ),
+    "Files": (
+        Action("parent", "backspace h left", "up", "Go to the folder above", _KEY),
+        Action("save", "o", "save", "Save the file or folder to the host"),
+        Action("save_all", "O", "save all", "Save all the task's files to the host"),
+        Action("reload", "ctrl+r", "reload", "Read the files again"),
+    ),
+    "Approvals": (
+        Action("approve", "y", "approve", "Approve the request shown, once", _DECIDE),
+        Action("deny", "n", "deny", "Deny it, with a reason", _DECIDE),
+        Action("edit", "e", "edit", "Edit the code in place, then run it", _DECIDE),
+        Action("edit_outside", "ctrl+e", "$EDITOR", "Edit the code in $EDITOR", _DECIDE),
+        Action("approve_group", "A", "all", "Approve the same code in every task", _DECIDE),
+        Action("deny_group", "D", "deny all", "Deny the same code in every task", _DECIDE),
+        Action("approve_task", "t", "task", "Approve the rest of this task, or its host", _DECIDE),
+        Action("approve_batch", "b", "batch", "Approve the rest of this batch", _DECIDE),
+        Action("approve_always", "a", "always", "Always allow this host", _DECIDE),
+        Action("make_rule", "M", "rule", "Make a rule from this request", _CHANGE),
+        Action("read_on", "space", "read on", "Scroll the code by a page", _KEY),
+        Action("show_diff", "d", "diff", "Go between the code and its diff from the last block"),
+    ),
+    "Fleet": (
+        Action("sort", "o", "sort", "Sort by the next column"),
+        Action("reverse", "O", "reverse", "Reverse the order"),
+        Action("history", "H", "history", "Search all past tasks, with their replies and output"),
+        Action("older", "B", "older", "Load older tasks"),
+        Action("split", "v", "split", "Show up to four transcripts side by side"),
+    ),
+    "Reaper": (
+        Action("rescue", "r", "rescue", "Rescue the workspace's files", _CHANGE),
+        Action("stop", "K", "kill", "Kill the container", _DANGER),
+        Action("remove", "x ctrl+d", "remove", "Remove the container or volume", _DANGER),
+        Action("clean", "c", "clean orphans", "Remove all orphans", _DANGER),
+        Action("rescan", "ctrl+r", "rescan", "List them again"),
+    ),
+    "Audit": (
+        Action("one_task", "t", "this task", "Show only the selected entry's task, or all again"),
+        Action("period", "p", "period", "Show only a recent period"),
+        Action("earlier", "B", "earlier", "Load earlier entries"),
+    ),
+    "Dialogs": (Action("close", "escape ctrl+c", "close", "Close the dialog", _KEY),),
+    "Confirmations": (
+        Action("confirm", "y", "yes", "Go ahead, once the keyboard has been quiet", _KEY),
+        Action("decline", "n", "no", "Do not", _KEY),
+    ),
+    "Why": (
+        Action("fix", "f enter", "fix", "Apply the remedy", _DECIDE),
+        Action("again", "w", "look again", "Look again", _KEY),
+    ),
+    "Quitting": (
+        Action("leave", "l enter q", "leave them running", "Leave the tasks running", _KEY),
+        Action("stop_all", "s", "stop them", "Stop the tasks", _DANGER | _KEY),
+    ),
+    "Forms": (Action("submit", "ctrl+s", "submit", "Submit the form or the edited text", _KEY),),
+    "New task": (
+        Action("add_input", "ctrl+o", "add input", "Pick an input file or folder", _KEY),
+        Action("drop_input", "ctrl+r", "remove input", "Remove the last input", _KEY),
+        Action("task_file", "ctrl+t", "task file", "Pick a task file and run it", _KEY),
+    ),
+}
+
+ACTIONS = {action.name: action for actions in SCOPES.values() for action in actions}

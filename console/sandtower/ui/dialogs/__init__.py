@@ -1,0 +1,1 @@
+"""Questions and viewers that open over a page."""

@@ -1,0 +1,1 @@
+"""Styled lines of text, made from state. Nothing here knows Textual."""

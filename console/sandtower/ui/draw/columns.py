@@ -1,0 +1,36 @@
+"""Cells laid out in columns that give way as the width shrinks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sandtower.ui.draw.line import Line, Span, fit
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    width: int  # the least
+    grow: int = 0  # its share of the spare width
+    right: bool = False
+    needs: int = 0  # left out of a table narrower than this
+
+
+def widths(columns: Sequence[Column], width: int) -> list[int]:
+    """Each column's width, which is 0 for one that is left out."""
+    sizes = [column.width if width >= column.needs else 0 for column in columns]
+    spare = width - sum(size + 1 for size in sizes if size) + 1
+    growing = [n for n, column in enumerate(columns) if column.grow and sizes[n]]
+    shares = sum(columns[n].grow for n in growing)
+    for n in growing:
+        extra = spare * columns[n].grow // shares
+        sizes[n] = max(sizes[n] + extra, 1)
+        spare, shares = spare - extra, shares - columns[n].grow
+    return sizes
+
+
+def lay_out(cells: Sequence[Line], columns: Sequence[Column], sizes: Sequence[int]) -> Line:
+    line: Line = []
+    for cell, column, size in zip(cells, columns, sizes, strict=True):
+        if size:
+            line += [*fit(cell, size, column.right), Span(" ")]
+    return line[:-1]

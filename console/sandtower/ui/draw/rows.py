@@ -1,0 +1,156 @@
+"""Long text as rows that are styled only when someone looks at them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import Protocol
+
+from sandtower.core.text import has_hidden, is_hidden
+from sandtower.core.units import plural
+from sandtower.ui.draw.line import Line, Span, measure, spread, wrap
+from sandtower.ui.draw.syntax import Token, highlight
+
+# A longer line becomes several rows, so that showing a part of it costs only that part.
+_PIECE = 2000
+
+
+@dataclass(slots=True)
+class Row:
+    """One paragraph, before it is wrapped."""
+
+    body: Line = field(default_factory=list)
+    gutter: Line = field(default_factory=list)
+    hang: Line | None = None  # the gutter of its later lines; blank unless given
+    right: Line = field(default_factory=list)
+    words: bool = True
+
+    def lines(self, width: int) -> list[Line]:
+        indent = measure(self.gutter)
+        room = max(width - indent, 1)
+        parts = wrap(self.body, room, self.words)
+        if self.right:
+            if measure(parts[-1]) + measure(self.right) >= room:
+                parts.append([])
+            parts[-1] = spread(parts[-1], self.right, room)
+        hang = [Span(" " * indent)] if self.hang is None else self.hang
+        return [(hang if n else self.gutter) + part for n, part in enumerate(parts)]
+
+
+class Section(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Row: ...
+
+
+@dataclass(eq=False)
+class Listing:
+    """Prose, code or output of any size."""
+
+    text: str
+    ink: str = ""
+    gutter: Line = field(default_factory=list)
+    language: str | None = None
+    numbered: bool = False
+    flagged: Mapping[int, str] = field(default_factory=dict)  # inks for some line numbers
+    words: bool = False
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.removesuffix("\n").split("\n")
+
+    @cached_property
+    def _pieces(self) -> list[tuple[int, int]] | None:
+        """Each row's line and offset, unless rows and lines are the same."""
+        if max(map(len, self._lines)) <= _PIECE:
+            return None
+        lines = enumerate(self._lines)
+        return [(n, at) for n, line in lines for at in range(0, len(line) or 1, _PIECE)]
+
+    @cached_property
+    def _tokens(self) -> list[list[Token]] | None:
+        if self.language is None or self._pieces:
+            return None
+        return highlight(self.text, self.language)
+
+    @property
+    def line_count(self) -> int:
+        return len(self._lines)
+
+    def line_of(self, index: int) -> int:
+        return self._pieces[index][0] if self._pieces else index
+
+    def source(self, index: int, overlap: int = 0) -> str:
+        number, at = self._pieces[index] if self._pieces else (index, 0)
+        return self._lines[number][at : at + _PIECE + overlap]
+
+    def __len__(self) -> int:
+        return len(self._pieces or self._lines)
+
+    def __getitem__(self, index: int) -> Row:
+        tokens = self._tokens[index] if self._tokens else [(self.source(index), self.ink)]
+        body = [span for text, ink in tokens for span in _expose(text, ink)]
+        if not self.numbered:
+            return Row(body, self.gutter, self.gutter, words=self.words)
+        number, at = self._pieces[index] if self._pieces else (index, 0)
+        digits = max(len(str(self.line_count)), 2)
+        ink = self.flagged.get(number + 1)
+        hang = [*self.gutter, Span(f"{'↪':>{digits}} │ ", "faint")]
+        label = [Span(f"{number + 1:>{digits}} ", ink or "dim"), Span("│ ", ink or "faint")]
+        return Row(body, hang if at else self.gutter + label, hang, words=False)
+
+
+class Fold:
+    """A listing that shows only its first and last rows until it is opened."""
+
+    def __init__(self, listing: Listing, head: int, tail: int = 0, log: str | None = None) -> None:
+        self.listing = listing
+        self.log = log  # names the full text, while the listing holds only a part of it
+        self.lines = 0  # in the full text
+        self.open = False
+        self._head, self._tail = head, tail
+
+    @cached_property
+    def foldable(self) -> bool:
+        kept = self._head + self._tail
+        return bool(self.log) or len(self.listing) > kept + 2 or len(self.listing.text) > 400 * kept
+
+    @property
+    def closed(self) -> bool:
+        return self.foldable and not self.open
+
+    def __len__(self) -> int:
+        return sum(self._ends()) + 1 if self.closed else len(self.listing)
+
+    def __getitem__(self, index: int) -> Row:
+        if not self.closed:
+            return self.listing[index]
+        head, tail = self._ends()
+        if index != head:
+            return self.listing[index if index < head else len(self.listing) - len(self) + index]
+        more = max(self.lines, self.listing.line_count) - head - tail
+        label = plural(more, "more line") if more > 1 else "more"
+        return Row([Span(f"⋯ {label}", "accent")], self.listing.gutter)
+
+    def _ends(self) -> tuple[int, int]:
+        rows = len(self.listing)
+        if len(self.listing.text) > 400 * rows:
+            return 1, 0
+        head = min(self._head, rows)
+        return head, min(self._tail, rows - head)
+
+
+def _expose(text: str, ink: str) -> Line:
+    """Hidden characters get an ink of their own, so that text cannot pass for their marks."""
+    if not has_hidden(text):
+        return [Span(text, ink)]
+    runs = groupby(text, is_hidden)
+    return [Span("".join(run), "hidden" if hidden else ink) for hidden, run in runs]
+
+
+def subheading(text: str) -> list[Row]:
+    return [Row(), Row([Span(text, "bold")])]
+
+
+def fact(label: str, value: str, indent: int = 10) -> Row:
+    return Row([Span(value[:_PIECE])], [Span(f"{label:<{indent - 1}} ", "dim")])

@@ -1,0 +1,105 @@
+"""How a task is put in a few cells."""
+
+import time
+
+from sandtower.core.live import Vitals
+from sandtower.core.readings import Sample
+from sandtower.core.state import Task
+from sandtower.core.text import one_line
+from sandtower.core.units import format_clock, format_count, format_duration, format_size
+from sandtower.ui.draw.line import Line, Span
+from sandtower.ui.draw.meters import pressure
+
+STALE = 4.0  # seconds after which a sample no longer tells the present
+
+LOOKS = {
+    "queued": ("·", "dim"),
+    "starting": ("○", "dim"),
+    "thinking": ("◇", "accent"),
+    "running": ("▸", "accent"),
+    "waiting": ("!", "warn bold"),
+    "paused": ("‖", "dim"),
+    "done": ("✓", "good"),
+    "failed": ("✗", "bad"),
+    "killed": ("■", "dim"),
+    "interrupted": ("↯", "warn"),
+}
+
+
+def glyph(task: Task, vitals: Vitals | None) -> Line:
+    if task.alarms and not task.ended:
+        return [Span("▲", "bad bold")]
+    return [Span("?", "warn bold")] if is_stuck(task, vitals) else [Span(*LOOKS[task.state])]
+
+
+def is_stuck(task: Task, vitals: Vitals | None) -> bool:
+    return bool(vitals and vitals.stuck) and task.state not in ("waiting", "paused")
+
+
+def doing(task: Task, vitals: Vitals | None, width: int = 30) -> Line:
+    clock = Span(f" {format_clock(time.time() - task.since)}", "dim")
+    if vitals and is_stuck(task, vitals):
+        stuck = Span(f"stuck: {vitals.stuck}", "warn")
+        return [stuck, clock] if len(stuck.text + clock.text) <= width else [stuck]
+    ink = {"waiting": "warn", "failed": "bad"}.get(task.state, "dim" if task.ended else "")
+    if task.ended or task.state == "queued":
+        return [Span(task.state, ink or "dim")]
+    return [Span(task.state, ink), clock]
+
+
+def opt_ins(task: Task) -> list[str]:
+    """A word for each way in which the task is less guarded than by default, or set apart."""
+    spec, box = task.spec, task.spec.sandbox
+    words = {
+        f"+{task.grant}": task.grant,
+        "net": spec.network.mode != "none",
+        "rw" if any(mount.writable for mount in box.mounts) else "mount": box.mounts,
+        "env": box.env,
+        "gpu": box.gpus,
+        "tools": spec.tools,
+        "team": spec.team,
+        box.runtime or "": box.runtime,
+        "auto": spec.approval.mode == "auto",
+    }
+    return [word for word, on in words.items() if on]
+
+
+def name(task: Task) -> Line:
+    tags = " ".join(opt_ins(task))
+    return [Span(one_line(task.name, 80)), Span(f" {tags}" if tags else "", "accent")]
+
+
+def is_stale(sample: Sample) -> bool:
+    return time.time() - sample.at > STALE
+
+
+def usage(task: Task, vitals: Vitals | None) -> tuple[Line, Line]:
+    """The CPU and memory cells. A stale figure is dim and has a tilde."""
+    sample = vitals.sample if vitals and not task.ended else None
+    if sample is None:
+        return [Span("-", "faint")], [Span("-", "faint")]
+    cpu, memory = f"{sample.cpu:.0f}%", format_size(sample.memory)
+    if is_stale(sample):
+        return [Span(f"~{cpu}", "dim")], [Span(f"~{memory}", "dim")]
+    return [Span(cpu)], [Span(memory, pressure(sample.memory, task.spec.sandbox.memory))]
+
+
+def age(since: float) -> Line:
+    seconds = time.time() - since
+    return [Span(format_duration(seconds // 60 * 60 if seconds >= 120 else int(seconds)), "dim")]
+
+
+def tokens(count: int | None) -> str:
+    return "unknown" if count is None else format_count(count)
+
+
+def clock_time(at: float) -> str:
+    """The time of day, with the date unless it is today."""
+    then = time.localtime(at)
+    return time.strftime("%H:%M:%S" if then[:3] == time.localtime()[:3] else "%b %d %H:%M", then)
+
+
+def matches(task: Task, vitals: Vitals | None, words: list[str]) -> bool:
+    state = "stuck" if is_stuck(task, vitals) else ""
+    text = f"{task.name} {task.id} {task.batch} {task.state} {state} {task.spec.prompt[:500]}"
+    return all(word in text.lower() for word in words)

@@ -1,0 +1,1 @@
+"""Actions of several steps: ask, send a command, report."""

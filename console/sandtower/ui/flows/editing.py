@@ -1,0 +1,67 @@
+"""Changing a block before it runs."""
+
+import asyncio
+import os
+import shlex
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.requests import Request
+from sandtower.core.text import has_hidden
+from sandtower.ui.dialogs.confirm import Confirm
+from sandtower.ui.dialogs.editor import Editor
+from sandtower.ui.draw.diff import Diff
+from sandtower.ui.draw.line import Line, Span
+from sandtower.ui.draw.rows import Listing, Section, subheading
+
+if TYPE_CHECKING:
+    from sandtower.ui.app import Console
+
+_IN_PLACE = 64_000  # characters; the built-in editor is slow beyond
+
+
+async def edit_code(ui: "Console", request: Request, outside: bool, unread: int) -> str | None:
+    """The code that the operator wants to run instead, or None."""
+    if outside or len(request.content) > _IN_PLACE:
+        code = await _in_own_editor(ui, request)
+        return code if await _confirmed(ui, request, code) else None
+
+    async def accept(text: str) -> str | None:
+        if not text.strip():
+            raise UsageError("There is no code left. To run nothing, deny the request.")
+        below = unread and editor.area.max_scroll_y > editor.area.scroll_y
+        return "" if not below or await _confirmed(ui, request, text) else None
+
+    notes: list[Line] = []
+    if has_hidden(request.content):
+        notes = [[Span("Hidden characters are spelled out here, and run as spelled.", "warn")]]
+    heading = f"Edit request {request.id} of {request.task_name}"
+    editor = Editor(heading, request.content, accept, "approve and run this", lambda: notes)
+    return editor.area.text if await ui.ask(editor) else None
+
+
+async def _confirmed(ui: "Console", request: Request, code: str) -> bool:
+    whole = Listing(code, language=request.language, numbered=True)
+    parts: list[Section] = [Diff(request.content, code), subheading("All that will run"), whole]
+    return bool(await ui.ask(Confirm(f"Run request {request.id} as edited?", parts, "approve")))
+
+
+async def _in_own_editor(ui: "Console", request: Request) -> str:
+    try:
+        editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "") or ["vi"]
+    except ValueError as error:
+        raise UsageError(f"$EDITOR is not a command: {error}. Mend it.") from None
+    try:
+        with tempfile.TemporaryDirectory(prefix="sandtower-") as folder:
+            file = Path(folder, "block.py" if request.language == "python" else "block.sh")
+            await asyncio.to_thread(file.write_bytes, request.content.encode())
+            status, _ = await ui.terminal.lend([*editor, str(file)])
+            if status:
+                raise SandtowerError(
+                    f"{editor[0]} ended with status {status}. Nothing was decided."
+                )
+            return (await asyncio.to_thread(file.read_bytes)).decode()
+    except (OSError, UnicodeDecodeError) as error:
+        raise SandtowerError(f"The edited code cannot be read: {error}") from None

@@ -1,0 +1,111 @@
+"""The actions on a task that need a form: limits, fork and export."""
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from sandtower.core import commands as cmd
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.state import Task
+from sandtower.core.units import format_cost, format_duration, format_size
+from sandtower.settings.resolve import parse_adjustment
+from sandtower.ui.dialogs.form import Form
+from sandtower.ui.dialogs.prompt import Field
+from sandtower.ui.flows.files import host_path
+from sandtower.ui.flows.operations import credentials, naming
+
+if TYPE_CHECKING:
+    from sandtower.ui.app import Console
+
+_FORMATS: dict[str, Literal["html", "md", "json", "csv"]] = {
+    ".html": "html",
+    ".md": "md",
+    ".json": "json",
+    ".csv": "csv",
+}
+
+
+async def raise_limits(ui: "Console", task: Task) -> None:
+    """An ended task is resumed with its new limits."""
+    box, budget = task.spec.sandbox, task.spec.budget
+    now = {
+        "memory": format_size(box.memory),
+        "cpus": f"{box.cpus:g}",
+        "pids": box.pids,
+        "workspace": format_size(box.workspace),
+        "block_timeout": format_duration(budget.block_timeout),
+        "time_limit": format_duration(budget.time_limit),
+        "max_turns": budget.max_turns,
+        "token_budget": budget.token_budget or "none",
+        "cost_budget": format_cost(budget.cost_budget) if budget.cost_budget else "none",
+        "network": f"{task.spec.network.mode} (none, allowlist or ask)",
+        "allow_host": ", ".join(task.spec.network.allow) or "none",
+    }
+
+    async def apply(values: dict[str, str]) -> str:
+        if not values:
+            raise UsageError("Fill in the limits that should change.")
+        adjust = parse_adjustment(values)
+        if not task.ended:
+            await ui.session.call(cmd.Adjust(task=task.id, adjust=adjust))
+            return f"Changed the limits of {naming([task])}."
+        select = cmd.Selection(tasks=(task.id,))
+        resume = cmd.Resume(select=select, credentials=credentials([task]), adjust=adjust)
+        if problems := (await ui.session.call(resume)).problems:
+            raise SandtowerError(problems[0])
+        return f"Resumed {naming([task])} with new limits."
+
+    fields = {key: Field(hint=f"now {value}") for key, value in now.items()}
+    verb = "resume with these" if task.ended else "apply"
+    await ui.ask(Form(f"Limits of {task.name}", fields, apply, verb))
+
+
+async def fork(ui: "Console", task: Task) -> None:
+    async def start(values: dict[str, str]) -> str:
+        turn = values.get("after_turn", str(task.turns))
+        if not (turn.isascii() and turn.isdigit() and len(turn) < 10):
+            raise UsageError(f"Write a turn from 0 to {task.turns}.")
+        command = cmd.Fork(
+            task=task.id,
+            turn=int(turn),
+            credentials=credentials([task]),
+            message=values.get("message"),
+            adjust=parse_adjustment({"model": values["model"]} if "model" in values else {}),
+        )
+        outcome = await ui.session.call(command)
+        ui.desk.follow_up(outcome.tasks)
+        return " ".join([f"Forked {naming([task])} after turn {turn}.", *outcome.problems])
+
+    fields = {
+        "after_turn": Field(hint=f"{task.turns}, the latest; 0 is the start"),
+        "message": Field(hint="something to tell the team, if anything"),
+        "model": Field(hint=task.spec.model.name),
+    }
+    await ui.ask(Form(f"Fork {task.name}", fields, start, "fork"))
+
+
+async def export(ui: "Console", tasks: list[Task]) -> None:
+    async def write(values: dict[str, str]) -> str:
+        from sandtower.reports.gather import gather
+        from sandtower.reports.render import render
+
+        path = host_path(values.get("file", ""))
+        if (format := _FORMATS.get(path.suffix.lower())) is None:
+            raise UsageError("End the name in .html, .md, .json or .csv.")
+        report = await gather(ui.session.connection, ui.home, tasks)
+        await asyncio.to_thread(lambda: _create(path, render(report, format)))
+        return f"Wrote {path}."
+
+    name = f"sandtower-{tasks[0].id if len(tasks) == 1 else 'report'}.html"
+    heading = f"Export {naming(tasks)} as .html, .md, .json or .csv"
+    await ui.ask(Form(heading, {"file": Field(name)}, write, "export"))
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        with path.open("xb") as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise SandtowerError(
+            f"Cannot create {path}: {error.strerror}. Choose another name."
+        ) from None

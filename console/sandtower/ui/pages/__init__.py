@@ -1,0 +1,1 @@
+"""Full screens, which compose widgets."""

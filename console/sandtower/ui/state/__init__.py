@@ -1,0 +1,1 @@
+"""What the console knows and remembers. Nothing here knows Textual."""

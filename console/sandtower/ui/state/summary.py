@@ -1,0 +1,54 @@
+"""What the header and the lists need to know of all tasks, found in one pass."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from sandtower.core.live import Vitals
+from sandtower.core.state import Task
+from sandtower.ui.draw.tasks import is_stuck
+
+
+@dataclass
+class Summary:
+    waiting: list[Task] = field(default_factory=list)
+    stuck: list[Task] = field(default_factory=list)
+    working: list[Task] = field(default_factory=list)
+    queued: list[Task] = field(default_factory=list)
+    ended: list[Task] = field(default_factory=list)
+    tokens: int = 0
+    cost: float = 0.0
+    usage_known: bool = True
+    cost_known: bool = True
+
+    @classmethod
+    def of(cls, tasks: Iterable[Task], vitals: Mapping[str, Vitals]) -> "Summary":
+        summary = cls()
+        for task in tasks:
+            if task.state == "queued":
+                summary.queued.append(task)
+            elif task.ended:
+                summary.ended.append(task)
+            elif task.state == "waiting":
+                summary.waiting.append(task)
+            else:
+                stuck = is_stuck(task, vitals.get(task.id))
+                (summary.stuck if stuck else summary.working).append(task)
+            if task.tokens_counted or not task.usage_known:
+                summary._count(task)
+        summary.ended.sort(key=lambda task: -task.since)
+        return summary
+
+    @property
+    def live(self) -> list[Task]:
+        return [*self.waiting, *self.stuck, *self.working, *self.queued]
+
+    @property
+    def ordered(self) -> list[Task]:
+        """Those that need the operator first, and the longest ended last."""
+        return self.live + self.ended
+
+    def _count(self, task: Task) -> None:
+        self.tokens += task.tokens_counted
+        self.cost += task.cost_counted
+        self.usage_known &= task.usage_known
+        self.cost_known &= task.cost_known

@@ -1,0 +1,98 @@
+"""The top of every page: the fleet in one line, and whatever keeps it from working."""
+
+from sandtower.core.text import one_line
+from sandtower.core.units import format_cost, format_count
+from sandtower.ui.draw.line import Line, Span, join, measure, shorten, spread, wrap
+from sandtower.ui.widgets.canvas import Note
+from sandtower.ui.widgets.opening import BRAND
+
+
+class Header(Note):
+    def draw(self, width: int, height: int) -> list[Line]:
+        counts = [*join(self._counts(), " "), Span(" ")]
+        facts = self._facts()
+        while measure(join(line for _, line in facts)) + measure(counts) >= width and facts:
+            facts.remove(max(facts, key=lambda fact: fact[0]))
+        lines = [spread(join(line for _, line in facts), counts, width)]
+        for trouble in self._troubles(width - 2):
+            lines += [[Span(" "), *part] for part in wrap(trouble, width - 2)[:3]]
+        return lines
+
+    def _facts(self) -> list[tuple[int, Line]]:
+        """Each with its rank: the highest is the first to go on a narrow screen."""
+        session = self.ui.session
+        facts = [(0, [BRAND]), (1, [Span("read-only", "bold")] if session.read_only else [])]
+        if session.fleet is None or not session.connected:
+            link = Span("disconnected", "bad") if session.problem else Span("connecting…", "dim")
+            return [*facts, (1, [link])]
+        status, summary = session.fleet.status, session.summary
+        slots = [Span("slots ", "dim"), Span(f"{status.busy}/{status.slots}", "", "slots")]
+        if status.queued:
+            slots.append(Span(f" +{status.queued:,} queued", "dim"))
+        if status.engine:
+            engine = Span(f"docker {'.'.join(status.engine.version.split('.')[:2])}", "dim")
+        else:
+            engine = Span("no docker", "bad") if status.engine_error else Span("docker …", "dim")
+        tokens = format_count(summary.tokens) + ("" if summary.usage_known else "+")
+        cost = format_cost(summary.cost) + ("" if summary.cost_known else " + unknown")
+        return [
+            *facts,
+            (7, [engine]),
+            *self._model(),
+            (3, slots),
+            (6, [Span(tokens), Span(" tokens", "dim")]),
+            (
+                5,
+                [Span(cost) if summary.cost or summary.cost_known else Span("cost unknown", "dim")],
+            ),
+        ]
+
+    def _model(self) -> list[tuple[int, Line]]:
+        task = self.ui.desk.main.task_shown
+        model = task.spec.model if task else self.ui.desk.model
+        if model is None:
+            return []
+        name = [Span(one_line(model.name, 28), "dim")]
+        if not model.scripted:
+            return [(4, name)]
+        label = [Span("scripted model", "italic")]
+        return [(2, label)] if "scripted" in model.name else [(8, name), (2, label)]
+
+    def _counts(self) -> list[Line]:
+        session = self.ui.session
+        if session.fleet is None or not session.connected:
+            return []
+        summary = session.summary
+        held = (*summary.waiting, *summary.stuck, *summary.working)
+        counts = (
+            (sum(bool(task.alarms) for task in held), "ALARM", "S", "alarm bold", "attention"),
+            (len(session.requests), "APPROVAL", "S", "badge bold", "approvals"),
+            (len(summary.stuck), "STUCK", "", "warn bold", "attention"),
+            (session.fleet.status.orphans, "ORPHAN", "S", "warn", "reaper"),
+        )
+        return [
+            [Span(f" {count:,} {word}{ending if count > 1 else ''} ", ink, action)]
+            for count, word, ending, ink, action in counts
+            if count
+        ]
+
+    def _troubles(self, width: int) -> list[Line]:
+        session = self.ui.session
+        lines = [[Span(problem, "bad")] for problem in self.ui.desk.problems[:2]]
+        if session.problem:
+            return [*lines, [Span(f"{session.problem} ", "bad"), *self.ui.keymap.hint("connect")]]
+        if session.fleet is None:
+            return lines
+        status = session.fleet.status
+        lines += [
+            [Span(text, "bad")] for text in (status.engine_error, status.journal_error) if text
+        ]
+        if self.ui.desk.no_model and not session.summary.live and not session.read_only:
+            task = self.ui.desk.main.task_shown
+            lines += [] if task and task.spec.model.scripted else [[Span(self.ui.desk.no_model)]]
+        if status.draining:
+            lines.append([Span("Shutting down: tasks stop at their next checkpoint.", "dim")])
+        if status.activity:
+            activity = [Span("○ ", "accent"), Span(one_line(status.activity), "dim")]
+            lines.append(shorten(activity, width))
+        return lines

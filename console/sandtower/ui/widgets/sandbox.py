@@ -1,0 +1,123 @@
+"""The selected task's sandbox: its figures against its limits, and its hardening."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+from sandtower.core import commands as cmd
+from sandtower.core.live import Vitals
+from sandtower.core.readings import Sample
+from sandtower.core.state import Task
+from sandtower.core.units import format_duration, format_size, plural
+from sandtower.ui.draw import tasks as look
+from sandtower.ui.draw.frame import Frame
+from sandtower.ui.draw.line import Line, Span, fit, join, tint
+from sandtower.ui.draw.meters import gauge, pressure, sparkline
+from sandtower.ui.widgets.pane import Pane
+
+_FIGURES = 28  # the cells of a line that are not its graph
+
+
+class SandboxPanel(Pane, can_focus=False):
+    def __init__(self) -> None:
+        super().__init__()
+        self._history: deque[Sample] = deque(maxlen=600)
+        self._frame = Frame([])
+
+    def body(self, width: int, height: int) -> list[Line]:
+        task = self.ui.desk.main.task_shown
+        self._frame = Frame(self.heading("Sandbox"))
+        if task is None:
+            return self.notice(width, height, "The selected task's sandbox shows here.")
+        if self.source.want(task.id, lambda: self._fetch(task.id)):
+            self._history.clear()
+        if task.container is None:
+            return self.notice(width, height, "It had none." if task.ended else "None yet.")
+        vitals = self.session.vitals.get(task.id) or Vitals()
+        sample = None if task.ended else vitals.sample
+        if sample and (not self._history or sample.at > self._history[-1].at):
+            self._history.append(sample)
+        lines = [*self._meters(task, sample, width - _FIGURES), _network(task, vitals)]
+        if sample is None or look.is_stale(sample):
+            lines = [tint(line, "dim") for line in lines]
+        self._frame.corner = _condition(task, sample)
+        self._frame.status = join(([Span(word, "accent")] for word in look.opt_ins(task)), " ")
+        self._frame.ink = "bad" if task.alarms and not task.ended else "faint"
+        return [*lines, _hardening(task)]
+
+    def frame(self, width: int) -> Frame:
+        return self._frame
+
+    def move(self, lines: int) -> None:
+        """It has nothing to scroll."""
+
+    async def _fetch(self, task: str) -> None:
+        self._history = deque(await self.session.call(cmd.GetSamples(task=task)), maxlen=600)
+
+    def _meters(self, task: Task, sample: Sample | None, room: int) -> list[Line]:
+        box, history, peaks = task.spec.sandbox, list(self._history), task.peaks
+        if task.ended:
+            history = history[:: len(history) // max(room, 1) + 1]
+        cpus, memories = [s.cpu for s in history], [s.memory for s in history]
+        pids, disks = [s.pids or 0 for s in history], [s.disk or 0 for s in history]
+
+        def meter(
+            name: str,
+            now: float | None,
+            limit: float,
+            past: list[float] | list[int],
+            peak: float,
+            show: Callable[[float], str],
+        ) -> Line:
+            ink = "" if name == "cpu" else pressure(now or 0, limit)
+            figure = [Span("-" if now is None else show(now), ink), Span(f"/{show(limit)}", "dim")]
+            graph = sparkline(past, limit, room, ink or "accent")
+            if name in ("pids", "disk"):
+                graph = gauge(now or 0, limit, room)
+            top = [Span("  peak", "dim"), Span(f"{show(max([peak, *past])):>5}", "dim")]
+            return [Span(f"{name:<5}", "dim"), *graph, *fit(figure, 12, right=True), *top]
+
+        now = sample.model_dump() if sample else {}
+        return [
+            meter("cpu", now.get("cpu"), box.cpus * 100, cpus, peaks.cpu, "{:.0f}%".format),
+            meter("mem", now.get("memory"), box.memory, memories, peaks.memory, format_size),
+            meter("pids", now.get("pids"), box.pids, pids, peaks.pids, "{:.0f}".format),
+            meter("disk", now.get("disk"), box.workspace, disks, peaks.disk, format_size),
+        ]
+
+
+def _condition(task: Task, sample: Sample | None) -> Line:
+    if task.ended:
+        return [Span("gone", "dim")]
+    if sample is None:
+        return [Span("no figures yet", "dim")]
+    if look.is_stale(sample):
+        return [Span(f"stale: {format_duration(int(time.time() - sample.at))} old", "italic")]
+    if sample.throttled and sample.throttled >= 1:
+        ink = "warn" if sample.throttled >= 50 else "dim"
+        return [Span(f"throttled {sample.throttled:.0f}%", ink)]
+    return []
+
+
+def _network(task: Task, vitals: Vitals) -> Line:
+    received = sum(host.received for host in vitals.traffic)
+    sent = sum(host.sent for host in vitals.traffic)
+    sockets = vitals.sample.sockets if vitals.sample else None
+    facts = [
+        [Span(task.spec.network.mode)],
+        [] if task.ended else [Span(f"{format_size(received)} in, {format_size(sent)} out", "dim")],
+        [Span(f"{len(task.blocked)} blocked", "warn")] if task.blocked else [],
+        [] if sockets is None else [Span(plural(sockets, "socket"), "dim")],
+    ]
+    return [Span("net  ", "dim"), *join(facts, " · ")]
+
+
+def _hardening(task: Task) -> Line:
+    if task.alarms:
+        return [Span(f"▲ {task.alarms[-1]}", "bad bold")]
+    checks = task.receipt.checks if task.receipt else ()
+    if wrong := [check.setting for check in checks if check.ok is False]:
+        return [Span(f"✗ not as asked: {', '.join(wrong)}", "bad")]
+    if unread := sum(check.ok is None for check in checks):
+        return [Span(f"✓ {len(checks) - unread} verified", "good"), Span(f"  {unread} unreadable")]
+    return [Span("✓ verified", "good"), Span("  non-root  read-only  no caps", "dim")]

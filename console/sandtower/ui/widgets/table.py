@@ -1,0 +1,180 @@
+"""A list that draws only its visible rows, with a selection that follows the item."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Generic, TypeVar
+
+from sandtower.ui.draw.columns import Column, lay_out, widths
+from sandtower.ui.draw.frame import Frame
+from sandtower.ui.draw.line import Line, Span, fit, join, tint
+from sandtower.ui.widgets.pane import Pane
+
+T = TypeVar("T")
+
+
+class Table(Pane, Generic[T]):
+    SCOPES: ClassVar[tuple[str, ...]] = ("Lists", "Moving")
+    COLUMNS: ClassVar[tuple[Column, ...]]
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id)
+        self.rows: list[T] = []
+        self.cursor: str | None = None
+        self.marks: set[str] = set()
+        self.filter = ""
+        self.heading_row = 0
+        self._index = self._first = 0
+        self._page = 1
+        self._built: object = None
+
+    def key(self, item: T) -> str:
+        raise NotImplementedError
+
+    def cells(self, item: T) -> Sequence[Line]:
+        raise NotImplementedError
+
+    def items(self) -> list[T]:
+        raise NotImplementedError
+
+    def version(self) -> object:
+        """A value that changes whenever `items` would."""
+        return self.source.version
+
+    def empty(self, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def title(self, width: int) -> Line:
+        raise NotImplementedError
+
+    def accepts(self, item: T, words: list[str]) -> bool:
+        text = " ".join(span.text for cell in self.cells(item) for span in cell).lower()
+        return all(word in text for word in words)
+
+    def preface(self, width: int) -> list[Line]:
+        return []
+
+    def headings(self) -> list[Line]:
+        return [[Span(column.title, "dim")] for column in self.COLUMNS]
+
+    def moved(self) -> None:
+        """The operator chose another row."""
+
+    @property
+    def current(self) -> T | None:
+        self._sync()
+        return self.rows[self._index] if self.rows else None
+
+    @property
+    def chosen(self) -> list[T]:
+        """The marked rows, or else the selected one."""
+        current = self.current
+        marked = [item for item in self.rows if self.key(item) in self.marks] if self.marks else []
+        return marked or ([] if current is None else [current])
+
+    def select(self, key: str) -> None:
+        self._sync()
+        if self.filter and all(self.key(item) != key for item in self.rows):
+            self.filter = ""
+        self.cursor, self._built = key, None
+
+    def body(self, width: int, height: int) -> list[Line]:
+        self._sync()
+        lines = self.preface(width)
+        if not self.rows:
+            if self.filter:
+                clear = self.ui.keymap.hint("clear", "clears the filter")
+                return lines + self.notice(width, height - len(lines), "Nothing matches.", clear)
+            room = height - len(lines)
+            return lines + (self.absent(width, room) or self.empty(width, room))
+        sizes = widths(self.COLUMNS, width - 1)
+        lines.append([Span(" "), *lay_out(self.headings(), self.COLUMNS, sizes)])
+        self.heading_row, self._page = len(lines), max(height - len(lines), 1)
+        first = min(max(self._first, self._index - self._page + 1), self._index)
+        self._first = max(min(first, len(self.rows) - self._page), 0)
+        selected = "selected" if self.active else "chosen"
+        for n, item in enumerate(self.rows[self._first : self._first + self._page], self._first):
+            edge = "●" if self.key(item) in self.marks else "▌" if n == self._index else " "
+            line = [Span(edge, "accent"), *lay_out(self.cells(item), self.COLUMNS, sizes)]
+            lines.append(tint(fit(line, width), selected) if n == self._index else line)
+        return lines
+
+    def frame(self, width: int) -> Frame:
+        count = len(self.rows)
+        notes = [
+            [Span(f"/{self.filter}", "accent", "filter")] if self.filter else [],
+            [Span(f"{len(self.marks):,} marked", "accent")] if self.marks else [],
+            [Span(f"{self._index + 1:,} of {count:,}", "dim")] if count else [],
+        ]
+        frame = Frame(self.title(width), status=join(notes))
+        if count > self._page:
+            frame.extent = self._first / count, (self._first + self._page) / count
+        return frame
+
+    def offers(self, action: str) -> bool:
+        if action == "open":
+            return hasattr(self, "do_open")
+        return action != "clear" or bool(self.marks or self.filter)
+
+    def move(self, lines: int) -> None:
+        self._sync()
+        if self.rows:
+            self._index = min(max(self._index + lines, 0), len(self.rows) - 1)
+            self.cursor = self.key(self.rows[self._index])
+            self.moved()
+
+    def wheel(self, direction: int) -> None:
+        self.move(direction)
+
+    def clicked(self, y: int, double: bool) -> None:
+        row = y - 1 - self.heading_row
+        if 0 <= row < min(self._page, len(self.rows) - self._first):
+            self.move(self._first + row - self._index)
+            if double and self.offers("open"):
+                self.ui.perform("open", self)
+
+    def do_page_down(self) -> None:
+        self.move(self._page)
+
+    def do_page_up(self) -> None:
+        self.move(-self._page)
+
+    def do_top(self) -> None:
+        self.move(-len(self.rows))
+
+    def do_bottom(self) -> None:
+        self.move(len(self.rows))
+
+    async def do_filter(self) -> None:
+        from sandtower.ui.dialogs.prompt import Prompt
+
+        def narrow(text: str) -> None:
+            self.filter = text.strip()
+
+        narrow(await self.ui.ask(Prompt("filter", self.filter, narrow)) or "")
+
+    def do_clear(self) -> None:
+        if not self.marks:
+            self.filter = ""
+        self.marks.clear()
+
+    def do_mark(self) -> None:
+        if (item := self.current) is not None:
+            self.marks ^= {self.key(item)}
+            self.move(1)
+
+    def do_mark_all(self) -> None:
+        everything = set(map(self.key, self.rows))
+        self.marks = set() if self.marks == everything else everything
+
+    def _sync(self) -> None:
+        if (version := (self.version(), self.filter)) == self._built:
+            return
+        self._built = version
+        self.rows = self.items()
+        if words := self.filter.lower().split():
+            self.rows = [item for item in self.rows if self.accepts(item, words)]
+        if self.marks:
+            self.marks.intersection_update(map(self.key, self.rows))
+        same = (n for n, item in enumerate(self.rows) if self.key(item) == self.cursor)
+        self._index = next(same, max(min(self._index, len(self.rows) - 1), 0))
+        if self.rows:
+            self.cursor = self.key(self.rows[self._index])
