@@ -78,6 +78,19 @@ class Tower:
         seen = cmd.Seen(id=request.id, sha256=request.sha256)
         return await self.call(cmd.Decide(requests=[seen], approve=approve, **options))
 
+    async def printed(self, task, text):
+        """Wait for the running block to have printed `text`."""
+
+        async def seen():
+            live = await self.call(cmd.Watch(tasks=(task,)))
+            return any(piece.agent is None and text in piece.text for piece in live)
+
+        await eventually(seen, f"{task} to print {text!r}")
+
+    async def resume(self, *tasks, **options):
+        select = cmd.Selection(tasks=tasks)
+        return await self.call(cmd.Resume(select=select, credentials=Credentials(), **options))
+
     async def crash(self):
         async with await Connection.open(self.home, start=False) as connection:
             os.kill(connection.supervisor.pid, signal.SIGKILL)
