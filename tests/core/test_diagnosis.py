@@ -170,6 +170,12 @@ CASES = {
         "healthy",
         False,
     ),
+    "refused after a cut": (seen("thinking", block("error"), blocked=refusal()), "network", False),
+    "retrying past the proxy": (
+        printing(NO_DNS, code=FETCH, spec={"network": ALLOWLIST}),
+        "network",
+        True,
+    ),
     "held for a person": (
         running(silent=99, requests=asking("b.example.com:443", "network")),
         "approval",

@@ -13,6 +13,7 @@ from sandtower.egress.messages import Rejection, Target, answer, onward, read_ta
 from sandtower.egress.router import Router
 from tests.egress.relays import OPEN, READY, ScriptedRelay, linked
 from tests.support.network import ListPolicy
+from tests.support.waiting import eventually
 
 
 def request(target, method="GET", headers=(("Host", "other.example.com"),)):
@@ -120,8 +121,7 @@ def test_any_bytes_get_a_refusal_and_no_lookup_when_nothing_is_allowed(chunks):
 
         async with linked(relay, serve), asyncio.timeout(30):
             await served.wait()
-            while not relay.heard:  # noqa: ASYNC110
-                await asyncio.sleep(0)
+            await eventually(lambda: relay.heard)
         return b"".join(frame[3] for frame in relay.heard)
 
     assert asyncio.run(check()).startswith((b"HTTP/1.1 400 ", b"HTTP/1.1 403 "))

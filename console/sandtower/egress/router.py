@@ -95,7 +95,8 @@ class Router:
 
     def _refuse(self, target: Target, reason: str) -> NoReturn:
         self._policy.blocked(target.host, target.port, reason)
-        raise Rejection(403, f"{target} is blocked: {reason}")
+        own = " (No server in the sandbox listens there.)" if is_loopback(target.host) else ""
+        raise Rejection(403, f"{target} is blocked: {reason}{own}")
 
     async def _reach(self, upstream: Upstream) -> SocketPipe:
         addresses = await self._resolver.resolve(upstream.host, _LOOKUP_TIMEOUT)

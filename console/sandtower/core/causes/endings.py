@@ -11,10 +11,14 @@ from sandtower.core.verdicts import Diagnosis, Fix, Observation
 _RESUME = Fix(label="resume", action="resume")
 # Resuming with nothing changed would fail in the same way.
 _MEND_FIRST = {
-    "auth": "Set OPENAI_API_KEY to a key that the endpoint accepts, then `sandtower resume {id}`.",
-    "context": "Go back with `sandtower fork {id} --turn N`, or resume with a larger --model.",
-    "batch_budget": "Its batch has spent its budget. `sandtower retry {id}` starts it anew.",
+    "batch_cost_budget": "Go on outside its batch with `sandtower fork {id} --turn {turn}`.",
+    "hardening": "Find what the engine does not enforce with `sandtower doctor`.",
     "image": "Mend the image (`sandtower doctor` checks it), then `sandtower resume {id}`.",
+    "model_auth": "Set OPENAI_API_KEY to a key that works, then `sandtower resume {id}`.",
+    "model_config": "Mend the model's settings (see `sandtower config`), and run the task again.",
+    "model_context": "Go back with `sandtower fork {id} --turn N`, or resume with another --model.",
+    "model_not_found": "Name a model that the endpoint has: `sandtower resume {id} --model NAME`.",
+    "model_quota": "Add credit to the model's account, then `sandtower resume {id}`.",
     "setup": "Read `sandtower logs {id}`, mend the --setup command, and run the task again.",
     "team": "Mend the team's code, then `sandtower resume {id}`.",
 }
@@ -53,7 +57,7 @@ def _way_on(task: Task) -> tuple[str, Fix | None]:
         fix = Fix(label=f"resume with {flag}", adjust=adjust, action="resume")
         return f"Give it more with `{resume} {flag}`.", fix
     if advice := _MEND_FIRST.get(task.error_code or ""):
-        return advice.format(id=task.id), None
+        return advice.format(id=task.id, turn=task.turns), None
     return f"Go on from its last turn, in a fresh sandbox, with `{resume}`.", _RESUME
 
 

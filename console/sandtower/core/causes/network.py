@@ -6,7 +6,7 @@ import re
 
 from sandtower.core.blocks import Code
 from sandtower.core.causes.facts import is_quiet, last_block, last_lines, latest_work, whereabouts
-from sandtower.core.causes.refusals import host_refused
+from sandtower.core.causes.refusals import describe, host_refused, standing_refusals
 from sandtower.core.errors import UsageError
 from sandtower.core.hints import find_hints
 from sandtower.core.hosts import is_loopback, normal_host
@@ -36,9 +36,11 @@ def network_lacking(seen: Observation, spinning: bool = False) -> Diagnosis | No
     work = latest_work(seen)
     if work is None:
         return None
+    refusals = standing_refusals(seen, spinning)
     if seen.task.spec.network.mode != "none":
-        return host_refused(seen, spinning)
-    evidence = _wanted(seen, *work, spinning)
+        return host_refused(seen, refusals) if refusals else _ignoring_the_proxy(seen)
+    # A task that was cut off still has its proxy, which knows what it wants.
+    evidence = list(map(describe, refusals)) or _wanted(seen, *work, spinning)
     return _no_network(seen, evidence) if evidence else None
 
 
@@ -94,6 +96,26 @@ def _no_network(seen: Observation, evidence: list[str]) -> Diagnosis:
                 "and I approve each host. Run again what failed for lack of it."
             ),
             action="interrupt" if seen.running else None,
+        ),
+    )
+
+
+def _ignoring_the_proxy(seen: Observation) -> Diagnosis | None:
+    errors = [line for line in last_lines(seen.output) if _NO_NETWORK.search(line)]
+    if not (seen.running and errors and _read(seen.running)[0]):
+        return None
+    return Diagnosis(
+        verdict="network",
+        evidence=(
+            "The block ignores the proxy, or began before the task had one.",
+            f"The block printed: {_end_of(errors[-1])}",
+            *whereabouts(seen),
+        ),
+        remedy=f"Stop it with `sandtower interrupt {seen.task.id}`, so that the team tries anew.",
+        fix=Fix(
+            label="interrupt, and point the team at the proxy",
+            say="Only the proxy in http_proxy and https_proxy reaches the network. Use it.",
+            action="interrupt",
         ),
     )
 

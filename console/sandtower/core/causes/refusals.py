@@ -6,6 +6,8 @@ import shlex
 from sandtower.core.causes.facts import is_quiet, last_lines, whereabouts
 from sandtower.core.events import HostBlocked
 from sandtower.core.hosts import NOT_PUBLIC, join_host, matches
+from sandtower.core.policy import forbidden
+from sandtower.core.requests import Request
 from sandtower.core.spec import Adjustment
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Diagnosis, Fix, Observation
@@ -15,24 +17,29 @@ _RECENT = 3.0
 _HOSTS_SHOWN = 3
 
 
-def host_refused(seen: Observation, spinning: bool) -> Diagnosis | None:
-    task, started = seen.task, seen.block_started
+def standing_refusals(seen: Observation, spinning: bool) -> list[HostBlocked]:
+    """Those of the latest block that still keep it from its work, newest first."""
+    started = seen.block_started
     refusals = [
         refusal
-        for refusal in task.blocked
+        for refusal in reversed(seen.task.blocked)
         if started is not None and refusal.at >= started and not _allowed_since(seen, refusal)
     ]
-    if not refusals or (seen.running and not _still_trying(seen, refusals[-1], spinning)):
-        return None
-    evidence = [
-        one_line(f"{join_host(refusal.host, refusal.port)} was blocked: {refusal.reason}", 400)
-        for refusal in reversed(refusals[-_HOSTS_SHOWN:])
-    ]
-    refusal = refusals[-1]
+    if refusals and seen.running and not _still_trying(seen, refusals[0], spinning):
+        return []
+    return refusals[:_HOSTS_SHOWN]
+
+
+def describe(refusal: HostBlocked) -> str:
+    return one_line(f"{join_host(refusal.host, refusal.port)} was blocked: {refusal.reason}", 400)
+
+
+def host_refused(seen: Observation, refusals: list[HostBlocked]) -> Diagnosis:
+    task, refusal = seen.task, refusals[0]
     host = join_host(refusal.host, refusal.port)
     tell = f'the team to do without it: `sandtower say {task.id} "..."`.'
     # One key never overrules a deny rule, nor opens an address that the operator has not seen.
-    if _denied_by_rule(seen, refusal) or refusal.reason.startswith(NOT_PUBLIC):
+    if _stands_regardless(seen, refusal):
         remedy = f"Tell {tell}"
         fix = Fix(
             label="tell the team to do without it",
@@ -48,7 +55,10 @@ def host_refused(seen: Observation, spinning: bool) -> Diagnosis | None:
             say=f"You may now reach {host}. Run again what failed for lack of it.",
         )
     return Diagnosis(
-        verdict="network", evidence=(*evidence, *whereabouts(seen)), remedy=remedy, fix=fix
+        verdict="network",
+        evidence=(*map(describe, refusals), *whereabouts(seen)),
+        remedy=remedy,
+        fix=fix,
     )
 
 
@@ -60,11 +70,15 @@ def _still_trying(seen: Observation, refusal: HostBlocked, spinning: bool) -> bo
 
 
 def _allowed_since(seen: Observation, refusal: HostBlocked) -> bool:
-    if _denied_by_rule(seen, refusal) or refusal.reason.startswith(NOT_PUBLIC):
-        return False
-    return matches(seen.task.spec.network.allow, refusal.host, refusal.port)
+    network = seen.task.spec.network
+    listed = network.mode != "none" and matches(network.allow, refusal.host, refusal.port)
+    return listed and not _stands_regardless(seen, refusal)
 
 
-def _denied_by_rule(seen: Observation, refusal: HostBlocked) -> bool:
-    rules = [rule for rule in seen.task.spec.approval.rules if rule.action == "deny"]
-    return any(matches(r.hosts or (), refusal.host, refusal.port, any_port=True) for r in rules)
+def _stands_regardless(seen: Observation, refusal: HostBlocked) -> bool:
+    """Whether the host would still be refused if it were on the allowlist."""
+    task, host = seen.task, join_host(refusal.host, refusal.port)
+    request = Request(
+        id="", task=task.id, task_name=task.name, kind="network", content=host, sha256="", at=0
+    )
+    return refusal.reason.startswith(NOT_PUBLIC) or forbidden(task, request) is not None
