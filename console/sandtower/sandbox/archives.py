@@ -47,4 +47,4 @@ def read(api: Api, container: str, consume: Callable[[IO[bytes]], T]) -> T:
     )
     with response:
         response.raw.auto_close = False
-        return consume(io.BufferedReader(response.raw, 256 * KIB))  # type: ignore[type-var]
+        return consume(io.BufferedReader(response.raw, 256 * KIB))

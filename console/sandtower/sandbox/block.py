@@ -3,45 +3,34 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass
 from typing import Literal
 
 from sandtower.core.blocks import Code, Execution, Outcome
 from sandtower.core.clock import Stopwatch
-from sandtower.core.errors import SandboxLost, SandtowerError
-from sandtower.core.masking import Masker
+from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Stack
 from sandtower.sandbox import inspection
 from sandtower.sandbox.guest.layout import SCRIPTS
-from sandtower.sandbox.handle import Handle, Paused
+from sandtower.sandbox.handle import Paused
 from sandtower.sandbox.interface import WORKSPACE
-from sandtower.sandbox.keeper import Keeper, Reading
+from sandtower.sandbox.keeper import Reading
 from sandtower.sandbox.outcome import hit_process_limit, judge
 from sandtower.sandbox.output import Output
 from sandtower.sandbox.programs import ProgramFailed
+from sandtower.sandbox.stopping import Parts, stop_group
 from sandtower.sandbox.users import FIRST_BLOCK_GROUP
 from sandtower.sandbox.waiting import first_of, to_the_end
-from sandtower.sandbox.wardens import Warden, Wardens
+from sandtower.sandbox.wardens import Warden
 
 Ending = Literal["exited", "timeout", "interrupted"]
 
 _STACKS_SECONDS = 8.0
-# For the block's own warden, which it may have stopped, and then for each fresh one.
-_STOP_SECONDS = (4.0, 20.0, 20.0, 20.0)
 # How long the processes that a block left are watched: asleep, busy, and multiplying.
 _ASLEEP, _BUSY, _MULTIPLYING = 0.05, 0.4, 5.0
 
 
-@dataclass(frozen=True)
-class Parts:
-    handle: Handle
-    keeper: Keeper
-    wardens: Wardens
-    masker: Masker
-
-
 class NoRoom(Exception):
-    """What earlier blocks left running has used up the process limit."""
+    """The block could not start, for lack of processes or of memory."""
 
 
 class BlockRun:
@@ -56,7 +45,6 @@ class BlockRun:
         self._output = output
         self._interrupted = asyncio.Event()
         self._asking = asyncio.Lock()
-        self._wardens: list[int] = []
         self._before: Reading | None = None
         self._after: Reading | None = None
 
@@ -66,7 +54,7 @@ class BlockRun:
     async def run(self, clock: Stopwatch) -> Execution:
         try:
             return await self._run(clock)
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, NoRoom):
             with contextlib.suppress(SandtowerError):
                 await to_the_end(self._stop())
             raise
@@ -97,7 +85,7 @@ class BlockRun:
         if self._after is None or exit_code is None or self._must_stop(exit_code):
             await to_the_end(self._stop())
         if ending == "exited" and exit_code is None:
-            self._output.feed(b"\nThe block killed the process that carried its output.\n")
+            self._output.feed(b"\nThe process that carried this output was killed.\n")
         output, dropped = self._output.finish()
         outcome: Outcome = "interrupted" if ending == "interrupted" else "timeout"
         if ending != "interrupted" and self._before and self._after:
@@ -124,15 +112,14 @@ class BlockRun:
         suffix = "py" if self._code.language == "python" else "sh"
         self.script = f"{SCRIPTS}/block-{warden.group - FIRST_BLOCK_GROUP + 1}.{suffix}"
         self.warden, warden.on_output = warden, self._output.feed
-        self._wardens.append(warden.pid)
-        self._before = await self._parts.keeper.begin(self.script, self._code.code)
-        with contextlib.suppress(ProgramFailed):
-            if not await warden.program.ask(
-                bool, "start", self.script, WORKSPACE, self._environment
-            ):
-                raise NoRoom
+        self._before = await self._parts.keeper.begin(warden.group, self.script, self._code.code)
+        try:
+            await warden.program.ask(type(None), "start", self.script, WORKSPACE, self._environment)
+        except ProgramFailed as error:
+            if not warden.program.ended.done():
+                raise NoRoom(str(error)) from error
         await warden.finished.wait()
-        await self._watch_survivors(warden.group, self._before)
+        await self._watch_survivors(warden, self._before)
         return "exited"
 
     async def _take_warden(self) -> Warden:
@@ -145,12 +132,12 @@ class BlockRun:
                 if not (await self._parts.handle.inspect())["State"]["Paused"]:
                     raise NoRoom(str(error)) from error
 
-    async def _watch_survivors(self, group: int, before: Reading) -> None:
+    async def _watch_survivors(self, warden: Warden, before: Reading) -> None:
         """A fork bomb's main process may be gone before the bomb has reached the limit."""
         began = grew = time.monotonic()
         most = 0
         while True:
-            self._after = await self._parts.keeper.after(self.script, group, self._wardens)
+            self._after = await self._parts.keeper.after(warden.group, warden.pid)
             survivors, now = self._after.survivors, time.monotonic()
             if len(survivors) > most:
                 most, grew = len(survivors), now
@@ -169,32 +156,4 @@ class BlockRun:
 
     async def _stop(self) -> None:
         if self.warden:
-            self._after = await stop_group(
-                self._parts, self.warden.group, self.script, self._wardens, self.warden
-            )
-
-
-async def stop_group(
-    parts: Parts, group: int, script: str, wardens: list[int], warden: Warden | None
-) -> Reading:
-    """End a block's processes. Only the keeper, which no block can reach, is believed on it."""
-
-    async def attempt(own: Warden | None) -> Reading:
-        hand = own or await parts.wardens.open(group)
-        try:
-            await hand.program.ask(type(None), "stop")
-            return await parts.keeper.after(script, group, wardens if own else [hand.pid])
-        finally:
-            if not own:
-                hand.close()
-
-    for seconds in _STOP_SECONDS:
-        with contextlib.suppress(ProgramFailed, TimeoutError, Paused):
-            async with parts.handle.thawed(), asyncio.timeout(seconds):
-                reading = await first_of(parts.handle.failure(), attempt(warden))
-                if set(reading.survivors) <= {"Z"}:
-                    return reading
-        warden = None
-    parts.handle.fail(SandboxLost("A block's processes could not be ended, so its sandbox was."))
-    await parts.handle.remove()
-    await parts.handle.failure()
+            self._after = await stop_group(self._parts, self.warden.group, self.warden)

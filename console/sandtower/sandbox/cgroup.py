@@ -1,4 +1,4 @@
-"""Figures from the files of cgroup v1 and v2, and from the engine's stats where those are missing."""
+"""Figures from the files of cgroup v1 and v2, or else from the engine's stats."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -43,7 +43,7 @@ async def start_sandbox(
     handle = Handle(engine, name)
     sandbox = None
     try:
-        # A request in flight cannot be called back, and would create the container after its removal.
+        # A request in flight cannot be called back, and would outlive the clean-up.
         await to_the_end(engine.call(engine.api.create_container_from_config, config, name))
         lifeline = await Stream.open(engine, "POST", f"/containers/{name}/{_ATTACH}")
         sandbox = LiveSandbox(handle, lifeline, spec, image, secrets, limits)
@@ -61,7 +61,7 @@ async def start_sandbox(
 
 async def _inspect(engine: Engine, image: Image) -> Mapping[str, Any]:
     try:
-        return await engine.call(engine.api.inspect_image, image.reference)
+        return dict(await engine.call(engine.api.inspect_image, image.reference))
     except NotFound as error:
         raise SandtowerError(
             f"The image {image.reference} is no longer on the engine. Pull or build it again.",

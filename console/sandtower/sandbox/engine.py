@@ -163,7 +163,7 @@ def _unavailable(address: EngineAddress, dialer: Dialer, error: BaseException) -
         )
     if isinstance(error, docker.errors.APIError):
         return EngineUnavailable(
-            f"The server at {host} refused: {explain(error)}. Check DOCKER_HOST and its TLS settings."
+            f"The server at {host} refused: {explain(error)}. Check DOCKER_HOST and TLS."
         )
     return EngineUnavailable(
         f"Docker does not answer at {host}. Start it, or point DOCKER_HOST at an engine."
@@ -173,4 +173,6 @@ def _unavailable(address: EngineAddress, dialer: Dialer, error: BaseException) -
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
-        error = error.__cause__ or error.__context__
+        # urllib3 passes some causes as arguments.
+        wrapped = (argument for argument in error.args if isinstance(argument, BaseException))
+        error = error.__cause__ or error.__context__ or next(wrapped, None)

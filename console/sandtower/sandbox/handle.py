@@ -70,7 +70,7 @@ class Handle:
             return await self.engine.call(function, *args, **kwargs)
 
     async def inspect(self) -> Mapping[str, Any]:
-        return await self.call(self.engine.api.inspect_container, self.name)
+        return dict(await self.call(self.engine.api.inspect_container, self.name))
 
     async def execute(self, title: str, user: str) -> Stream:
         """Start a process that waits for `programs.load`."""

@@ -63,11 +63,14 @@ class Keeper:
     async def facts(self, paths: Sequence[str]) -> Facts:
         return await self.program.ask(Facts, "facts", paths)
 
-    async def begin(self, script: str, source: str) -> Reading:
-        return await self.program.ask(Reading, "begin", script, source)
+    async def reading(self) -> Reading:
+        return await self.program.ask(Reading, "reading")
 
-    async def after(self, script: str, group: int, wardens: Sequence[int]) -> Reading:
-        return await self.program.ask(Reading, "after", script, group, wardens)
+    async def begin(self, group: int, script: str, source: str) -> Reading:
+        return await self.program.ask(Reading, "begin", group, script, source)
+
+    async def after(self, group: int, warden: int) -> Reading:
+        return await self.program.ask(Reading, "after", group, warden)
 
     async def processes(self) -> list[Entry]:
         return await self.program.ask(list[Entry], "processes")

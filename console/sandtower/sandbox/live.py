@@ -1,7 +1,6 @@
 """A running sandbox."""
 
 import asyncio
-import collections
 import contextlib
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -14,13 +13,14 @@ from sandtower.core.masking import Masker
 from sandtower.core.readings import Image, Process, Receipt, Sample, Stack
 from sandtower.core.spec import Limits, SandboxSpec
 from sandtower.sandbox import archives, hardening, inspection, programs, users
-from sandtower.sandbox.block import BlockRun, NoRoom, Parts, stop_group
+from sandtower.sandbox.block import BlockRun, NoRoom
 from sandtower.sandbox.handle import Handle, Paused
 from sandtower.sandbox.interface import Channel
 from sandtower.sandbox.keeper import Entry, Keeper
 from sandtower.sandbox.output import Output
 from sandtower.sandbox.programs import ProgramFailed
 from sandtower.sandbox.sampling import Sampler
+from sandtower.sandbox.stopping import Parts, make_room
 from sandtower.sandbox.streams import Stream
 from sandtower.sandbox.verifier import Verifier
 from sandtower.sandbox.waiting import abandon, to_the_end
@@ -35,6 +35,8 @@ _SIGNALS = ("HUP", "INT", "QUIT", "ABRT", "KILL", "USR1", "USR2", "ALRM", "TERM"
 
 class LiveSandbox:
     """Implements `interface.Sandbox`, which documents its methods."""
+
+    receipt: Receipt
 
     def __init__(
         self,
@@ -65,10 +67,6 @@ class LiveSandbox:
         self._tasks = [asyncio.create_task(self._hold_lifeline())]
 
     @property
-    def receipt(self) -> Receipt:
-        return self._verifier.receipt
-
-    @property
     def lost(self) -> asyncio.Future[str]:
         return self._handle.lost
 
@@ -79,6 +77,7 @@ class LiveSandbox:
     async def verify(self) -> None:
         async with asyncio.timeout(_START_SECONDS):
             await self._verifier.verify((await self._wardens.prepare()).status)
+        self.receipt = self._verifier.receipt
         self._tasks.append(asyncio.create_task(self._sampler.watch()))
         if self._verifier.evidence.gvisor:
             self._tasks.append(asyncio.create_task(self._sampler.follow_engine()))
@@ -96,7 +95,9 @@ class LiveSandbox:
             try:
                 return await self._block.run(clock)
             except NoRoom as error:
-                return await to_the_end(self._make_room(str(error)))
+                if result := await to_the_end(make_room(self._parts, self._verifier.spec)):
+                    return result
+                raise await self._unusable(str(error)) from error
             except ProgramFailed as error:
                 raise await self._unusable(str(error)) from error
             finally:
@@ -124,11 +125,7 @@ class LiveSandbox:
         # While the sandbox is paused, the last list is the best that can be had.
         self._entries = await self._handle.if_awake(self._keeper.processes()) or self._entries
         warden = self._block.warden if self._block else None
-        waits = (
-            await self._handle.if_awake(warden.program.ask(dict[int, str], "waits"))
-            if warden
-            else None
-        )
+        waits = warden and await self._handle.if_awake(warden.program.ask(dict[int, str], "waits"))
         running, masker = warden.group if warden else None, self._parts.masker
         return [inspection.describe(entry, running, waits or {}, masker) for entry in self._entries]
 
@@ -152,7 +149,8 @@ class LiveSandbox:
                 with contextlib.closing(await self._wardens.open()) as warden:
                     await warden.program.ask(type(None), "signal", pid, f"SIG{name}")
         except (ProgramFailed, TimeoutError) as error:
-            raise SandtowerError(f"Cannot signal process {pid}: {error or 'no answer'}.") from error
+            reason = str(error) or "the sandbox did not answer"
+            raise SandtowerError(f"Cannot signal process {pid}: {reason}.") from error
 
     async def pause(self) -> None:
         await self._handle.set_paused(True)
@@ -162,9 +160,12 @@ class LiveSandbox:
 
     async def update(self, spec: SandboxSpec) -> None:
         await self._verifier.update(spec)
+        await self.drift()
 
     async def drift(self) -> list[str]:
-        return await self._verifier.drift()
+        changes = await self._verifier.drift()
+        self.receipt = self._verifier.receipt
+        return changes
 
     async def close(self) -> None:
         self._closing = self._closing or asyncio.create_task(self._close())
@@ -188,22 +189,9 @@ class LiveSandbox:
         await self._handle.lifeline_broke()
 
     async def _unusable(self, words: str) -> SandboxLost:
+        self._handle.check()
         if self._keeper.program.ended.done():
             await self._handle.failure()
         fault = SandboxLost(f"The sandbox can no longer run blocks: {words.rstrip('.')}.")
         self._handle.fail(fault)
         return fault
-
-    async def _make_room(self, words: str) -> Execution:
-        """A fork bomb that went off after its block had ended would stop every later one."""
-        entries = await self._handle.if_awake(self._keeper.processes()) or []
-        left = [e.group for e in entries if inspection.role(e, None) == "background"]
-        if not left:
-            raise await self._unusable(words or "its process limit leaves no room for one")
-        await stop_group(self._parts, collections.Counter(left).most_common(1)[0][0], "", [], None)
-        return Execution(
-            outcome="pids",
-            exit_code=None,
-            output="This block did not run: processes that an earlier block left had used up the "
-            "limit. They have been ended.\n",
-        )

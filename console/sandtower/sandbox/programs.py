@@ -4,9 +4,9 @@ import asyncio
 import collections
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from importlib import resources
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -71,7 +71,7 @@ def _bundle(name: str) -> str:
 
 
 @functools.cache
-def _adapter(shape: type[T]) -> TypeAdapter[T]:
+def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
@@ -100,7 +100,7 @@ class Program:
             reply = _Reply.model_validate_json(payload)
             if reply.error is not None:
                 raise ProgramFailed(one_line(reply.error))
-            return _adapter(shape).validate_python(reply.value)  # type: ignore[arg-type]
+            return cast(T, _adapter(cast(Hashable, shape)).validate_python(reply.value))
         except ValidationError as error:
             raise ProgramFailed("its answer was malformed") from error
 

@@ -33,7 +33,7 @@ class Sampler:
             self._emit(reading.at, reading.counters)
 
     async def watch(self) -> None:
-        """A keeper falls silent when it is paused, but also when the way to it is cut unannounced."""
+        """A keeper falls silent when it is paused, but also when the way to it is quietly cut."""
         while True:
             last = self._reading
             await asyncio.sleep(_SILENCE)

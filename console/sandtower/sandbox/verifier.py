@@ -41,7 +41,6 @@ class Verifier:
             await self._handle.call(engine.api.send_request, "POST", path, json=body)
             changed = {"memory": spec.memory, "cpus": spec.cpus, "pids": spec.pids}
             self.spec = self.spec.model_copy(update=changed)
-        await self.drift()
 
     async def drift(self) -> list[str]:
         async with self._reading:

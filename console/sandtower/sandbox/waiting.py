@@ -22,7 +22,7 @@ async def to_the_end(work: Awaitable[T]) -> T:
 
 
 async def first_of(*rivals: Coroutine[Any, Any, T]) -> T:
-    """The result of the first to finish, or of the earliest named in a tie. The rest are cancelled."""
+    """The result of the first to finish, or of the first named in a tie. Cancels the rest."""
     tasks = [asyncio.create_task(rival) for rival in rivals]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -20,7 +20,7 @@ _EXIT_CODE = TypeAdapter(int)
 _ATTEMPTS = 4
 _SPARE_PATIENCE = 1.0
 _FRESH_PATIENCE = 30.0
-# A task whose model answers at once ends within this time, and is spared an exec that it never uses.
+# A task whose model answers at once ends within this time, and so saves an exec.
 _SPARE_DELAY = 0.25
 
 

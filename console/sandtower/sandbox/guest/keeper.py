@@ -19,6 +19,7 @@ _MOST_PROCESSES = 500
 class Keeper:
     def __init__(self, gauges: list[str], disks: list[str]) -> None:
         self._disks = disks
+        self._scripts: dict[int, str] = {}
         # Held open: looking a path up costs more than reading these files does.
         self._gauges = {
             path: os.open(path, os.O_RDONLY) for path in gauges if os.access(path, os.R_OK)
@@ -51,15 +52,16 @@ class Keeper:
             "disks": self._measure_disks(),
         }
 
-    def begin(self, script: str, source: str) -> dict[str, object]:
+    def begin(self, group: int, script: str, source: str) -> dict[str, object]:
         _store(script, source)
+        self._scripts[group] = script
         return self.reading()
 
-    def after(self, script: str, group: int, wardens: list[int]) -> dict[str, object]:
+    def after(self, group: int, warden: int) -> dict[str, object]:
         """What a block left running. Its source stays for as long as that may need it."""
-        left = [state for pid, state in proc.members(group).items() if pid not in wardens]
-        if not left and os.path.exists(script):
-            os.unlink(script)
+        left = [state for pid, state in proc.members(group).items() if pid != warden]
+        if not left and group in self._scripts:
+            os.unlink(self._scripts.pop(group))
         return {**self.reading(), "survivors": left}
 
     def processes(self) -> list[dict[str, object]]:
@@ -70,7 +72,7 @@ class Keeper:
 
 def _store(path: str, text: str) -> None:
     with open(path, "wb") as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="surrogatepass"))
 
 
 def main(gauges: list[str], disks: list[str], customization: str) -> None:
@@ -81,7 +83,10 @@ def main(gauges: list[str], disks: list[str], customization: str) -> None:
     os.chmod(STACKS_PIPE, 0o666)
     keeper = Keeper(gauges, disks)
     requests = Requests(
-        {name: getattr(keeper, name) for name in ("facts", "begin", "after", "processes")}
+        {
+            name: getattr(keeper, name)
+            for name in ("reading", "facts", "begin", "after", "processes")
+        }
     )
     due = 0.0
     while True:

@@ -62,7 +62,7 @@ def _ask(pid: int, pipe: int) -> str:
 
 
 def _busiest_thread(pid: int) -> int:
-    """Linux prefers the thread that a signal names. Holding up the running one keeps frames still."""
+    """Linux prefers the thread that a signal names. Holding this one up keeps frames still."""
     for thread in os.listdir(f"/proc/{pid}/task"):
         if proc.field(proc.status(f"{pid}/task/{thread}"), "State") == "R":
             return int(thread)

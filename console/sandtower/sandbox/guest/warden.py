@@ -27,19 +27,14 @@ class Warden:
     def hello(self) -> dict[str, object]:
         return {"pid": os.getpid(), "status": proc.status("self")}
 
-    def start(self, script: str, folder: str, environment: dict[str, str]) -> bool:
-        """False if the process limit leaves no room for the block."""
+    def start(self, script: str, folder: str, environment: dict[str, str]) -> None:
         output, theirs = os.pipe()
-        try:
-            self.child = os.fork()
-        except BlockingIOError:
-            return False
+        self.child = os.fork()
         if not self.child:
             _become_block(script, folder, {**os.environ, **environment}, theirs)
         os.close(theirs)
         os.set_blocking(output, False)
         self.output = output
-        return True
 
     def stop(self) -> None:
         """Freeze the group until it has stopped growing, then kill it."""
