@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 
 from sandtower.core.blocks import Block
 from sandtower.core.errors import SandtowerError
@@ -9,6 +10,7 @@ from sandtower.core.readings import Image
 from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
 from sandtower.teams.interface import Brief, Message
 from sandtower.teams.run import run_team
+from tests.support.waiting import eventually
 
 IMAGE = Image(reference="image", digest="sha256:0", python="3.12.1", packages=("pandas 2.2.3",))
 
@@ -89,7 +91,10 @@ class Bench:
 
     async def call_tool(self, name, arguments, call):
         self.tool_calls.append((name, json.loads(arguments)))
-        return await call()
+        try:
+            return await call()
+        except Exception as error:
+            return f"The tool failed: {error}"
 
     async def finish_turn(self, messages):
         self.checkpoints.append(list(messages))
@@ -110,3 +115,14 @@ def calls(*wanted):
         exchange.end()
 
     return step
+
+
+def is_running(pid):
+    found = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return found.stdout.strip()[:1] not in ("", "Z")
+
+
+async def started(folder):
+    """Wait for host code to write its process id."""
+    file = folder / "pid"
+    return int(await eventually(lambda: file.exists() and file.read_text()))

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import logging
+from pathlib import Path
 
 import pytest
 
@@ -200,8 +201,12 @@ async def test_finished_teams_are_freed(bench):
         gc.collect()
         return sum(type(thing) is Session for thing in gc.get_objects())
 
-    before = sessions()
+    def descriptors():
+        return len(list(Path("/dev/fd").iterdir()))
+
+    before, were_open = sessions(), descriptors()
     for _ in range(5):
         await bench.run(python("a"), "done")
     await asyncio.sleep(0)
     assert sessions() <= before
+    await eventually(lambda: descriptors() <= were_open)

@@ -8,7 +8,7 @@ import pytest
 from sandtower.core.spec import Budget, Credentials, HostCode
 from tests.support.endpoint import python, status
 from tests.support.waiting import eventually
-from tests.teams.host import calls
+from tests.teams.host import calls, is_running, started
 
 TOOLS = """
 import os, pathlib, time
@@ -69,16 +69,6 @@ def code(tmp_path):
     return lambda target: HostCode(target=target, folder=str(tmp_path))
 
 
-async def started(folder):
-    file = folder / "pid"
-    return int(await eventually(lambda: file.exists() and file.read_text()))
-
-
-def assert_gone(pid):
-    with pytest.raises(ProcessLookupError):
-        os.kill(pid, 0)
-
-
 async def test_tools_run_in_the_submitters_environment(bench, code, monkeypatch, capfd):
     monkeypatch.setenv("OURS", "leak")
     steps = [
@@ -126,7 +116,7 @@ async def test_a_denied_call_is_not_made_and_a_cancelled_one_is_killed(bench, co
     assert bench.sent()[-1] == ("tool", "Denied.")
     team.cancel()
     await asyncio.wait([team])
-    assert_gone(pid)
+    assert not is_running(pid)
     assert asyncio.all_tasks() == {asyncio.current_task()}
 
 
@@ -206,4 +196,4 @@ async def test_a_blocking_factory_stalls_no_one_and_can_be_killed(bench, code, t
     assert await bench.run("done") == "done"
     stuck.cancel()
     await asyncio.wait([stuck])
-    assert_gone(pid)
+    assert not is_running(pid)

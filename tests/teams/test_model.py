@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandtower.core.spec import Credentials, Limits, ModelSpec
+from sandtower.demo.endpoint import ChatServer
 from sandtower.teams.model import calls
 from sandtower.teams.model.stream import Assembler
 from sandtower.teams.model.transport import proxy_for
@@ -326,3 +328,23 @@ async def test_any_other_autogen_client_works(bench):
     credentials = Credentials(environ={"WHAT": "42"})
     assert await bench.run(model={"component": component}, credentials=credentials) == "It is 42."
     assert bench.endpoint.calls == []
+
+
+async def test_tls_trusts_the_submitters_bundle_and_no_stranger(bench, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    await asyncio.to_thread(
+        subprocess.run, [*request.split(), *names], check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server = ChatServer(lambda exchange: exchange.reply("done"))
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    model = {"base_url": server.url.replace("http", "https")}
+    try:
+        assert (await bench.failure(model=model)).code == "model_tls"
+        trusting = Credentials(environ={"SSL_CERT_FILE": str(certificate)})
+        assert await bench.run(model=model, credentials=trusting) == "done"
+    finally:
+        server.close()

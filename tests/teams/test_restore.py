@@ -5,18 +5,20 @@ import itertools
 import pytest
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.conditions import MaxMessageTermination
+from autogen_agentchat.messages import StructuredMessage
 from autogen_agentchat.teams import (
     DiGraphBuilder,
     GraphFlow,
     RoundRobinGroupChat,
     SelectorGroupChat,
+    Swarm,
 )
 from autogen_core.model_context import BufferedChatCompletionContext
+from pydantic import BaseModel
 
-from sandtower.core.errors import SandtowerError
-from sandtower.core.spec import Budget, Credentials, ModelSpec, TaskSpec
+from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
 from sandtower.teams.hostcode.converse import converse
-from sandtower.teams.interface import Brief
+from sandtower.teams.interface import Brief, Message
 from sandtower.teams.model.client import SupervisedClient
 from sandtower.teams.model.connect import connect
 from sandtower.teams.runner import Runner
@@ -106,13 +108,46 @@ async def test_every_agent_gets_what_the_operator_says_exactly_once(bench, conte
         assert roles[1:] == ("user", "assistant") * (len(roles) // 2 - 1) + ("user",)
 
 
-async def test_a_team_without_the_runner_still_runs_out_of_turns(bench):
-    with pytest.raises(SandtowerError, match="Out of turns"):
-        await run(bench, lambda m, _: RoundRobinGroupChat(m[:1]), budget=Budget(max_turns=1))
-    assert len(bench.endpoint.calls) == 12
+async def test_a_note_about_the_sandbox_does_not_start_a_finished_team_again(bench):
+    answer = await run(bench, round_robin)
+    calls = len(bench.endpoint.calls)
+    bench.inbox.append(Message(role="user", source="sandtower", text="/tmp is gone"))
+    assert await run(bench, round_robin, bench.checkpoints[-1]) == answer
+    assert len(bench.endpoint.calls) == calls
 
 
 async def test_code_left_unrun_is_pointed_out_and_is_not_the_answer(bench):
     assert await run(bench, lambda m, _: RoundRobinGroupChat(m, max_turns=2)) == "planner 2"
     assert "before its last code ran" in bench.recorded("note")[0].text
     assert bench.ran == []
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda m, _: Swarm([m[0], m[3]], max_turns=3),
+        lambda m, _: RoundRobinGroupChat([RoundRobinGroupChat(m, max_turns=1)], max_turns=3),
+    ],
+)
+async def test_swarms_and_nested_teams_resume_with_the_conversation(bench, make):
+    history = [
+        Message(role="user", source="user", text="the task"),
+        Message(role="agent", source="planner", text=python("old")),
+    ]
+    assert (await run(bench, make, history)).startswith("planner")
+    assert python("old") in str(bench.sent(0)[-2][1]) + bench.sent(0)[-1][1]
+    assert (len(bench.endpoint.calls), bench.ran) == (2, [])
+
+
+async def test_structured_output_is_asked_for_and_parsed(bench):
+    class Verdict(BaseModel):
+        ok: bool
+
+    def make(_, client):
+        bench.endpoint.script("the task", '{"ok": true}')
+        judge = AssistantAgent("judge", client, output_content_type=Verdict)
+        kinds = [StructuredMessage[Verdict]]
+        return RoundRobinGroupChat([judge], max_turns=1, custom_message_types=kinds)
+
+    assert await run(bench, make) == '{"ok":true}'
+    assert bench.endpoint.calls[0]["response_format"]["json_schema"]["name"] == "Verdict"

@@ -12,6 +12,7 @@ from sandtower.teams.interface import Message
 USER = "user"
 RUNNER = "runner"
 TOOLS = "tools"
+SANDTOWER = "sandtower"
 
 
 class Conversation:

@@ -21,7 +21,7 @@ _ROLE = "You solve the user's task by writing code that runs in a sandbox."
 async def run_default_team(
     session: Session, client: ChatCompletionClient, tools: Sequence[HostTool]
 ) -> str:
-    if (answer := _answer(session)) and not await session.guard(session.listen(), None):
+    if (answer := _answer(session)) and not await session.asked_for_more():
         return answer
     parts = (_ROLE, HOW_TO_RUN_CODE, HOW_TO_ANSWER, session.sandbox_description)
     history = as_seen_by(CODER, session.conversation.messages)

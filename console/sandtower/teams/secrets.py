@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials, ModelSpec
 from sandtower.core.text import one_line, well_formed
+from sandtower.settings.component import REFERENCE, references
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 # Local servers are given keys such as `ollama`, which a reply may well contain as a word.
 _SHORTEST_IN_REPLIES = 12
 
@@ -53,7 +53,7 @@ def fill_variables(value: Any, credentials: Credentials) -> Any:
             )
         return found
 
-    return _VARIABLE.sub(look_up, value)
+    return REFERENCE.sub(look_up, value)
 
 
 def _variable(name: str, credentials: Credentials) -> str | None:
@@ -62,7 +62,7 @@ def _variable(name: str, credentials: Credentials) -> str | None:
 
 
 def _secrets(model: ModelSpec, credentials: Credentials) -> Iterator[tuple[str, str]]:
-    named = _VARIABLE.findall(str(model.component))
+    named = references(model.component)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "AZURE_OPENAI_API_KEY", *named):
         value = (_variable(name, credentials) or "").strip()
         yield name, value.rstrip("/")

@@ -6,14 +6,16 @@ first error is kept as it is, the work in flight is cancelled, and whatever is t
 """
 
 import asyncio
+import itertools
 import logging
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from autogen_core import CancellationToken
 
+from sandtower.core.racing import cancel_all, drop_error
 from sandtower.teams.briefing import describe_sandbox
-from sandtower.teams.conversation import Conversation
+from sandtower.teams.conversation import SANDTOWER, Conversation
 from sandtower.teams.interface import Brief, Host, Message
 from sandtower.teams.secrets import Secrets
 
@@ -39,7 +41,6 @@ class Session:
         self.conversation = Conversation(brief.spec.prompt, brief.history)
         self.sandbox_description = describe_sandbox(brief, brief.spec)
         self.cut_short: set[str] = set()  # replies that ended at the model's length limit
-        self.calls_in_turn = 0
         self._checkpointed = len(self.conversation.messages)
         self._working: set[asyncio.Task[Any]] = set()
         self._over: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
@@ -50,12 +51,18 @@ class Session:
         self.conversation.messages += news
         return news
 
+    async def asked_for_more(self) -> bool:
+        """Whether a person has spoken since the team last did."""
+        await self.guard(self.listen(), None)
+        latest = reversed(self.conversation.messages)
+        said = itertools.takewhile(lambda message: message.role == "user", latest)
+        return any(message.source != SANDTOWER for message in said)
+
     @property
     def unsaved(self) -> bool:
         return len(self.conversation.messages) > self._checkpointed
 
     async def finish_turn(self) -> None:
-        self.calls_in_turn = 0
         self._checkpointed = len(self.conversation.messages)
         await self.host.finish_turn(tuple(self.conversation.messages))
 
@@ -88,8 +95,8 @@ class Session:
             return running.result()
         finally:
             self._end(None)
-            running.add_done_callback(lambda task: task.cancelled() or task.exception())
-            await asyncio.gather(*self._working, return_exceptions=True)
+            running.add_done_callback(drop_error)
+            await cancel_all(self._working)
             await asyncio.wait([running], timeout=_WIND_DOWN)
             running.cancel()
 

@@ -35,7 +35,7 @@ async def restore(team: Team, session: Session) -> list[TextMessage] | None:
     graph_ended = isinstance(team, GraphFlow) and await _replay_graph(team, spoken)
     finished = turns is None or graph_ended
     if finished:
-        if history[-1].role != "user" and not await session.guard(session.listen(), None):
+        if not await session.asked_for_more():
             raise AlreadyDone
         thread.append(conversation.post(history[-1]))
         await team.reset()

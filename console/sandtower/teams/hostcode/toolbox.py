@@ -5,7 +5,6 @@ import asyncio
 from autogen_core.tools import ToolSchema
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.text import clip
 from sandtower.teams.hostcode.child import Child, Died
 from sandtower.teams.interface import Brief, Host
 from sandtower.teams.secrets import Secrets
@@ -29,12 +28,7 @@ class Toolbox:
     async def call(self, name: str, arguments: str) -> str:
         """The result for the model, which may be a denial or the tool's error."""
         async with self._one_at_a_time:
-            try:
-                return await self._host.call_tool(
-                    name, arguments, lambda: self._run(name, arguments)
-                )
-            except ToolFailed as error:
-                return f"The tool failed: {error}"
+            return await self._host.call_tool(name, arguments, lambda: self._run(name, arguments))
 
     async def close(self) -> None:
         child, self._child = self._child, None
@@ -65,5 +59,5 @@ class Toolbox:
             raise ToolFailed(f"its process {error}") from None
         except SandtowerError as error:
             raise ToolFailed(self._secrets.line(str(error), 1000)) from None
-        result = clip(self._secrets.hide(result), self._host.spec.limits.model_output)
+        result = self._secrets.hide(result)
         return result if result.strip() else "The tool returned nothing."

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import random
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from autogen_core import FunctionCall
 from autogen_core.models import CreateResult, LLMMessage, RequestUsage
@@ -13,6 +14,7 @@ from autogen_core.models import CreateResult, LLMMessage, RequestUsage
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Replied, Retrying
+from sandtower.core.racing import first_of
 from sandtower.core.text import well_formed
 from sandtower.core.units import format_duration
 from sandtower.teams.conversation import describe_calls
@@ -22,13 +24,17 @@ from sandtower.teams.model.faults import Fault, StreamCut, classify
 from sandtower.teams.prices import cost_of
 from sandtower.teams.secrets import Secrets
 
-T = TypeVar("T")
-
 FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 30.0
 _LONGEST_RETRY_AFTER = 600.0
 # An endpoint that has never answered is more likely mistyped than briefly away.
 _NEVER_REACHED = 8.0
+
+
+@dataclass
+class _Tries:
+    failed: int = 0
+    seconds: float = 0.0
 
 
 class Caller:
@@ -45,54 +51,55 @@ class Caller:
         options: dict[str, Any],
     ) -> CreateResult:
         """`prepare` gives the messages anew for each attempt, since the operator may add some."""
+        tries = _Tries()
         while True:
+            # Outside the race: messages that the host has handed over must not be dropped.
             messages = await prepare()
-            attempts = self._attempts(agent, messages, prepare, options)
-            if (outcome := await _unless(self._host.interruption(), attempts)) is not None:
+            began = time.monotonic()
+            attempt = self._attempt_or_wait(agent, messages, options, tries)
+            outcome = await first_of(self._host.interruption(), attempt)
+            if isinstance(outcome, CreateResult):
                 break
-        result, seconds = outcome
-        await self._record(agent, result, seconds)
-        if result.finish_reason == "content_filter":
+            if outcome is None:
+                tries = _Tries()
+        await self._record(agent, outcome, time.monotonic() - began)
+        if outcome.finish_reason == "content_filter":
             raise SandtowerError(
                 "The provider's content filter stopped the reply. Reword the task.", "model_filter"
             )
-        return result
+        return outcome
 
-    async def _attempts(
-        self,
-        agent: str,
-        messages: Sequence[LLMMessage],
-        prepare: Callable[[], Awaitable[Sequence[LLMMessage]]],
-        options: dict[str, Any],
-    ) -> tuple[CreateResult, float]:
-        attempt, spent = 0, 0.0
-        while True:
-            attempt += 1
-            began = time.monotonic()
-            outcome = await self._attempt(agent, messages, options)
-            seconds = time.monotonic() - began
-            unreachable = isinstance(outcome, Fault) and outcome.code == "model_unreachable"
-            self._reached = self._reached or not unreachable
-            if not isinstance(outcome, Fault):
-                return outcome, seconds
-            wait = _backoff(attempt, outcome)
-            spent += seconds + wait
-            attempts = self._host.spec.model.retries + 1
-            hopeless = not self._reached and spent > _NEVER_REACHED
-            if not outcome.passing or attempt >= attempts or hopeless:
-                raise outcome.error(attempt)
-            self._host.record(
-                Retrying(attempt=attempt, attempts=attempts, wait=wait, cause=outcome.cause)
-            )
-            await asyncio.sleep(wait)
-            messages = await prepare()
+    async def _attempt_or_wait(
+        self, agent: str, messages: Sequence[LLMMessage], options: dict[str, Any], tries: _Tries
+    ) -> CreateResult | Fault:
+        """Returns a fault once it is time to try again, and raises if that would not help."""
+        began = time.monotonic()
+        outcome = await self._attempt(agent, messages, options)
+        unreachable = isinstance(outcome, Fault) and outcome.code == "model_unreachable"
+        self._reached = self._reached or not unreachable
+        if not isinstance(outcome, Fault):
+            return outcome
+        tries.failed += 1
+        wait = _backoff(tries.failed, outcome)
+        tries.seconds += time.monotonic() - began + wait
+        attempts = self._host.spec.model.retries + 1
+        hopeless = not self._reached and tries.seconds > _NEVER_REACHED
+        if not outcome.passing or tries.failed >= attempts or hopeless:
+            raise outcome.error(tries.failed)
+        self._host.record(
+            Retrying(attempt=tries.failed, attempts=attempts, wait=wait, cause=outcome.cause)
+        )
+        await asyncio.sleep(wait)
+        return outcome
 
     async def _attempt(
         self, agent: str, messages: Sequence[LLMMessage], options: dict[str, Any]
     ) -> CreateResult | Fault:
         silence = Stopwatch(self._host.spec.model.idle_timeout)
         try:
-            result = await _unless(silence.expired(), self._read(agent, messages, options, silence))
+            result = await first_of(
+                self._read(agent, messages, options, silence), silence.expired()
+            )
         except SandtowerError:
             raise
         except Exception as error:
@@ -100,7 +107,7 @@ class Caller:
         return result or Fault(
             "model_timeout",
             f"The model sent nothing for {format_duration(silence.limit)}",
-            "Raise its idle timeout if it is only slow, then resume.",
+            "Raise model_idle_timeout if it is only slow, then resume.",
             passing=True,
         )
 
@@ -169,18 +176,3 @@ def _backoff(attempt: int, fault: Fault) -> float:
     # The jitter keeps a batch that failed together from coming back together.
     wait = FIRST_WAIT * (1 << min(attempt - 1, 10)) * random.uniform(0.8, 1.0)
     return round(min(wait, _LONGEST_BACKOFF), 2)
-
-
-async def _unless(event: Coroutine[Any, Any, None], work: Coroutine[Any, Any, T]) -> T | None:
-    """The result of `work`, or None if `event` comes first. Neither is left running."""
-    waiting, working = asyncio.create_task(event), asyncio.create_task(work)
-    try:
-        await asyncio.wait((waiting, working), return_when=asyncio.FIRST_COMPLETED)
-        if waiting.done():
-            waiting.result()
-            return None
-        return working.result()
-    finally:
-        waiting.cancel()
-        working.cancel()
-        await asyncio.gather(waiting, working, return_exceptions=True)

@@ -24,8 +24,6 @@ from sandtower.teams.model.shaping import Asides, alternate
 from sandtower.teams.session import Session
 
 _TEAM_ID = re.compile(r"_[0-9a-f-]{36}$")
-# A team that never turns to the runner must still use up its turns.
-_MOST_CALLS_IN_A_TURN = 12
 _ASSUMED_WINDOW = 128_000
 
 
@@ -66,9 +64,6 @@ class SupervisedClient(ChatCompletionClient):
         self, agent: str, context: Sequence[LLMMessage], options: dict[str, Any]
     ) -> CreateResult:
         session = self._session
-        if session.calls_in_turn >= _MOST_CALLS_IN_A_TURN:
-            await session.finish_turn()
-        session.calls_in_turn += 1
         result = await self._caller.call(agent, lambda: self._prepare(agent, context), options)
         if result.finish_reason == "length" and isinstance(result.content, str):
             session.cut_short.add(result.content)

@@ -87,8 +87,9 @@ async def _azure(
 ) -> Endpoint:
     url = _parse_url(config["azure_endpoint"])
     if provider := config.get("azure_ad_token_provider"):
-        loader = ComponentLoader.load_component
-        config["azure_ad_token_provider"] = await asyncio.to_thread(loader, provider, object)
+        config["azure_ad_token_provider"] = await asyncio.to_thread(
+            lambda: ComponentLoader.load_component(provider, object)
+        )
     elif not config.get("azure_ad_token"):
         key = config.get("api_key") or credentials.variable("AZURE_OPENAI_API_KEY")
         config["api_key"] = _check_key(key or "")

@@ -1,7 +1,6 @@
 """The HTTP client for an endpoint, set up from the submitter's variables and never our own."""
 
 import functools
-import ipaddress
 import ssl
 import urllib.request
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ import certifi
 import httpx2
 
 from sandtower.core.errors import SandtowerError
+from sandtower.core.hosts import is_loopback
 
 # Silence is timed elsewhere, by a clock that a sleeping machine does not advance.
 TIMEOUT = httpx2.Timeout(None, connect=4.0)
@@ -37,17 +37,10 @@ def proxy_for(url: httpx2.URL, environ: Mapping[str, str]) -> str | None:
 
     proxy = setting(url.scheme) or setting("all")
     bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-    if not proxy or _is_loopback(url.host) or bypass(url.netloc.decode(), {"no": setting("no")}):
+    local = is_loopback(url.host) or url.host == "0.0.0.0"
+    if not proxy or local or bypass(url.netloc.decode(), {"no": setting("no")}):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
 
 
 def _bundles(environ: Mapping[str, str]) -> tuple[str | None, str | None]:

@@ -1,0 +1,108 @@
+"""The executor's arguments: the stock executor's, each honoured or refused, and Sandtower's own."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from sandtower.core.errors import UsageError
+from sandtower.core.spec import Limits, TaskSpec
+from sandtower.settings.build import Builder
+from sandtower.settings.home import Home
+from sandtower.settings.keys import Rank, read_layer
+from sandtower.settings.place import Place
+
+_REFUSED = {
+    "container_name": "names are made to be unique. Read `container_name` once it has started",
+    "bind_dir": "no folder is bound. `work_dir` is copied, which also works with a remote engine",
+    "auto_remove": "the container is always removed. Its files stay in `work_dir`",
+    "stop_container": "the container never outlives its script. Its files stay in `work_dir`",
+    "extra_hosts": "the container resolves no names. Name what it may reach in `allow_hosts`",
+}
+
+
+class ArgumentError(UsageError, ValueError):
+    """A ValueError too, which is what code written for the stock executor catches."""
+
+
+class SandboxExecutorConfig(BaseModel):
+    """It has all of the stock config's fields, so a stored one needs only a new provider."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    image: str | None = None
+    container_name: str | None = None
+    timeout: int | float = 60
+    work_dir: str | None = None
+    bind_dir: str | None = None
+    auto_remove: bool = True
+    stop_container: bool = True
+    functions_module: str = "functions"
+    extra_volumes: dict[str, dict[str, str]] = {}
+    extra_hosts: dict[str, str] = {}
+    init_command: str | None = None
+    delete_tmp_files: bool = False
+    memory: int | str | None = None
+    cpus: float | None = None
+    pids: int | None = None
+    workspace: int | str | None = None
+    runtime: str | None = None
+    gpus: int | str | None = None
+    env: list[str] = []
+    allow_hosts: list[str] = []
+
+
+def resolve(config: SandboxExecutorConfig) -> TaskSpec:
+    """Checked exactly as the same settings of a task are."""
+    for name, reason in _REFUSED.items():
+        # The stock executor stores its `work_dir` as `bind_dir` too.
+        redundant = name == "bind_dir" and config.bind_dir == config.work_dir
+        if getattr(config, name) != type(config).model_fields[name].default and not redundant:
+            raise ArgumentError(f"SandboxExecutor cannot honour {name}: {reason}.")
+    if not config.functions_module.isidentifier():
+        raise ArgumentError("functions_module must be a Python identifier.")
+    own = {"image", "memory", "cpus", "pids", "workspace", "runtime", "gpus", "env", "allow_hosts"}
+    settings = {
+        **config.model_dump(include=own, exclude_defaults=True),
+        "prompt": "library",
+        "block_timeout": config.timeout,
+        "setup": config.init_command or None,
+        "mount": [_mount(*volume) for volume in config.extra_volumes.items()],
+    }
+    names = {"block_timeout": "timeout", "setup": "init_command", "mount": "extra_volumes"}
+    place = Place(lambda steps: names.get(str(steps[0]), str(steps[0])), Path.cwd())
+    builder = Builder(Home.find(), os.environ, Limits())
+    try:
+        spec = builder.build(read_layer(settings, place, Rank.FLAG))
+    except UsageError as error:
+        raise ArgumentError(str(error)) from None
+    for warning in builder.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return spec
+
+
+def _mount(source: str, volume: Mapping[str, str]) -> str:
+    if "/" not in source or "bind" not in volume:
+        raise ArgumentError(
+            f"extra_volumes: {source} must be a folder's path with a `bind`. "
+            "Named volumes are not supported."
+        )
+    return f"{source}:{volume['bind']}:{volume.get('mode', 'rw')}"  # Docker's default is rw too
+
+
+def gpus_of(requests: Sequence[Mapping[str, Any]]) -> str:
+    """Docker's device requests, in the words of `--gpus`."""
+    request = requests[0]
+    plain = request.get("Capabilities") == [["gpu"]] and not request.get("Options")
+    if len(requests) > 1 or not plain or request.get("Driver") not in (None, "", "nvidia"):
+        raise ArgumentError(
+            "SandboxExecutor cannot honour these device_requests: it takes one request with "
+            "capabilities=[['gpu']]. Or write gpus='all'."
+        )
+    if ids := request.get("DeviceIDs"):
+        return f"device={','.join(ids)}"
+    count = request.get("Count") or -1
+    return "all" if count < 0 else str(count)

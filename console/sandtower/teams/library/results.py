@@ -1,0 +1,47 @@
+"""What the executor returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autogen_core.code_executor import CodeResult
+
+from sandtower.core.blocks import Block, Code, Execution, Outcome, format_stacks, name_cause
+from sandtower.core.spec import TaskSpec
+
+# What a shell would report, for blocks that did not end with a failing code of their own.
+_EXIT_CODES: dict[Outcome, int] = {"ok": 0, "timeout": 124, "oom": 137}
+
+
+@dataclass
+class SandboxResult(CodeResult):
+    outcome: Outcome = "ok"  # of the last block that ran
+    blocks: tuple[Block, ...] = ()
+    files: tuple[Path, ...] = ()  # those that were written to `work_dir`
+    code_file: str | None = None  # as on the stock executor's result; code is never a host file
+
+
+def as_block(code: Code, execution: Execution, spec: TaskSpec) -> Block:
+    """A limit is named in the output, where a model sees it. A plain failure speaks for itself."""
+    lines = [execution.output]
+    if execution.outcome not in ("ok", "error"):
+        cause = name_cause(execution, spec.sandbox, spec.budget.block_timeout)
+        lines = [execution.output.rstrip(), cause or "", format_stacks(execution.stacks)]
+    return Block(
+        language=code.language,
+        code=code.code,
+        outcome=execution.outcome,
+        exit_code=execution.exit_code,
+        output="\n".join(filter(None, lines)),
+    )
+
+
+def as_result(blocks: Sequence[Block], files: Sequence[Path]) -> SandboxResult:
+    last = blocks[-1]
+    return SandboxResult(
+        exit_code=_EXIT_CODES.get(last.outcome, last.exit_code or 1),
+        output="".join(block.output for block in blocks),
+        outcome=last.outcome,
+        blocks=tuple(blocks),
+        files=tuple(files),
+    )
