@@ -80,7 +80,9 @@ def test_a_message_is_acknowledged_once():
     assert "Try harder." not in answer
 
 
-@given(st.lists(st.sampled_from(["```", "~~~", "python", "sh", "\n", "x", " ", "{0}"])).map("".join))
+@given(
+    st.lists(st.sampled_from(["```", "~~~", "python", "sh", "\n", "x", " ", "{0}"])).map("".join)
+)
 def test_nothing_said_to_a_finished_task_becomes_code(said):
     reading = read_reply(converse("primes", "primes below 10: 4", said))
     assert not reading.blocks

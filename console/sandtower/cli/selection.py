@@ -42,5 +42,5 @@ async def find_task(connection: Connection, name: str) -> Task:
 async def find_some(connection: Connection, selection: Selection) -> list[Task]:
     tasks = await connection.call(ListTasks(select=selection))
     if not tasks:
-        raise UsageError("No task matches. `sandtower ps --all` lists them.", "not_found")
+        raise UsageError("No task matches. `sandtower ps --all` lists them.", "unknown_task")
     return tasks

@@ -1,0 +1,56 @@
+import csv
+import io
+import json
+
+from sandtower.core.text import digest
+from tests.support.endpoint import shell
+
+
+def test_deny_edit_grant_and_the_trail_that_they_leave(shared, tmp_path):
+    steps = [shell(f"echo {word}") for word in ("one", "two", "three", "four")]
+    task = shared.detached(*steps, flags=())
+
+    first = shared.pending(task)
+    [listed] = [request for request in shared.json("approvals") if request["task"] == task]
+    assert (listed["id"], listed["kind"], listed["content"].strip()) == (
+        first.id,
+        "code",
+        "echo one",
+    )
+    assert listed["sha256"] == digest(listed["content"])
+    assert f"approve {first.id} --sha256 {first.sha256}" in shared.cli("approvals").stdout
+    assert shared.json("why", task)["verdict"] == "approval"
+    shared.cli("why", task, "--fix", status=1)
+    assert "does not match" in shared.refused("approve", first.id, "--sha256", "0" * 64, status=1)
+    assert "empty" in shared.refused("approve", first.id, "--sha256", "")
+    assert shared.json("deny", first.id, "--reason", "=not that")[0]["decision"] == "denied"
+    assert "already denied" in shared.refused("approve", first.id, status=1)
+
+    (tmp_path / "mine.sh").write_text("echo edited\n")
+    shared.cli("approve", shared.pending(task).id, "--code-file", tmp_path / "mine.sh")
+    shared.cli("approve", shared.pending(task).id, "--scope", "task")
+
+    [done] = shared.json("wait", task)
+    assert [block["outcome"] for block in done["blocks"]] == ["denied", "ok", "ok", "ok"]
+    assert [block["output"].strip() for block in done["blocks"][1:]] == ["edited", "three", "four"]
+    assert "  | -echo two\n  | +echo edited" in shared.cli("logs", task).stdout
+    events = [json.loads(line) for line in shared.cli("logs", task, "--json").stdout.splitlines()]
+    assert (events[0]["type"], events[-1]["type"]) == ("submitted", "ended")
+
+    trail = [entry for entry in shared.json("audit", task) if entry["kind"] == "code"]
+    assert [entry["decision"] for entry in trail] == ["denied", "approved", "approved", "approved"]
+    assert trail[1]["content"] == "echo edited\n"
+    between = "--since", trail[0]["at"], "--until", trail[0]["at"]
+    [row] = csv.DictReader(io.StringIO(shared.cli("audit", task, "--csv", *between).stdout))
+    assert row["decision"] == "denied"
+    assert not row["reason"].startswith("=")
+
+
+def test_a_grant_covers_a_batch_until_it_is_revoked(shared):
+    prompts = [shared.endpoint.script(f"granted {n}", shared.endpoint.hang) for n in "ab"]
+    tasks = shared.json("run", *prompts, "--base-url", shared.endpoint.url, "--detach")
+    granted = shared.json("grant", tasks[0]["id"], "--batch")
+    assert [task["grant"] for task in granted] == ["batch", "batch"]
+    assert [task["grant"] for task in shared.json("revoke", tasks[1]["id"])] == [None, None]
+    assert shared.cli("kill", "--batch", tasks[0]["batch"]).stdout.count("Killed") == 2
+    assert "is killed" in shared.refused("kill", tasks[0]["id"], status=1)

@@ -1,0 +1,143 @@
+"""What the command does before it needs a supervisor."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sandtower import __version__
+from sandtower.cli.app import COMMANDS
+
+
+def test_help_and_the_manual_name_every_command(cold):
+    shown = cold.cli("--help").stdout
+    manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
+    for name in COMMANDS:
+        assert re.search(rf"│ {name} +\w", shown)
+        assert re.search(rf"^\| .*`{name}\b", manual, re.MULTILINE)
+    assert cold.cli("--version").stdout.strip() == __version__
+
+
+def test_bash_completes_commands_and_flags(cold):
+    script = cold.cli("completion", "bash").stdout
+    script += """
+        try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _sandtower; echo "${COMPREPLY[@]}"; }
+        try sandtower unp
+        try sandtower run --allow
+    """
+    done = subprocess.run(["bash"], input=script, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["unpause", "--allow-host"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("", "needs a terminal"),
+        ("pss", "Did you mean `sandtower ps`?"),
+        ("ps --state asleep", "interrupted"),
+        ("kill", "Name a task"),
+        ("run", "nothing to run"),
+        ("run hi --memroy 1g", "--memory"),
+        ("run hi --memory lots", "512m"),
+        ("run hi", "OPENAI_API_KEY"),
+        ("run hi --input /nowhere/sales.csv", "/nowhere/sales.csv"),
+        ("run hi --detach --headless", "one of them"),
+        ("demo --live", "OPENAI_API_KEY"),
+        ("reap --foreign --yes", "--older-than"),
+        ("audit --since yesterday-ish", "not a time"),
+        ("approve 1 --code-file /nowhere/a.py", "Cannot read"),
+        ("export task -o report.pdf", "--format"),
+    ],
+)
+def test_bad_usage_gets_cause_and_fix(cold, arguments, advice):
+    assert advice in cold.refused(*arguments.split())
+
+
+@pytest.mark.parametrize(
+    "arguments", ["run hi", "kill a", "approve 1", "shell a", "reap --yes", "image build", "demo"]
+)
+def test_read_only_refuses(cold, arguments):
+    assert "--read-only" in cold.refused("--read-only", *arguments.split())
+
+
+def test_a_failure_is_json_too(cold):
+    done = cold.cli("run", "hi", "--cpus", "many", "--json", status=2)
+    failure = json.loads(done.stdout)
+    assert failure["error_code"] == "usage"
+    assert failure["error"] in done.stderr
+
+
+def test_no_docker(cold):
+    assert "DOCKER_HOST" in cold.refused(*cold.scripted(), status=1)
+
+
+def test_prompts_stay_text_and_flags_reach_the_spec(cold, tmp_path):
+    prompts = ["no", "1.10", "[1]", '{"a":1}', "@file", "a,b", "- a list"]
+    flags = "--memory 1.5g --block-timeout 90 --allow-host example.com --allow-host example.org:81"
+    specs = json.loads(
+        cold.cli("run", "--dry-run", "--json", *flags.split(), "--", *prompts).stdout
+    )
+    assert [spec["prompt"] for spec in specs] == prompts
+    assert specs[0]["sandbox"]["memory"] == 1536 << 20
+    assert specs[0]["budget"]["block_timeout"] == 90
+    assert specs[0]["network"] == {"mode": "allowlist", "allow": ["example.com", "example.org:81"]}
+
+
+def test_a_dry_run_of_each_and_of_stdin(cold, tmp_path):
+    for name in ("a.csv", "b.csv"):
+        (tmp_path / name).write_text("x\n")
+    shown = cold.cli("run", "Sum {file}", "--each", "*.csv", "--dry-run", cwd=tmp_path).stdout
+    assert "Sum b.csv" in shown
+    assert "2 tasks would start" in shown
+    specs = cold.json("run", "-f", "-", "--dry-run", input='[{"prompt": "piped"}]')
+    assert [spec["prompt"] for spec in specs] == ["piped"]
+
+
+def test_a_file_that_loosens_needs_a_yes(cold, tmp_path):
+    file = tmp_path / "tasks.yaml"
+    file.write_text("tasks: [{prompt: hi, approve: auto}]")
+    unasked = cold.cli("run", "-f", file, status=2).stderr
+    assert "approve" in unasked
+    assert "--trust" in unasked
+    assert "Not confirmed" in cold.answering("", "run", "-f", file, status=1).stderr
+    # Each of these gets as far as the next check.
+    assert "OPENAI_API_KEY" in cold.answering("y", "run", "-f", file, status=2).stderr
+    assert "OPENAI_API_KEY" in cold.cli("run", "-f", file, "--trust", status=2).stderr
+
+
+def test_status_shutdown_and_config_need_no_supervisor(cold):
+    cold.home.config.write_text("slots = 7\n")
+    status = cold.json("status")
+    assert (status["running"], status["pid"], status["slots"]) == (False, None, 7)
+    assert "No supervisor" in cold.cli("shutdown").stdout
+    shown = cold.cli("config", environ={"OPENAI_API_KEY": "sk-secret"}).stdout
+    assert re.search(r"slots +7 .*config.toml", shown)
+    assert "sk-secret" not in shown
+
+
+def test_a_closed_pipe_is_quiet(cold):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "sandtower", "status"]
+    done = subprocess.run(command, env=cold.environ, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "unwanted"),
+    [
+        ((), 2, {"cyclopts", "pydantic", "asyncio"}),
+        (("status",), 0, {"docker", "autogen_core", "textual", "rich"}),
+        (("run", "hi", "--dry-run"), 0, {"docker", "autogen_core", "textual", "rich"}),
+    ],
+)
+def test_slow_imports_stay_out(cold, arguments, status, unwanted):
+    timed = cold.cli(*arguments, status=status, environ={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in timed.splitlines()}
+    assert "sandtower.cli.output" in loaded
+    assert not loaded & unwanted
