@@ -9,6 +9,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -36,7 +37,7 @@ def require(*programs):
 
 class SecondEngine:
     def __init__(self):
-        require("dockerd", "unshare", "openssl", "runsc")
+        require("dockerd", "setpriv", "unshare", "openssl", "runsc")
         self.folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp"))  # a short path
         self.socket = self.folder / "docker.sock"
         self.host = f"unix://{self.socket}"
@@ -73,7 +74,7 @@ class SecondEngine:
             # Stopping the first process of the namespace makes the kernel end all the others.
             with contextlib.suppress(OSError, ValueError):
                 pid = self._process.pid
-                os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), 9)
+                os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGKILL)
             try:
                 self._process.wait(DEADLINE)
             finally:
@@ -94,7 +95,16 @@ class SecondEngine:
         with socket.create_server(("127.0.0.1", 0)) as listener, log.open("w") as output:
             self.tls_host = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
             self._process = subprocess.Popen(
-                ["unshare", *namespaces, "sh", "-ec", _START, config],
+                [
+                    "setpriv",
+                    "--pdeathsig=KILL",
+                    "unshare",
+                    *namespaces,
+                    "sh",
+                    "-ec",
+                    _START,
+                    config,
+                ],
                 stdin=listener,
                 stdout=output,
                 stderr=output,

@@ -21,7 +21,7 @@ from sandtower.sandbox.image_engine import Refused, explanation, find, pull
 from sandtower.sandbox.image_facts import describe, remembered
 from sandtower.sandbox.image_host import Progress, ToolFailed, fetch_wheels
 from sandtower.sandbox.image_recipe import Recipe, own_recipe, recipe_adding, registry_base
-from sandtower.settings.home import private_folder as private_folder
+from sandtower.settings.home import private_folder
 
 # The name becomes part of a URL, so it is checked before the engine sees it.
 _REFERENCE = re.compile(r"(?!.*(?:\.\.|//))[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,510}")

@@ -13,12 +13,12 @@ from typing import IO, Any
 import docker.errors
 import requests
 from docker.types import CancellableStream
-from docker.utils.json_stream import json_stream
 
 from sandtower.core.errors import EngineUnavailable, SandtowerError
 from sandtower.core.text import one_line
 from sandtower.sandbox.engine import Engine, explain
 from sandtower.sandbox.image_host import Progress, last_error
+from sandtower.sandbox.waiting import to_the_end
 
 _STEP = re.compile(r"Step (\d+)/(\d+) : (?:COPY|RUN) ")  # the others take no time
 _STEP_RESULT = re.compile(r"---> ([0-9a-f]{12})")
@@ -98,18 +98,21 @@ async def build(
         # Someone whom our lock does not bind, as on another host, may have finished first.
         earlier = await find(engine, tag)
         if earlier is None or replace:
-            await engine.call(engine.api.tag, made[-1], *tag.split(":"), force=True)
+            repository, _, version = tag.partition(":")
+            await engine.call(engine.api.tag, made[-1], repository, version, force=True)
         if earlier is not None:
             made.append(earlier.removeprefix("sha256:")[:12])
     finally:
         with contextlib.suppress(EngineUnavailable):
-            await _remove_untagged(engine, made)
+            await to_the_end(_remove_untagged(engine, made))
 
 
 async def _follow(
     engine: Engine, response: requests.Response, made: list[str], progress: Progress
 ) -> None:
-    stream: Any = CancellableStream(json_stream(response.iter_content(None)), response)
+    stream: Any = CancellableStream(
+        map(json.loads, filter(None, response.iter_lines(None))), response
+    )
     output: list[str] = []
     try:
         async for message in _messages(engine, stream):
