@@ -110,6 +110,7 @@ def test_every_command_is_found(code, commands):
         ("sh", "env " * 10_000 + "ls"),
         ("sh", "eval " * 5_000 + "ls"),
         ("sh", "echo $'a\\'; rm x; '"),
+        ("sh", "ls ${x:-<(rm x)}"),
         ("sh", "ls )"),
         ("sh", "ls >"),
     ],

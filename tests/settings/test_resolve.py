@@ -136,6 +136,12 @@ def test_paths_are_relative_to_where_they_are_written(desk):
     assert "two inputs are named a.csv" in desk.refusal(desk.plan, inputs=["a.csv", "sub/a.csv"])
 
 
+def test_the_notify_command_is_split_once_and_found_beside_its_file(desk):
+    for written in ('["./tell", "a b", "$x"]', "\"./tell 'a b' $x\""):
+        desk.configure(f"notify = {written}")
+        assert desk.spec().approval.notify == (str(desk.home.data / "tell"), "a b", "$x")
+
+
 def test_one_name_for_several_prompts_is_numbered(desk):
     assert desk.spec(name=" 👩\u200d🔬\xa0job\n").name == "👩\u200d🔬 job"
     assert [spec.name for spec in desk.plan("a", "b", name="job").specs] == ["job-1", "job-2"]

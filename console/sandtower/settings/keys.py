@@ -1,6 +1,5 @@
 """Every task setting, and layers of them: one from each flag set, file, profile or environment."""
 
-import shlex
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -47,17 +46,6 @@ def _price(raw: object) -> tuple[float, float]:
     return values.dollars(pair[0], least=0), values.dollars(pair[1], least=0)
 
 
-def _command(raw: object) -> tuple[str, ...]:
-    if isinstance(raw, list):
-        return tuple(map(values.text, raw))
-    try:
-        return tuple(shlex.split(values.text(raw)))
-    except ValueError:
-        raise UsageError(
-            'a quote is not closed. Write a list, like ["notify-send", "Hi"].'
-        ) from None
-
-
 def _optional(parse: Callable[[object], object]) -> Callable[[object], object]:
     """Lets a stronger layer take away what a weaker one set."""
     return lambda raw: None if str(raw).strip().lower() == "none" else parse(raw)
@@ -76,7 +64,6 @@ _PLAIN: dict[str, Callable[[object], object]] = {
     "model_retries": values.count(0, 100),
     "approve": values.choice(get_args(ApprovalMode)),
     "approval_expiry": _optional(values.duration),
-    "notify": _command,
     "max_turns": values.count(1, 100_000),
     "token_budget": _optional(values.count(1, 10**12)),
     "cost_budget": _optional(values.dollars),
@@ -99,6 +86,7 @@ _WITH_PATHS: dict[str, Callable[[object, Path], object]] = {
     "mount": paths.mounts,
     "team": paths.host_code,
     "tools": paths.tools,
+    "notify": paths.command,
 }
 _TABLES: dict[str, Callable[[object, Place], object]] = {
     "component": read_component,

@@ -1,8 +1,9 @@
-"""Values that name files: inputs, mounts and host code. Only their form is checked here."""
+"""Values that name files: inputs, mounts, host code and commands. Only their form is checked."""
 
 import os
 import posixpath
 import re
+import shlex
 from pathlib import Path
 
 from sandtower.core.errors import UsageError
@@ -77,3 +78,15 @@ def host_code(raw: object, folder: Path) -> HostCode:
 
 def tools(raw: object, folder: Path) -> tuple[HostCode, ...]:
     return values.listed(lambda entry: host_code(entry, folder), _SEPARATORS)(raw)
+
+
+def command(raw: object, folder: Path) -> tuple[str, ...]:
+    """A program and its arguments. No shell runs it, and the supervisor has another folder."""
+    try:
+        words = raw if isinstance(raw, list) else shlex.split(values.text(raw))
+    except ValueError:
+        raise UsageError('a quote is not closed. Write a list, like ["./notify", "Hi"].') from None
+    argv = [values.text(word) for word in words]
+    if argv and "/" in argv[0]:
+        argv[0] = absolute(argv[0], folder)
+    return tuple(argv)

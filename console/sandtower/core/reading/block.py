@@ -1,6 +1,7 @@
 """Reads a whole block, with the code embedded in it. Never raises, and takes bounded time."""
 
 from functools import lru_cache
+from itertools import islice
 
 from sandtower.core.reading.python import read_python, skim_python
 from sandtower.core.reading.shell import read_shell, skim_shell
@@ -11,6 +12,7 @@ from sandtower.core.text import has_hidden
 # A syntax tree takes a few hundred times the memory of its source.
 _LONGEST = 100_000
 _DEEPEST = 4
+_MOST_HIDDEN = 1_000
 
 
 @lru_cache(maxsize=16)
@@ -19,7 +21,8 @@ def read_block(language: Language, code: str) -> Usage:
     usage = _read(language, code, depth=0)
     if has_hidden(code):
         lines = enumerate(code.split("\n"), 1)
-        usage.hints.update((number, "hidden") for number, line in lines if has_hidden(line))
+        marked = (number for number, line in lines if has_hidden(line))
+        usage.hints.update((number, "hidden") for number in islice(marked, _MOST_HIDDEN))
     return usage
 
 

@@ -194,8 +194,8 @@ class _Scanner:
                 self.at += 1
                 self._expanding('"')
             elif plain := self._take(_QUOTED_PLAIN):
-                if closer == "}" and "'" in plain[0]:
-                    raise Unreadable(f"shells differ on a quote in ${{...}}, line {self.line}")
+                if closer == "}" and re.search(r"'|[<>]\(", plain[0]):
+                    raise Unreadable(f"shells differ on this ${{...}}, line {self.line}")
                 parts.append(plain[0])
         if closer and not self._advance(self.at + 1):
             raise Unreadable(f"a closing {closer} is missing")
