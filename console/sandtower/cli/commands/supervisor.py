@@ -37,7 +37,7 @@ async def status(*, call: Invocation = PLAIN) -> None:
         output.warn([f"This command is version {__version__}. To switch, run {upgrade}."])
     if call.json:
         details = found.model_dump(mode="json", exclude={"type"}) if found else {}
-        output.show_json({**details, **facts, "home": str(call.home.data)})
+        output.show_json({**facts, **details, "home": str(call.home.data)})
         return
     running = f"running, pid {facts['pid']}" if facts["running"] else "not running"
     basics = {"supervisor": running, "version": facts["version"], "home": str(call.home.data)}
