@@ -52,7 +52,7 @@ async def test_stop_words_and_fences_from_others_have_no_effect(bench):
         ("", "is empty"),
         ("TERMINATE", "is empty"),
         (lambda exchange: exchange.reply(python("print(1)"), finish="length"), "length limit"),
-        (lambda exchange: exchange.reply("The answer is", finish="length"), "length limit"),
+        (lambda exchange: exchange.reply("done", finish="length"), "length limit"),
     ],
 )
 async def test_a_flawed_reply_is_asked_for_again_and_uses_a_turn(bench, reply, told):

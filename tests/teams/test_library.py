@@ -147,12 +147,11 @@ async def test_stock_and_own_arguments_take_effect(installed, tmp_path, monkeypa
 import helpers, json, os, urllib.request
 print(helpers.root(9), open("/tmp/init").read(), open("/data/a").read(), len(os.environ["TOKEN"]))
 body = json.dumps({{"messages": [{{"role": "user", "content": "hi"}}]}}).encode()
-os.environ["no_proxy"] = ""  # the endpoint is on the host's loopback, not the sandbox's
 print(urllib.request.urlopen("{endpoint.url}", body).status)
 """
     async with executor:
         result = await run(executor, code, language="python")
-    assert result.output.split() == ["3.0", "ready", "mounted", "14", "200"]
+    assert result.output.split() == ["3.0", "ready", "mounted", "14", "200"], result.output
 
 
 async def test_a_failed_start_names_its_cause_and_leaves_nothing(installed, engine):

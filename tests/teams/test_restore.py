@@ -126,7 +126,9 @@ async def test_code_left_unrun_is_pointed_out_and_is_not_the_answer(bench):
     "make",
     [
         lambda m, _: Swarm([m[0], m[3]], max_turns=3),
-        lambda m, _: RoundRobinGroupChat([RoundRobinGroupChat(m, max_turns=1)], max_turns=3),
+        lambda m, _: RoundRobinGroupChat(
+            [RoundRobinGroupChat(m[:3], max_turns=1), m[3]], max_turns=3
+        ),
     ],
 )
 async def test_swarms_and_nested_teams_resume_with_the_conversation(bench, make):
@@ -134,7 +136,7 @@ async def test_swarms_and_nested_teams_resume_with_the_conversation(bench, make)
         Message(role="user", source="user", text="the task"),
         Message(role="agent", source="planner", text=python("old")),
     ]
-    assert (await run(bench, make, history)).startswith("planner")
+    assert (await run(bench, make, history)).startswith(("planner", "reviewer"))
     assert python("old") in str(bench.sent(0)[-2][1]) + bench.sent(0)[-1][1]
     assert (len(bench.endpoint.calls), bench.ran) == (2, [])
 

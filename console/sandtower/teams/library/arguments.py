@@ -69,6 +69,7 @@ def resolve(config: SandboxExecutorConfig) -> TaskSpec:
         **config.model_dump(include=own, exclude_defaults=True),
         "prompt": "library",
         "block_timeout": config.timeout,
+        "network": "allowlist" if config.allow_hosts else "none",
         "setup": config.init_command or None,
         "mount": [_mount(*volume) for volume in config.extra_volumes.items()],
     }

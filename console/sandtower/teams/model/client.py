@@ -65,8 +65,10 @@ class SupervisedClient(ChatCompletionClient):
     ) -> CreateResult:
         session = self._session
         result = await self._caller.call(agent, lambda: self._prepare(agent, context), options)
-        if result.finish_reason == "length" and isinstance(result.content, str):
-            session.cut_short.add(result.content)
+        if result.finish_reason == "length":
+            session.cut_short.add(str(result.content))
+        else:
+            session.cut_short.discard(str(result.content))
         self._usage = RequestUsage(
             self._usage.prompt_tokens + result.usage.prompt_tokens,
             self._usage.completion_tokens + result.usage.completion_tokens,
