@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from sandtower.sandbox.owner import Owner
+from tests.support.second_engine import SecondEngine
 from tests.support.waiting import DEADLINE
 
 
@@ -23,20 +25,34 @@ def orphan(direct, client):
         container.remove(force=True, v=True)
 
 
-# The engine is shared, and removing its orphans would take those of other tests. So `reap` is told
-# to remove only what is older than any of them can be.
 def test_reap_lists_an_orphan_and_removes_nothing_unasked(direct, orphan, client):
-    def ours(*flags):
-        return next(found for found in direct.json("reap", *flags) if found["container"] == orphan)
-
-    listed = ours()
+    [listed] = [found for found in direct.json("reap") if found["container"] == orphan]
     assert (listed["status"], listed["chosen"], listed["removed"]) == ("orphan", True, False)
     assert listed["reason"]
-    assert not ours("--dry-run", "--yes")["removed"]
-    assert not ours("--yes", "--older-than", "9999d")["chosen"]
-    asked = direct.answering("n", "reap", status=1)
-    assert orphan in asked.stderr.partition("These will go")[2]
     assert client.containers.get(orphan).status == "paused"
+
+
+def test_reap_removes_only_orphans_and_only_on_a_yes(cold):
+    alive, dead = Owner.claim(cold.home.owners), Owner.claim(cold.home.owners)
+    dead.release()
+    # On the machine's engine this would take the orphans of other tests too.
+    with SecondEngine() as engine:
+        cold.environ["DOCKER_HOST"] = engine.host
+        engine.api.create_volume("unrelated")
+        engine.api.create_volume("in-use", labels=alive.labels("a"))
+        engine.api.create_volume("left", labels=dead.labels("b"))
+
+        assert "These will go:\n  left\n" in cold.answering("n", "reap", status=1).stderr
+        cold.cli("reap", "--dry-run", "--yes")
+        cold.cli("reap", "--yes", "--older-than", "1h")
+        removed = {found["container"]: found["removed"] for found in cold.json("reap", "--yes")}
+
+        assert removed == {"left": True, "in-use": False}
+        assert {found["Name"] for found in engine.api.volumes()["Volumes"]} == {
+            "unrelated",
+            "in-use",
+        }
+    alive.release()
 
 
 def test_image_build_finds_the_image(direct, image):

@@ -11,6 +11,25 @@ import pytest
 
 from sandtower import __version__
 from sandtower.cli.app import COMMANDS
+from sandtower.cli.main import main
+
+
+@pytest.fixture
+def refusal(cold, monkeypatch, capsys):
+    """What bad usage prints. In this process, since there are many cases and all end early."""
+
+    def refusal(arguments):
+        for name in ("SANDTOWER_HOME", "DOCKER_HOST"):
+            monkeypatch.setenv(name, cold.environ[name])
+        monkeypatch.setattr(sys, "argv", ["sandtower", *arguments.split()])
+        with pytest.raises(SystemExit, match=r"^2$"):
+            main()
+        printed = capsys.readouterr()
+        assert printed.out == ""
+        assert len(printed.err.splitlines()) <= 2
+        return printed.err
+
+    return refusal
 
 
 def test_help_and_the_manual_name_every_command(cold):
@@ -42,9 +61,6 @@ def test_bash_completes_commands_and_flags(cold):
         ("kill", "Name a task"),
         ("run", "nothing to run"),
         ("run hi --memroy 1g", "--memory"),
-        ("run hi --memory lots", "512m"),
-        ("run hi", "OPENAI_API_KEY"),
-        ("run hi --input /nowhere/sales.csv", "/nowhere/sales.csv"),
         ("run hi --detach --headless", "one of them"),
         ("demo --live", "OPENAI_API_KEY"),
         ("reap --foreign --yes", "--older-than"),
@@ -53,15 +69,15 @@ def test_bash_completes_commands_and_flags(cold):
         ("export task -o report.pdf", "--format"),
     ],
 )
-def test_bad_usage_gets_cause_and_fix(cold, arguments, advice):
-    assert advice in cold.refused(*arguments.split())
+def test_bad_usage_gets_cause_and_fix(refusal, arguments, advice):
+    assert advice in refusal(arguments)
 
 
 @pytest.mark.parametrize(
     "arguments", ["run hi", "kill a", "approve 1", "shell a", "reap --yes", "image build", "demo"]
 )
-def test_read_only_refuses(cold, arguments):
-    assert "--read-only" in cold.refused("--read-only", *arguments.split())
+def test_read_only_refuses(refusal, arguments):
+    assert "--read-only forbids" in refusal(f"--read-only {arguments}")
 
 
 def test_a_failure_is_json_too(cold):
@@ -69,6 +85,12 @@ def test_a_failure_is_json_too(cold):
     failure = json.loads(done.stdout)
     assert failure["error_code"] == "usage"
     assert failure["error"] in done.stderr
+
+
+def test_a_bad_size_no_key_and_a_missing_input(cold):
+    assert "512m" in cold.refused(*cold.scripted(), "--memory", "lots")
+    assert "OPENAI_API_KEY" in cold.refused("run", "hi")
+    assert "/nowhere/a.csv" in cold.refused(*cold.scripted(), "--input", "/nowhere/a.csv")
 
 
 def test_no_docker(cold):

@@ -1,6 +1,10 @@
 import json
 import re
 
+from sandtower.demo.scenes import SCENES
+from tests.cli.driver import Driver, left_behind
+from tests.support.waiting import until
+
 
 def test_the_headless_demo(tower, client, tmp_path):
     done = tower.cli("demo", "--json")
@@ -30,3 +34,20 @@ def test_the_headless_demo(tower, client, tmp_path):
     names = {name for found in client.api.containers(all=True) for name in found["Names"]}
     assert not names & {f"/{name}" for name in [orphan, *(t["container"] for t in tasks.values())]}
     assert not list(tower.home.rescued.glob("*"))
+
+
+def test_a_live_demo_asks_the_configured_model_and_cleans_up_when_stopped(tower, client):
+    driver = Driver(tower.home, tower.endpoint)
+    driver.environ["OPENAI_BASE_URL"] = tower.endpoint.url
+    tower.home.config.write_text('[defaults]\nmodel = "mine"\n')
+    tower.endpoint.script("", tower.endpoint.hang)
+    with driver.background("demo", "--live") as demo:
+        demo.prints("as an orphan")
+        until(lambda: len(tower.endpoint.calls) == len(SCENES), "each task to ask the model")
+        demo.process.terminate()
+        demo.ends(130)
+        assert "Removed the demo's orphan" in demo.stderr
+    assert {call["model"] for call in tower.endpoint.calls} == {"mine"}
+    for task in tower.json("ps", "--all"):
+        assert task["state"] == "killed"
+        assert not left_behind(client, task["id"])

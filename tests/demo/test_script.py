@@ -12,19 +12,33 @@ from sandtower.core.spec import SandboxSpec
 from sandtower.demo.scenes import SCENES
 from sandtower.demo.script import compose
 from sandtower.demo.tasks import SALES
+from sandtower.teams.conversation import RUNNER, as_seen_by
+from sandtower.teams.interface import Message
+from sandtower.teams.model.shaping import alternate
 
 PROMPTS = {scene.name: scene.prompt for scene in SCENES}
-DENIED = "The operator denied this block."
+DENIED = "The block was denied and did not run."
 
 
-def converse(name, *messages):
-    """The model's last reply. It speaks after each message, or after each tuple of them."""
-    history = [{"role": "system", "content": ""}, {"role": "user", "content": PROMPTS[name]}]
-    for message in messages:
-        history.append({"role": "assistant", "content": compose(history)})
-        texts = message if isinstance(message, tuple) else (message,)
-        history += [{"role": "user", "content": text} for text in texts]
-    return compose(history)
+def converse(name, *turns):
+    """The model's last reply. A turn is the runner's result, a Message, or a list of those."""
+    history = [Message(role="user", source="user", text=PROMPTS[name])]
+
+    def reply():
+        sent = alternate(as_seen_by("coder", history))
+        roles = {"UserMessage": "user", "AssistantMessage": "assistant"}
+        return compose([{"role": roles[m.type], "content": m.content} for m in sent])
+
+    for turn in turns:
+        history.append(Message(role="agent", source="coder", text=reply()))
+        for part in turn if isinstance(turn, list) else [turn]:
+            ran = isinstance(part, str)
+            history.append(Message(role="runner", source=RUNNER, text=part) if ran else part)
+    return reply()
+
+
+def said(text, source="operator"):
+    return Message(role="user", source=source, text=text)
 
 
 def result(outcome, output=""):
@@ -58,7 +72,7 @@ def test_the_stuck_task_mends_its_loop(setback):
 def test_a_denial_is_respected_until_the_operator_speaks():
     assert not code(converse("primes", DENIED))
     assert "no answer" in converse("primes", DENIED)
-    assert "is_prime" in code(converse("primes", DENIED, "Go on after all."))
+    assert "is_prime" in code(converse("primes", DENIED, said("Go on after all.")))
 
 
 def test_a_failure_is_tried_once_more_and_then_admitted():
@@ -73,18 +87,21 @@ def test_an_edit_is_answered_from_its_output_and_not_from_its_code():
 
 
 def test_a_message_is_acknowledged_once():
-    reply = converse("collatz", (result("interrupted"), "Try harder."))
+    reply = converse("collatz", [result("interrupted"), said("Try harder.")])
     assert "Try harder." in reply
     assert code(reply)
-    answer = converse("collatz", (result("interrupted"), "Try harder."), "steps from 27: 3")
+    answer = converse("collatz", [result("interrupted"), said("Try harder.")], "steps from 27: 3")
     assert "Try harder." not in answer
+    assert "fresh" not in converse(
+        "primes", [result("error"), said("A fresh sandbox.", "sandtower")]
+    )
 
 
 @given(
     st.lists(st.sampled_from(["```", "~~~", "python", "sh", "\n", "x", " ", "{0}"])).map("".join)
 )
-def test_nothing_said_to_a_finished_task_becomes_code(said):
-    reading = read_reply(converse("primes", "primes below 10: 4", said))
+def test_nothing_said_to_a_finished_task_becomes_code(text):
+    reading = read_reply(converse("primes", "primes below 10: 4", said(text)))
     assert not reading.blocks
     assert not reading.flaw
 

@@ -31,8 +31,8 @@ def describe(event: ev.Event) -> Entry | None:
             when = f"Retry {event.attempt} of {event.attempts} in {format_duration(event.wait)}"
             return Entry(f"{event.cause.rstrip('.')}. {when}.")
         case ev.Requested(request=request):
-            waits = "waits for approval" if event.asked else "is made"
-            return Entry(f"request {request.id} {waits}: {subject(request)}", request.content)
+            waits = " waits for approval" if event.asked else ""
+            return Entry(f"request {request.id}{waits}: {subject(request)}", request.content)
         case ev.Decided():
             edited = "edited and " if event.edited is not None else ""
             reason = f": {event.reason}" if event.reason else ""

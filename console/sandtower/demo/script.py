@@ -14,12 +14,14 @@ from sandtower.demo.scenes import SCENES, Attempt, Scene
 
 _PACE = 0.04  # seconds a word
 _EDIT_NOTICE_END = "\nIts result:\n"
+# What the runner, the operator and Sandtower say in one turn reaches a model as one message.
+_SPEAKER = re.compile(r"(?:\A|\n\n)(operator|sandtower): ")
 _DENIED = "The block was denied."
 _SETBACKS = {
     r"operator interrupted": "The operator interrupted the block.",
     r"block timed out": "The block timed out.",
     r"block failed with|ran out of memory|process limit|disk is full": "The block failed.",
-    r"\bdenied\b|\bexpired\b": _DENIED,
+    r"\bdenied\b|did not run": _DENIED,
 }
 
 
@@ -40,12 +42,12 @@ def respond(exchange: Exchange) -> None:
 
 
 def compose(messages: list[Json]) -> str:
-    prompt, *rest = (message for message in messages if message["role"] in ("user", "assistant"))
-    scene = next((scene for scene in SCENES if scene.prompt in prompt["content"]), None)
+    prompt = next(message["content"] for message in messages if message["role"] == "user")
+    scene = next((scene for scene in SCENES if prompt.startswith(scene.prompt)), None)
     if scene is None:
         return "I am the demo's scripted model, and I know only the demo's own questions."
-    story = _read(scene, rest)
-    told = [f'I was told: "{_plain(text)}"\n' for text in story.unanswered]
+    story = _read(scene, messages)
+    told = [f'You said: "{_plain(text)}"\n' for text in story.unanswered]
     if told:
         told.append("A real model would act on that. I can only keep to my script.\n\n")
     return "".join([*told, _next_move(scene, story)])
@@ -58,10 +60,12 @@ def _read(scene: Scene, messages: list[Json]) -> _Story:
         if message["role"] == "assistant":
             story.tries += [_Try(attempt) for attempt in scene.attempts if _code(attempt) in text]
             story.unanswered.clear()
-        elif story.tries and story.tries[-1].result is None:
-            story.tries[-1].result = text.rpartition(_EDIT_NOTICE_END)[2]
-        else:
-            story.unanswered.append(text)
+        elif message["role"] == "user":
+            result, *signed = _SPEAKER.split(text)
+            if story.tries and story.tries[-1].result is None:
+                story.tries[-1].result = result.rpartition(_EDIT_NOTICE_END)[2]
+            remarks = zip(signed[::2], signed[1::2], strict=True)
+            story.unanswered += [said for speaker, said in remarks if speaker == "operator"]
     return story
 
 

@@ -69,7 +69,7 @@ def _show_task(task: Task, blocks: list[Block]) -> None:
             "parent": task.parent,
             "state": f"{task.state} ({task.detail})" if task.detail else task.state,
             "created": timestamp(task.created),
-            "model": spec.model.name + (" (scripted)" if spec.model.scripted else ""),
+            "model": spec.model.name,
             "spent": f"{plural(task.turns, 'turn')}, {format_duration(task.worked)}, "
             f"tokens {listing.format_tokens(task.tokens)}, cost {format_cost(task.cost)}",
             "container": task.container,

@@ -13,6 +13,7 @@ from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.table import show_table
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import Leftover
+from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, format_size, parse_duration, plural
 from sandtower.settings.home import Home
 
@@ -101,7 +102,7 @@ def _show(leftovers: Sequence[Leftover]) -> None:
             *(found.status, found.state, format_duration(time.time() - found.created)),
             "-" if found.cpu is None else f"{found.cpu:.0f}%",
             "-" if found.memory is None else format_size(found.memory),
-            *(found.owner or "-", found.reason),
+            *(one_line(found.owner, 40) or "-", found.reason),
         )
         for found in leftovers
     ]
