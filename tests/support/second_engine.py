@@ -65,7 +65,12 @@ class SecondEngine:
 
     def load(self, engine, reference):
         """Copy an image from another engine."""
-        assert not [m for m in self.api.load_image(engine.api.get_image(reference)) if "error" in m]
+        # With no timeout: a busy engine packs the whole image before it sends the first byte.
+        saved = engine.api.send_request(
+            "GET", f"/images/{reference}/get", stream=True, timeout=None
+        )
+        messages = list(self.api.load_image(saved.iter_content(1 << 20)))
+        assert not [message for message in messages if "error" in message]
 
     def close(self):
         if self.api:

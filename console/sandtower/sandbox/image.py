@@ -94,6 +94,7 @@ async def _build(
             (context / name).write_text(text, encoding="utf-8")
 
         async def build(network: bool) -> None:
+            progress("Installing the Python packages")
             await image_engine.build(
                 engine,
                 context,
