@@ -141,7 +141,7 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("rescue", "r", "rescue", "Rescue the workspace's files", _CHANGE),
         Action("stop", "K", "kill", "Kill the container", _DANGER),
         Action("remove", "x ctrl+d", "remove", "Remove the container or volume", _DANGER),
-        Action("clean", "c", "clean orphans", "Remove all orphans", _DANGER),
+        Action("clean", "c", "clean orphans", "Remove all orphans that are listed", _DANGER),
         Action("rescan", "ctrl+r", "rescan", "List them again"),
     ),
     "Audit": (
@@ -162,7 +162,14 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("leave", "l enter q", "leave them running", "Leave the tasks running", _KEY),
         Action("stop_all", "s", "stop them", "Stop the tasks", _DANGER | _KEY),
     ),
-    "Forms": (Action("submit", "ctrl+s", "submit", "Submit the form or the edited text", _KEY),),
+    "Fields": (Action("accept", "enter", "accept", "Accept the line or the choice", _KEY),),
+    "Forms": (
+        Action("submit", "ctrl+s", "submit", "Submit the form or the edited text", _KEY),
+        Action("next_field", "tab", "next field", "Go to the next field", _KEY),
+        Action("previous_field", "shift+tab", "field", "Go to the previous field", _KEY),
+        Action("field_below", "down", "field", "Go down from a field of one line", _KEY),
+        Action("field_above", "up", "field", "Go up from a field of one line", _KEY),
+    ),
     "New task": (
         Action("add_input", "ctrl+o", "add input", "Pick an input file or folder", _KEY),
         Action("drop_input", "ctrl+r", "remove input", "Remove the last input", _KEY),

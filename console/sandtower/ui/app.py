@@ -5,6 +5,8 @@ Nothing that this module imports loads pydantic, so that the first paint does no
 
 import asyncio
 import inspect
+import os
+import re
 import signal
 import time
 from collections.abc import Coroutine
@@ -21,6 +23,7 @@ from sandtower.ui import theme
 from sandtower.ui.actions import ACTIONS, Actor
 from sandtower.ui.keymap import Keymap, offered
 from sandtower.ui.state.guard import Keyboard
+from sandtower.ui.state.message import Message
 from sandtower.ui.terminal import Terminal
 from sandtower.ui.widgets.canvas import Canvas
 from sandtower.ui.widgets.opening import Opening
@@ -37,6 +40,7 @@ _BATCH = 0.05
 
 
 class Console(App[str], inherit_bindings=False):
+    TITLE = "Sandtower"
     ENABLE_COMMAND_PALETTE = False  # the registry of actions has its own
     ALLOW_SELECT = False
     AUTO_FOCUS = None
@@ -45,12 +49,13 @@ class Console(App[str], inherit_bindings=False):
     desk: "Desk"
 
     def __init__(self, home: Home, *, read_only: bool = False, select: str | None = None) -> None:
-        super().__init__()
+        # Only in its ANSI mode does Textual drop colours for NO_COLOR, and not turn them grey.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.home, self.read_only, self.first_task = home, read_only, select
         self.keymap = Keymap(read_only=read_only)
         self.keyboard = Keyboard()
         self.terminal = Terminal(self)
-        self.message: tuple[str, str, float] | None = None  # text, ink, and when it goes
+        self.message = Message()
         self.crash: BaseException | None = None
         self.mounting: AwaitMount | None = None
         self._jobs: set[asyncio.Task[None]] = set()
@@ -121,7 +126,7 @@ class Console(App[str], inherit_bindings=False):
 
     def tell(self, text: str, ink: str = "") -> None:
         """Say something in the footer, where it covers no code."""
-        self.message = text[:600], ink, time.monotonic() + (12 if ink else 4)
+        self.message = Message(text[:600], ink)
         self.repaint(0)
 
     def copy(self, text: str) -> None:
@@ -144,24 +149,24 @@ class Console(App[str], inherit_bindings=False):
     async def _take(self, event: events.Key | events.Paste) -> bool:
         self.app_focus = True
         if isinstance(event, events.Paste):
-            event.text = visible(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+            # Text fields pass whatever they hold to the terminal.
+            event.text = visible(re.sub(r"\r\n?", "\n", event.text).replace("\xa0", " "))
             self.keyboard.stray()
             self.paint()
             return False
         self.keyboard.press(_name(event), event.time)
-        if self.views[-1].typing:
-            return False
-        self.message = None
-        if not await self._dispatch(event):
+        self.message.dismiss()
+        view = self.views[-1]
+        if view.typing:
+            if event.is_printable:
+                return False
+            await view.typed()
+            if not (await self._dispatch(event) or await view.edit(event.key)):
+                return False
+        elif not await self._dispatch(event):
             self.keyboard.stray()
         self.paint()
         return True
-
-    async def on_key(self, event: events.Key) -> None:
-        """A key that a text field has passed on, after all that was typed before it."""
-        if self.views and not event.is_printable and await self._dispatch(event):
-            event.prevent_default()
-            self.paint()
 
     async def _dispatch(self, event: events.Key) -> bool:
         if found := self.keymap.find(_name(event), self.views[-1].actors()):
@@ -191,11 +196,13 @@ class Console(App[str], inherit_bindings=False):
 
     def _finished(self, job: asyncio.Task[None]) -> None:
         self._jobs.discard(job)
-        if job.cancelled():
+        try:
+            job.result()
+        except asyncio.CancelledError:
             return
-        if isinstance(error := job.exception(), SandtowerError):
+        except SandtowerError as error:
             self.tell(str(error), "bad")
-        elif isinstance(error, Exception):
+        except Exception as error:
             self._handle_exception(error)
         self.repaint(0)
 
@@ -205,9 +212,9 @@ class Console(App[str], inherit_bindings=False):
         return await dialog.answer
 
     def _handle_exception(self, error: Exception) -> None:
+        self.crash = self.crash or error
         super()._handle_exception(error)
         self._exit_renderables.clear()  # Textual's report prints every local variable
-        self.crash = self.crash or error
 
 
 def _name(event: events.Key) -> str:

@@ -97,3 +97,7 @@ def _short(key: str) -> str:
 def _is_key(key: str) -> bool:
     *modifiers, base = [key] if len(key) == 1 else key.split("+")
     return _MODIFIERS.issuperset(modifiers) and (len(base) == 1 or base in _NAMED)
+
+
+if __name__ == "__main__":
+    print(manual(), end="")

@@ -41,7 +41,7 @@ _ANSI = {
     **dict.fromkeys(("bad", "removed"), "red"),
     **dict.fromkeys(("accent", "name"), "cyan"),
     **dict.fromkeys(("keyword", "number"), "magenta"),
-    **dict.fromkeys(("selected", "match"), "reverse"),
+    **dict.fromkeys(("selected", "match"), "reverse not dim"),
     "warn": "yellow",
     "chosen": "bold",
     "hidden": "red reverse",

@@ -17,6 +17,7 @@ class TextField(TextArea):
             visible(text),
             placeholder=placeholder,
             show_line_numbers=code,
+            tab_behavior="indent" if code else "focus",
             highlight_cursor_line=False,
         )
         self.cursor_blink = False

@@ -19,10 +19,8 @@ class FilePicker(Picker[Path]):
         self.options.styles.height = 14
         self._folders = folders
         self._folder = self._listed = Path.cwd()
-        self.choices = self.shown = self._list(self._folder)
-
-    def everything(self) -> list[Choice[Path]]:
-        return self.narrow("")
+        self.choices = self._list(self._folder)
+        self.shown = self.narrow("")
 
     def narrow(self, text: str) -> list[Choice[Path]]:
         typed, _, name = text.rpartition("/")

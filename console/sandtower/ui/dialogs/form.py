@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.widget import Widget
@@ -25,11 +24,7 @@ class Form(Dialog[bool]):
     Form Horizontal { height: 1; }
     Form Horizontal Static { width: 15; color: $foreground 65%; }
     """
-    BINDINGS = [
-        Binding("tab,down", "app.focus_next"),
-        Binding("shift+tab,up", "app.focus_previous"),
-    ]
-    SCOPES: ClassVar[tuple[str, ...]] = ("Forms", "Dialogs")
+    SCOPES: ClassVar[tuple[str, ...]] = ("Forms", "Fields", "Dialogs")
 
     def __init__(
         self, heading: str, fields: Mapping[str, Field], submit: Submit, verb: str
@@ -58,7 +53,20 @@ class Form(Dialog[bool]):
             key: field.value.strip() for key, field in self._fields.items() if field.value.strip()
         }
 
-    def on_input_submitted(self) -> None:
+    def offers(self, action: str) -> bool:
+        if action in ("accept", "field_below", "field_above"):
+            return isinstance(self.focused, Field)
+        return action != "next_field" or bool(self._fields)
+
+    def do_next_field(self) -> None:
+        self.focus_next()
+
+    def do_previous_field(self) -> None:
+        self.focus_previous()
+
+    do_field_below, do_field_above = do_next_field, do_previous_field
+
+    def do_accept(self) -> None:
         self.ui.perform("submit", self)
 
     async def do_submit(self) -> None:

@@ -6,7 +6,6 @@ from typing import ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.widgets import Input
 
 from sandtower.ui.dialogs.dialog import Box, Dialog
 from sandtower.ui.dialogs.prompt import Field
@@ -28,7 +27,7 @@ class Choice(Generic[T]):
 
 
 class Picker(Dialog[T]):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Dialogs", "Moving")
+    SCOPES: ClassVar[tuple[str, ...]] = ("Fields", "Dialogs", "Moving")
     HINT: ClassVar[str] = "type to narrow, enter to choose"
 
     def __init__(
@@ -44,12 +43,14 @@ class Picker(Dialog[T]):
         self.options = Options(self)
         self.options.styles.height = min(max(len(choices), 1), _ROWS)
         self._heading, self._highlighted = heading, highlighted
+        self._narrowed = ""
 
     def compose(self) -> ComposeResult:
         yield Box(self._heading, self.field, self.options)
 
     def narrow(self, text: str) -> list[Choice[T]]:
-        typed = text.lower().strip()
+        if not (typed := text.lower().strip()):
+            return self.choices
         found = [
             c
             for c in self.choices
@@ -57,14 +58,11 @@ class Picker(Dialog[T]):
         ]
         return sorted(found, key=lambda c: (typed != c.also, not c.label.lower().startswith(typed)))
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self.shown = self.narrow(event.value) if event.value else self.everything()
-        self.move(-self.index)
+    def on_input_changed(self) -> None:
+        self.move(0)
 
-    def everything(self) -> list[Choice[T]]:
-        return self.choices
-
-    def on_input_submitted(self) -> None:
+    def do_accept(self) -> None:
+        self.move(0)
         self.choose()
 
     def choose(self) -> None:
@@ -72,6 +70,11 @@ class Picker(Dialog[T]):
             self.finish(self.shown[self.index].value)
 
     def move(self, rows: int) -> None:
+        if self.answer.done():
+            return
+        if self.field.value != self._narrowed:
+            self._narrowed = self.field.value
+            self.shown, self.index = self.narrow(self._narrowed), 0
         self.index = max(min(self.index + rows, len(self.shown) - 1), 0)
         if self._highlighted and self.shown:
             self._highlighted(self.shown[self.index].value)

@@ -1,6 +1,7 @@
 """One line of input in place of the footer, which leaves the page in sight."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -26,6 +27,7 @@ class Prompt(Dialog[str]):
     Prompt Horizontal { height: 1; background: $background; }
     Prompt Static { width: auto; padding: 0 1; color: $primary; text-style: bold; }
     """
+    SCOPES: ClassVar[tuple[str, ...]] = ("Fields", "Dialogs")
 
     def __init__(
         self,
@@ -46,5 +48,5 @@ class Prompt(Dialog[str]):
             self._changed(event.value)
             self.ui.paint()
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.finish(event.value)
+    def do_accept(self) -> None:
+        self.finish(self._field.value)

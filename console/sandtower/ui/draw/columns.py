@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sandtower.ui.draw.line import Line, Span, fit
+from sandtower.ui.draw.line import Line, Span, fit, measure, shorten
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Column:
     width: int  # the least
     grow: int = 0  # its share of the spare width
     right: bool = False
+    tagged: bool = False  # a cell's first span gives way to the rest
     needs: int = 0  # left out of a table narrower than this
 
 
@@ -31,6 +32,9 @@ def widths(columns: Sequence[Column], width: int) -> list[int]:
 def lay_out(cells: Sequence[Line], columns: Sequence[Column], sizes: Sequence[int]) -> Line:
     line: Line = []
     for cell, column, size in zip(cells, columns, sizes, strict=True):
+        if column.tagged and measure(cell) > size:
+            tags = shorten(cell[1:], size // 2)
+            cell = shorten(cell[:1], size - measure(tags)) + tags
         if size:
             line += [*fit(cell, size, column.right), Span(" ")]
     return line[:-1]

@@ -65,7 +65,7 @@ class Scroll:
         if not self.shown or (self.below is None and self._back(self.top, 1) == self.top):
             return None
         end = 1.0 if self.below is None else self._fraction(self.below)
-        return self._fraction(self.top), end
+        return self._fraction(self.shown[0]), end
 
     def find(self, needle: str, start: Place, step: int) -> Place | None:
         """The nearest row after (1) or before (-1) `start` that holds the lower-case `needle`.

@@ -33,7 +33,7 @@ class Decisions(Actor):
             if (count := len(self._pane.members)) > 1:
                 labels |= {"approve_group": f"same code in {count} tasks", "deny_group": "deny all"}
             if (task := self._ui.session.tasks.get(request.task)) and task.spec.sealed:
-                labels |= {"approve_task": "rest of task", "approve_batch": "of batch"}
+                labels |= {"approve_task": "rest of task", "approve_batch": "rest of batch"}
             if request.previous is not None:
                 labels["show_diff"] = "diff"
         return {**labels, "make_rule": "rule"}

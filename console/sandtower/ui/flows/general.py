@@ -21,22 +21,25 @@ from sandtower.ui.keymap import offered
 if TYPE_CHECKING:
     from sandtower.ui.app import Console
 
+_LATE = {"Everywhere": 1, "Lists": 2, "Tabs": 2, "Panes": 2, "Moving": 3}
+
 
 class Help(Sheet[None]):
     WIDTH = 86
 
 
 async def show_help(ui: "Console", actors: list[Actor]) -> None:
-    """The keys that work here come first, then the rest of the page's."""
+    """The keys of the focused pane come first, and the familiar ones last."""
     scopes = [scope for actor in actors for scope in actor.SCOPES]
     sections: list[Section] = []
-    for scope in dict.fromkeys([*scopes, "A task", "Approvals", "Everywhere"]):
+    ordered = sorted([*scopes, "A task", "Approvals"], key=lambda s: _LATE.get(s, 0))
+    for scope in dict.fromkeys(ordered):
         rows = subheading(
             scope if scope in scopes or scope == "A task" else f"{scope} (in its pane)"
         )
         for action in filter(ui.keymap.allows, SCOPES[scope]):
             keys = fit([Span(f"  {ui.keymap.keys(action.name)}", "accent bold")], 16)
-            danger = [Span("  ends something", "bad")] if Is.DANGER in action.traits else []
+            danger = [Span("  dangerous", "bad")] if Is.DANGER in action.traits else []
             rows.append(Row([Span(action.help), *danger], keys))
         sections.append(rows if len(rows) > 2 else [])
     looks = {**LOOKS, "stuck": ("?", "warn bold"), "alarm": ("▲", "bad bold")}

@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
-from sandtower.core.events import Requested
+from sandtower.core.events import Noted, Requested, StateChanged
 from sandtower.core.live import Push
 from sandtower.core.spec import ModelSpec
 from sandtower.core.state import Task
@@ -24,6 +25,7 @@ from sandtower.ui.widgets.pane import Pane
 
 if TYPE_CHECKING:
     from sandtower.ui.app import Console
+    from sandtower.ui.pages.fleet import FleetPage
 
 
 class Desk(Actor):
@@ -36,6 +38,7 @@ class Desk(Actor):
         self.problems: list[str] = []  # with the settings
         self.model: ModelSpec | None = None  # that a new task would get
         self.no_model: str | None = None  # why it would get none
+        self.saw_work = False  # then the operator has a model, and needs no advice
         self._ui = ui
         self._attended = ""
 
@@ -66,6 +69,8 @@ class Desk(Actor):
         return f"({plural(waiting, 'approval')}) Sandtower" if waiting else "Sandtower"
 
     def show(self, page: Page) -> None:
+        if page is self._ui.screen:
+            return
         while self._ui.screen is not self.main:
             self._ui.pop_screen()
         self.page = page
@@ -98,9 +103,18 @@ class Desk(Actor):
         self.go(self.main.approvals)
 
     def do_fleet(self) -> None:
+        if self.page is self.main and self.main.tasks.cursor:
+            self._fleet.table.select(self.main.tasks.cursor)
+        self.show(self._fleet)
+
+    @cached_property
+    def _fleet(self) -> "FleetPage":
+        """Kept, so that its order, filter and marks outlast a visit to another page."""
         from sandtower.ui.pages.fleet import FleetPage
 
-        self.show(FleetPage(self.main.tasks.cursor))
+        page = FleetPage()
+        self._ui.install_screen(page, "fleet")
+        return page
 
     def do_reaper(self) -> None:
         from sandtower.ui.pages.reaper import ReaperPage
@@ -150,12 +164,15 @@ class Desk(Actor):
         await general.leave(self._ui)
 
     def _hear(self, push: Push) -> None:
-        if isinstance(push, Requested) and push.asked:
+        self.saw_work |= isinstance(push, StateChanged)
+        asked = isinstance(push, Requested) and push.asked
+        if asked or (isinstance(push, Noted) and push.level == "alarm"):
             self._ui.terminal.ring()
 
     async def _settle_in(self) -> None:
         ui = self._ui
         await ui.session.attached.wait()
+        self.saw_work |= bool(ui.session.summary.live)
         if ui.session.requests:
             ui.terminal.ring()
         if ui.first_task:

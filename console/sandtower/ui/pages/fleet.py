@@ -10,10 +10,9 @@ from sandtower.ui.widgets.fleet import FleetTable
 class FleetPage(Page):
     FOOTER = ("back", "why", "pause", "kill", "resume", "retry", "export", "new_task", "commands")
 
-    def __init__(self, selected: str | None) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.table = FleetTable()
-        self.table.cursor = selected
 
     def panes(self) -> ComposeResult:
         yield self.table

@@ -60,7 +60,8 @@ class MainPage(Page):
         if self.focused is not self.approvals:
             return actors
         # A reason typed after an `n` that came too early must not be taken for task keys.
-        if self.approvals.guard.wait and self.ui.desk.operations in actors:
+        unarmed = self.ui.session.requests and not self.approvals.guard.armed
+        if unarmed and self.ui.desk.operations in actors:
             actors.remove(self.ui.desk.operations)
         return [self.approvals.decisions, *actors]
 

@@ -126,7 +126,7 @@ class Leftovers(Table[Leftover]):
         await self._confirm("remove", self.chosen)
 
     async def do_clean(self) -> None:
-        if not (orphans := [one for one in self._found if one.status == "orphan"]):
+        if not (orphans := [one for one in self.rows if one.status == "orphan"]):
             raise SandtowerError("There are no orphans.")
         await self._confirm("remove", orphans)
 

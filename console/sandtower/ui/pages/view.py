@@ -1,5 +1,6 @@
 """What pages and dialogs share: they paint their widgets, and say who takes keys."""
 
+import asyncio
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from textual.screen import Screen
@@ -22,6 +23,17 @@ class View(Screen[T], Actor, inherit_bindings=False):
     def typing(self) -> bool:
         """Whether keys go to a text field first."""
         return self.focused is not None and not isinstance(self.focused, Actor)
+
+    async def typed(self) -> None:
+        """Wait until the text field has taken in the characters that are on their way to it."""
+        taken = asyncio.Event()
+        if self.focused and self.focused.call_later(taken.set):
+            await taken.wait()
+
+    async def edit(self, key: str) -> bool:
+        """Do what the text field binds to a key. Textual would let later characters overtake it."""
+        bound = self.active_bindings.get(key)
+        return bound is not None and await self.app.run_action(bound.binding.action, bound.node)
 
     def actors(self) -> list[Actor]:
         """Nearest first."""

@@ -39,7 +39,7 @@ class FleetTable(TaskTable):
     )
     COLUMNS = (
         Column("", 1),
-        Column("TASK", 14, grow=1),
+        Column("TASK", 14, grow=1, tagged=True),
         Column("ID", 8, needs=130),
         Column("BATCH", 8, needs=110),
         Column("DOING", 15),
@@ -185,14 +185,7 @@ class FleetTable(TaskTable):
     def do_split(self) -> None:
         from sandtower.ui.pages.split import SplitPage
 
-        tasks = (
-            self.chosen
-            if self.marks
-            else self.rows[self.rows.index(self.current) :]
-            if self.current
-            else []
-        )
-        if tasks:
+        if tasks := self.chosen if self.marks else self.rows[self.index :]:
             self.ui.desk.show(SplitPage([task.id for task in tasks[:4]]))
 
     async def do_history(self) -> None:

@@ -1,6 +1,5 @@
 """The bottom of every page: the main keys, or the latest message."""
 
-import time
 from collections.abc import Sequence
 
 from sandtower.ui.draw.line import Line, Span, join, measure, wrap
@@ -14,9 +13,9 @@ class Footer(Note):
         self._actions = actions
 
     def draw(self, width: int, height: int) -> list[Line]:
-        if (message := self.ui.message) and message[2] > time.monotonic():
-            text, ink, _ = message
-            return [[Span(" "), *part] for part in wrap([Span(text, ink)], width - 2)[:4]]
+        if text := self.ui.message.read():
+            lines = wrap([Span(text, self.ui.message.ink)], width - 2)
+            return [[Span(" "), *line] for line in lines[:4]]
         hints = [self._hint(name) for name in self._actions]
         last = self.ui.keymap.hints(("help", "quit"))
         while hints and measure(join([*hints, last])) > width - 2:

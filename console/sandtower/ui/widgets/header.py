@@ -87,9 +87,9 @@ class Header(Note):
         lines += [
             [Span(text, "bad")] for text in (status.engine_error, status.journal_error) if text
         ]
-        if self.ui.desk.no_model and not session.summary.live and not session.read_only:
-            task = self.ui.desk.main.task_shown
-            lines += [] if task and task.spec.model.scripted else [[Span(self.ui.desk.no_model)]]
+        desk = self.ui.desk
+        if desk.no_model and desk.page is desk.main and not (desk.saw_work or session.read_only):
+            lines.append([Span(desk.no_model)])
         if status.draining:
             lines.append([Span("Shutting down: tasks stop at their next checkpoint.", "dim")])
         if status.activity:

@@ -55,7 +55,7 @@ class ProcessesTab(Tab, Table[Branch]):
         Column("STATE", 8),
         Column("TIME", 5, right=True),
         Column("MEM", 5, right=True),
-        Column("ROLE", 10, needs=60),
+        Column("ROLE", 10, needs=76),
         Column("WAITS IN", 16, needs=100),
         Column("COMMAND", 10, grow=1),
     )

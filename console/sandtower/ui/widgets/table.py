@@ -22,7 +22,7 @@ class Table(Pane, Generic[T]):
         self.marks: set[str] = set()
         self.filter = ""
         self.heading_row = 0
-        self._index = self._first = 0
+        self.index = self._first = 0
         self._page = 1
         self._built: object = None
 
@@ -61,7 +61,7 @@ class Table(Pane, Generic[T]):
     @property
     def current(self) -> T | None:
         self._sync()
-        return self.rows[self._index] if self.rows else None
+        return self.rows[self.index] if self.rows else None
 
     @property
     def chosen(self) -> list[T]:
@@ -88,13 +88,13 @@ class Table(Pane, Generic[T]):
         sizes = widths(self.COLUMNS, width - 1)
         lines.append([Span(" "), *lay_out(self.headings(), self.COLUMNS, sizes)])
         self.heading_row, self._page = len(lines), max(height - len(lines), 1)
-        first = min(max(self._first, self._index - self._page + 1), self._index)
+        first = min(max(self._first, self.index - self._page + 1), self.index)
         self._first = max(min(first, len(self.rows) - self._page), 0)
         selected = "selected" if self.active else "chosen"
         for n, item in enumerate(self.rows[self._first : self._first + self._page], self._first):
-            edge = "●" if self.key(item) in self.marks else "▌" if n == self._index else " "
+            edge = "●" if self.key(item) in self.marks else "▌" if n == self.index else " "
             line = [Span(edge, "accent"), *lay_out(self.cells(item), self.COLUMNS, sizes)]
-            lines.append(tint(fit(line, width), selected) if n == self._index else line)
+            lines.append(tint(fit(line, width), selected) if n == self.index else line)
         return lines
 
     def frame(self, width: int) -> Frame:
@@ -102,7 +102,7 @@ class Table(Pane, Generic[T]):
         notes = [
             [Span(f"/{self.filter}", "accent", "filter")] if self.filter else [],
             [Span(f"{len(self.marks):,} marked", "accent")] if self.marks else [],
-            [Span(f"{self._index + 1:,} of {count:,}", "dim")] if count else [],
+            [Span(f"{self.index + 1:,} of {count:,}", "dim")] if count else [],
         ]
         frame = Frame(self.title(width), status=join(notes))
         if count > self._page:
@@ -117,8 +117,8 @@ class Table(Pane, Generic[T]):
     def move(self, lines: int) -> None:
         self._sync()
         if self.rows:
-            self._index = min(max(self._index + lines, 0), len(self.rows) - 1)
-            self.cursor = self.key(self.rows[self._index])
+            self.index = min(max(self.index + lines, 0), len(self.rows) - 1)
+            self.cursor = self.key(self.rows[self.index])
             self.moved()
 
     def wheel(self, direction: int) -> None:
@@ -127,7 +127,7 @@ class Table(Pane, Generic[T]):
     def clicked(self, y: int, double: bool) -> None:
         row = y - 1 - self.heading_row
         if 0 <= row < min(self._page, len(self.rows) - self._first):
-            self.move(self._first + row - self._index)
+            self.move(self._first + row - self.index)
             if double and self.offers("open"):
                 self.ui.perform("open", self)
 
@@ -175,6 +175,6 @@ class Table(Pane, Generic[T]):
         if self.marks:
             self.marks.intersection_update(map(self.key, self.rows))
         same = (n for n, item in enumerate(self.rows) if self.key(item) == self.cursor)
-        self._index = next(same, max(min(self._index, len(self.rows) - 1), 0))
+        self.index = next(same, max(min(self.index, len(self.rows) - 1), 0))
         if self.rows:
-            self.cursor = self.key(self.rows[self._index])
+            self.cursor = self.key(self.rows[self.index])

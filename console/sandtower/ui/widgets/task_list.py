@@ -30,7 +30,7 @@ class TaskList(TaskTable):
     HINTS: ClassVar[tuple[str, ...]] = ("filter", "say", "pause", "kill")
     COLUMNS = (
         Column("", 1),
-        Column("TASK", 8, grow=1),
+        Column("TASK", 8, grow=1, tagged=True),
         Column("DOING", 15),
         Column("CPU", 4, right=True),
         Column("MEM", 5, right=True),

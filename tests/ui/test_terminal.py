@@ -1,0 +1,70 @@
+"""The console in a real terminal."""
+
+import asyncio
+import contextlib
+import os
+import subprocess
+import sys
+import termios
+
+from tests.support.endpoint import python
+from tests.support.waiting import eventually
+
+# Makes the terminal its controlling one, as a login does, so that closing it sends SIGHUP.
+LOGIN = "import os, sys; os.login_tty(0); os.execv(sys.executable, sys.argv[1:])"
+
+
+class Terminal:
+    def __init__(self, environ):
+        self._master, slave = os.openpty()
+        termios.tcsetwinsize(slave, (36, 120))
+        command = [sys.executable, "-c", LOGIN, sys.executable, "-m", "sandtower"]
+        self.process = subprocess.Popen(command, stdin=slave, env={**environ, "TERM": "xterm"})
+        os.close(slave)
+        self.output = b""
+        os.set_blocking(self._master, False)
+        asyncio.get_running_loop().add_reader(self._master, self._read)
+
+    def _read(self):
+        with contextlib.suppress(OSError):
+            self.output += os.read(self._master, 1 << 16)
+
+    async def send(self, keys, then):
+        self.output = b""
+        os.write(self._master, keys.encode())
+        await self.shows(then)
+
+    async def shows(self, text):
+        await eventually(lambda: text.encode() in self.output, f"{text!r} on the terminal")
+
+    def close(self):
+        asyncio.get_running_loop().remove_reader(self._master)
+        os.close(self._master)
+
+
+async def test_paste_editor_shell_and_a_closed_terminal(tower, tmp_path):
+    editor = tmp_path / "my editor"
+    editor.write_text("#!/bin/sh\necho 'print(6 * 7)' > \"$1\"\n")
+    editor.chmod(0o700)
+    task = await tower.start(python("print(1)"), python("print(2)"), approve="ask")
+    first = await tower.request(task)
+    terminal = Terminal({**tower.environ, "VISUAL": f"'{editor}'"})
+    try:
+        await terminal.shows("\x1b]2;(1 approval) Sandtower\x07")
+        await terminal.send("3yyy", then="● armed")
+        await terminal.send("\x1b[200~yyy\x1b[201~", then="● armed")
+        assert await tower.request(task) == first
+
+        await terminal.send("\x05", then="as edited?")
+        await asyncio.sleep(0.6)  # the quiet that the question asks for
+        await terminal.send("y", then="Approved request")
+        assert (await eventually(lambda: tower.blocks(task)))[0].output == "42\n"
+
+        await terminal.send("1s", then="/workspace$")
+        await terminal.send("echo $((40 + 2)) by $(id -u)\r", then="42 by 10001")
+        await terminal.send("exit\r", then="Approvals")
+        await terminal.send("?", then="Keys")
+    finally:
+        terminal.close()
+        await eventually(lambda: terminal.process.poll() is not None, "the console to end")
+    assert (await tower.request(task)).content.strip() == "print(2)"
