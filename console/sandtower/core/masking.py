@@ -20,6 +20,7 @@ class Masker:
         longest_first = sorted(self._marks, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._held = ""
+        self.longest = max(map(len, self._marks), default=0)
 
     def mask(self, text: str) -> str:
         if not any(secret in text for secret in self._marks):

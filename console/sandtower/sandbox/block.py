@@ -111,10 +111,11 @@ class BlockRun:
         warden = await self._take_warden()
         suffix = "py" if self._code.language == "python" else "sh"
         self.script = f"{SCRIPTS}/block-{warden.group - FIRST_BLOCK_GROUP + 1}.{suffix}"
-        self.warden, warden.on_output = warden, self._output.feed
+        self.warden, warden.output = warden, self._output
         self._before = await self._parts.keeper.begin(warden.group, self.script, self._code.code)
+        order = (self.script, WORKSPACE, self._environment, self._output.limit)
         try:
-            await warden.program.ask(type(None), "start", self.script, WORKSPACE, self._environment)
+            await warden.program.ask(type(None), "start", *order)
         except ProgramFailed as error:
             if not warden.program.ended.done():
                 raise NoRoom(str(error)) from error

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _ANSWER_SECONDS = 5.0
-_GONE = "The sandbox's container was stopped or removed from outside, or its keeper was killed."
+_GONE = "The sandbox's container was stopped or removed from outside, or it ran out of memory."
 
 
 class Paused(SandtowerError):

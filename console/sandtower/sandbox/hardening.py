@@ -128,8 +128,8 @@ def _environment(inherited: Mapping[str, Any], spec: SandboxSpec) -> dict[str, s
 
 def _workspace(spec: SandboxSpec, labels: Mapping[str, str], limits: Limits) -> dict[str, Any]:
     """A volume, because the engine can copy neither into nor out of a plain tmpfs mount."""
-    # An inode pins about a kibibyte, which `size` does not count.
-    inodes = min(limits.files + 1, spec.memory // (8 * KIB))
+    # Folders take inodes too. Each pins about a kibibyte, which `size` does not count.
+    inodes = min(2 * limits.files + 2, spec.memory // (8 * KIB))
     options = (
         f"size={spec.workspace},nr_inodes={inodes},uid={CODE_USER},gid={CODE_USER},mode=0755,"
         "nosuid,nodev"

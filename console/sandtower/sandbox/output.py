@@ -12,7 +12,7 @@ class Output:
     def __init__(
         self, limit: int, masker: Masker, on_text: Callable[[str], None] | None = None
     ) -> None:
-        self._limit = limit
+        self.limit = limit
         self._half = max(limit - _MARK_ROOM, 2) // 2
         self._masker = masker
         self._on_text = on_text
@@ -20,14 +20,25 @@ class Output:
         self._head = bytearray()
         self._tail = bytearray()
         self._total = 0
+        self._broken = False
+        self._unsafe = 0
 
     def feed(self, data: bytes) -> None:
         self._keep(self._masker.feed(self._decoder.decode(data)))
 
+    def skip(self, size: int) -> None:
+        """Bytes that the sandbox left out. A secret may be cut in two at either edge."""
+        self._total += size + len(self._decoder.getstate()[0]) + len(self._masker.flush().encode())
+        self._decoder.reset()
+        self._tail.clear()
+        self._broken, self._unsafe = True, self._masker.longest
+        if self._on_text:
+            self._on_text(_mark(size))
+
     def finish(self) -> tuple[str, int]:
         """The text, with any cut marked, and by how many bytes it is shorter than the whole."""
         self._keep(self._masker.feed(self._decoder.decode(b"", True)) + self._masker.flush())
-        if self._total <= self._limit:
+        if self._total <= self.limit and not self._broken:
             self._head += self._tail
             return self._head.decode(), 0
         del self._tail[: -self._half]
@@ -35,17 +46,25 @@ class Output:
         self._head.clear()
         self._tail.clear()
         cut = self._total - len(head.encode()) - len(tail.encode())
-        mark = f"\n[... {cut:,} bytes cut ...]\n"
+        mark = _mark(cut)
         return "".join((head, mark, tail)), max(cut - len(mark), 0)
 
     def _keep(self, text: str) -> None:
+        if self._unsafe:
+            unsafe, text = text[: self._unsafe], text[self._unsafe :]
+            self._unsafe -= len(unsafe)
+            self._total += len(unsafe.encode())
         if not text:
             return
         data = text.encode()
         self._total += len(data)
-        room = self._half - len(self._head)
+        room = 0 if self._broken else self._half - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
-        del self._tail[: -max(self._limit - self._half, 1)]
+        del self._tail[: -max(self.limit - self._half, 1)]
         if self._on_text:
             self._on_text(text)
+
+
+def _mark(size: int) -> str:
+    return f"\n[... {size:,} bytes cut ...]\n"

@@ -28,7 +28,7 @@ _LOADER = (
 )
 _MODULES = {
     "keeper": ("layout", "wire", "proc", "keeper"),
-    "warden": ("layout", "wire", "proc", "stacks", "warden"),
+    "warden": ("layout", "wire", "proc", "stacks", "outlet", "warden"),
 }
 
 

@@ -3,20 +3,21 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Callable
+from typing import Annotated
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.model import Model
 from sandtower.sandbox import users
-from sandtower.sandbox.guest.layout import OUTPUT
+from sandtower.sandbox.guest.layout import GAP, OUTPUT
 from sandtower.sandbox.handle import Handle
+from sandtower.sandbox.output import Output
 from sandtower.sandbox.programs import Program, ProgramFailed
 from sandtower.sandbox.streams import Stream
 from sandtower.sandbox.waiting import abandon
 
-_EXIT_CODE = TypeAdapter(int)
+_NUMBER = TypeAdapter(Annotated[int, Field(ge=0, lt=1 << 60)])
 _ATTEMPTS = 4
 _SPARE_PATIENCE = 1.0
 _FRESH_PATIENCE = 30.0
@@ -34,7 +35,7 @@ class Warden:
         self.group = group
         self.pid = 0
         self.status = ""
-        self.on_output: Callable[[bytes], None] = lambda _: None
+        self.output: Output | None = None
         self.exit_code: int | None = None
         self.finished = asyncio.Event()  # the block's main process has ended, or the warden has
         self.program = Program(stream, "warden", self._hear)
@@ -53,14 +54,18 @@ class Warden:
         self.pid, self.status = hello.pid, hello.status
 
     def close(self) -> None:
-        self.on_output = lambda _: None
+        self.output = None
         self.program.close()
 
     def _hear(self, kind: int, payload: bytes) -> None:
+        if self.output is None:
+            return
         if kind == OUTPUT:
-            self.on_output(payload)
+            self.output.feed(payload)
+        elif kind == GAP:
+            self.output.skip(_NUMBER.validate_json(payload))
         elif not self.finished.is_set():
-            self.exit_code = _EXIT_CODE.validate_json(payload)
+            self.exit_code = _NUMBER.validate_json(payload)
             self.finished.set()
 
 

@@ -7,4 +7,4 @@ STACKS_PIPE = SCRIPTS + "/stacks"
 STACKS_SIGNAL = 23
 
 # The kinds of frame that a guest program sends.
-REPLY, OUTPUT, NEWS = 1, 2, 3
+REPLY, NEWS, OUTPUT, GAP = 1, 2, 3, 4

@@ -12,8 +12,9 @@ import sys
 import time
 
 from sandtower.sandbox.guest import proc, stacks
-from sandtower.sandbox.guest.layout import NEWS, OUTPUT
-from sandtower.sandbox.guest.wire import Requests, send, tell
+from sandtower.sandbox.guest.layout import NEWS
+from sandtower.sandbox.guest.outlet import Outlet
+from sandtower.sandbox.guest.wire import Requests, tell
 
 _FULL_PIPE = 1 << 20
 _STOP_SECONDS = 5.0
@@ -23,11 +24,13 @@ class Warden:
     def __init__(self) -> None:
         self.child: int | None = None
         self.output: int | None = None
+        self.outlet = Outlet(0)
 
     def hello(self) -> dict[str, object]:
         return {"pid": os.getpid(), "status": proc.status("self")}
 
-    def start(self, script: str, folder: str, environment: dict[str, str]) -> None:
+    def start(self, script: str, folder: str, environment: dict[str, str], kept: int) -> None:
+        self.outlet = Outlet(kept)
         output, theirs = os.pipe()
         self.child = os.fork()
         if not self.child:
@@ -52,6 +55,7 @@ class Warden:
             if time.monotonic() > deadline:
                 break
         self.carry()
+        self.outlet.flush()
 
     def stacks(self) -> dict[str, object]:
         return stacks.take()
@@ -74,7 +78,7 @@ class Warden:
             os.close(self.output)
             self.output = None
         elif heard:
-            send(OUTPUT, data)
+            self.outlet.write(data)
 
     def reap(self) -> None:
         if self.child is None:
@@ -83,6 +87,7 @@ class Warden:
         if ended:
             self.child = None
             self.carry()
+            self.outlet.flush()
             killed = os.WIFSIGNALED(status)
             tell(NEWS, 128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status))
 
@@ -144,9 +149,11 @@ def main() -> None:
     requests = Requests({name: getattr(warden, name) for name in names})
     while True:
         watched = [0, woken] if warden.output is None else [0, woken, warden.output]
-        ready = select.select(watched, [], [])[0]
+        ready = select.select(watched, [], [], warden.outlet.patience())[0]
         if warden.output in ready:
             warden.carry()
+        if warden.outlet.patience() == 0:
+            warden.outlet.flush()
         if woken in ready:
             os.read(woken, 4096)
             warden.reap()

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.sandboxes import Yard
+
+
+@pytest.fixture
+async def yard(engine, image, tmp_path):
+    yard = Yard(engine, image, tmp_path)
+    yield yard
+    await yard.close()
+
+
+@pytest.fixture
+async def sandbox(yard):
+    return await yard.start()
