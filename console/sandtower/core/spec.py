@@ -142,7 +142,7 @@ class Credentials(Model):
     api_key: SecretStr | None = None
     base_url: SecretStr | None = None
     # The variables that the tasks name, and the host's proxy and certificate settings. For tasks
-    # with host code, which would expect it, the submitter's whole environment.
+    # with host code or a notify command, which would expect it, the submitter's whole environment.
     environ: dict[str, SecretStr] = {}
 
     def variable(self, name: str) -> str | None:

@@ -54,7 +54,7 @@ def credentials_for(specs: Iterable[TaskSpec], environ: Mapping[str, str]) -> Cr
     wanted = set(named)
     if any(spec.model.component for spec in specs):
         wanted.add("AZURE_OPENAI_API_KEY")
-    everything = any(spec.team or spec.tools for spec in specs)
+    everything = any(spec.team or spec.tools or spec.approval.notify for spec in specs)
     passed = {
         well_formed(name): SecretStr(well_formed(value))
         for name, value in environ.items()

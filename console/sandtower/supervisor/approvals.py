@@ -13,15 +13,17 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.policy import Ask, Settled, settle
 from sandtower.core.racing import first_of
 from sandtower.core.requests import Request, RequestKind
-from sandtower.core.spec import Language
+from sandtower.core.spec import Credentials, Language
 from sandtower.core.text import digest
 from sandtower.core.units import format_duration
 from sandtower.supervisor.ledger import Ledger
 from sandtower.supervisor.notify import Notifier
 
+Waiting = Callable[[Request], AbstractContextManager[None]]
+
 
 @dataclass(frozen=True)
-class _Waiting:
+class _Pending:
     request: Request
     answer: asyncio.Future[ev.Decided]
 
@@ -30,7 +32,7 @@ class Approvals:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._notifier = Notifier(ledger)
-        self._waiting: dict[str, _Waiting] = {}
+        self._waiting: dict[str, _Pending] = {}
 
     def pending(self, task: str | None = None) -> list[Request]:
         """Oldest first."""
@@ -63,14 +65,12 @@ class Approvals:
             previous=previous,
         )
 
-    async def ask(
-        self, draft: Request, waiting: Callable[[Request], AbstractContextManager[None]]
-    ) -> ev.Decided:
+    async def ask(self, draft: Request, waiting: Waiting, credentials: Credentials) -> ev.Decided:
         """Get a decision, from the task's policy or else from a person, within `waiting`."""
-        ruling = settle(self._ledger.task(draft.task), draft)
+        ruling = await self._settle(draft)
         if isinstance(ruling, Settled):
             return self.record(draft, ruling)
-        return await self._ask_person(draft, ruling, waiting)
+        return await self._ask_person(draft, ruling, waiting, credentials)
 
     def record(self, draft: Request, settled: Settled) -> ev.Decided:
         """Journal a request that needs no person, together with its decision."""
@@ -102,8 +102,16 @@ class Approvals:
         if decisions := [decision_on(r, s) for r, s in rulings if isinstance(s, Settled)]:
             self.conclude(decisions)
 
+    async def _settle(self, draft: Request) -> Settled | Ask:
+        """Rules parse the code, which can take seconds, so they are judged beside the loop."""
+        while (task := self._ledger.task(draft.task)).spec.approval.rules and draft.kind == "code":
+            ruling = await asyncio.to_thread(settle, task, draft)
+            if self._ledger.task(draft.task) is task:  # no grant or rule changed meanwhile
+                return ruling
+        return settle(task, draft)
+
     async def _ask_person(
-        self, draft: Request, ask: Ask, waiting: Callable[[Request], AbstractContextManager[None]]
+        self, draft: Request, ask: Ask, waiting: Waiting, credentials: Credentials
     ) -> ev.Decided:
         approval = self._ledger.task(draft.task).spec.approval
         expires_at = None if approval.expiry is None else draft.at + approval.expiry
@@ -111,8 +119,8 @@ class Approvals:
         answer: asyncio.Future[ev.Decided] = asyncio.get_running_loop().create_future()
         with waiting(request):
             self._ledger.emit(ev.Requested(task=request.task, request=request, asked=True))
-            self._waiting[request.id] = _Waiting(request, answer)
-            self._notifier.notify(approval.notify, request)
+            self._waiting[request.id] = _Pending(request, answer)
+            self._notifier.notify(approval.notify, request, credentials)
             try:
                 if approval.expiry is not None:
                     await first_of(asyncio.shield(answer), self._expire(request, approval.expiry))

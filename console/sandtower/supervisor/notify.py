@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Sequence
 from subprocess import DEVNULL, PIPE
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Noted
 from sandtower.core.requests import Request
+from sandtower.core.spec import Credentials
 from sandtower.core.text import one_line
 from sandtower.supervisor.ledger import Ledger
 
@@ -22,16 +22,18 @@ class Notifier:
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._running: set[asyncio.Task[None]] = set()
 
-    def notify(self, command: Sequence[str], request: Request) -> None:
+    def notify(self, command: Sequence[str], request: Request, credentials: Credentials) -> None:
         if command:
-            work = asyncio.create_task(self._notify(command, request))
+            work = asyncio.create_task(self._notify(command, request, credentials))
             self._running.add(work)
             work.add_done_callback(self._running.discard)
 
-    async def _notify(self, command: Sequence[str], request: Request) -> None:
+    async def _notify(
+        self, command: Sequence[str], request: Request, credentials: Credentials
+    ) -> None:
         try:
             async with self._turns:
-                status = await _run(command, request)
+                status = await _run(command, request, credentials.variables())
             problem = f"exited with status {status}" if status else None
         except TimeoutError:
             problem = f"took over {_PATIENCE:.0f} s"
@@ -43,7 +45,7 @@ class Notifier:
                 self._ledger.emit(Noted(task=request.task, text=text, level="warning"))
 
 
-async def _run(command: Sequence[str], request: Request) -> int:
+async def _run(command: Sequence[str], request: Request, environ: dict[str, str]) -> int:
     about = {
         "SANDTOWER_REQUEST": request.id,
         "SANDTOWER_KIND": request.kind,
@@ -52,7 +54,7 @@ async def _run(command: Sequence[str], request: Request) -> int:
         "SANDTOWER_TASK_NAME": one_line(request.task_name),
     }
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={**os.environ, **about}
+        *command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={**environ, **about}
     )
     try:
         async with asyncio.timeout(_PATIENCE):

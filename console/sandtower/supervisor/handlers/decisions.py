@@ -168,6 +168,8 @@ def _add_rule(session: Session, rule: Rule) -> None:
     events: list[ev.Event] = []
     for task in session.ledger.live.values():
         old = task.spec.approval
+        if rule in old.rules:
+            continue
         approval = old.model_copy(update={"rules": (*old.rules, rule)})
         spec = task.spec.model_copy(update={"approval": approval})
         events.append(session.did(task, "rule", f'added "{rule.name}" ({rule.action})'))

@@ -55,7 +55,6 @@ class TeamHost:
         if self._context.draining:
             raise shutting_down()
         self._require_budget()
-        self._calls += 1
         self._interrupted.clear()
         self._context.activity.begin("thinking")
         messages = []
@@ -84,6 +83,7 @@ class TeamHost:
         if isinstance(event, ev.Replied):
             event = event.model_copy(update={"turn": self._checkpointer.latest.turn + 1})
             context.record.retry = None
+            self._calls += 1
         if isinstance(event, ev.Retrying):
             context.record.retry = event.model_copy(update={"at": time.time()})
         if not isinstance(event, ev.Noted):
@@ -127,7 +127,7 @@ class TeamHost:
         context, approvals = self._context, self._context.services.approvals
         await context.activity.unpaused()
         draft = approvals.draft(context.id, "tool", well_formed(f"{name} {arguments}"))
-        decided = await approvals.ask(draft, self._runner.waiting)
+        decided = await approvals.ask(draft, self._runner.waiting, context.credentials)
         if decided.decision != "approved":
             return f"The call was denied and did not run. {refusal(decided)}"
         await context.activity.unpaused()

@@ -97,7 +97,9 @@ class Network:
             if len(self._asking) >= _MOST_WAITING:
                 return f"{_MOST_WAITING} other hosts already wait for approval."
             self._count_record()
-            asking = asyncio.create_task(self._approvals.ask(draft, context.activity.waiting))
+            asking = asyncio.create_task(
+                self._approvals.ask(draft, context.activity.waiting, context.credentials)
+            )
             asking.add_done_callback(lambda _: self._asking.pop(target))
             asking.add_done_callback(drop_error)
             self._asking[target] = asking

@@ -175,7 +175,7 @@ class Run:
             self._losses.append(context.task.turns)
             if self._losses.count(context.task.turns) >= _LOSSES:
                 raise self._lost(f"The sandbox was lost {_LOSSES} times in one turn. {error}")
-            text = f"{error} Carrying on from the last checkpoint."
+            text = "The sandbox was lost. The task carries on from its last checkpoint."
             context.emit(ev.Noted(text=text, level="warning"))
         except EngineUnavailable:
             await self._wait_for_engine()

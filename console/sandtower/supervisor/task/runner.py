@@ -69,7 +69,7 @@ class Runner:
             draft = self._approvals.draft(
                 context.id, "code", code.code, code.language, position, previous
             )
-            decided = await self._approvals.ask(draft, self.waiting)
+            decided = await self._approvals.ask(draft, self.waiting, context.credentials)
         return await self._act_on(decided, code)
 
     async def _act_on(self, decided: ev.Decided, code: Code, setup: bool = False) -> Block:
