@@ -30,7 +30,8 @@ async def test_a_decision_needs_the_right_hash_and_counts_once(tower):
 
 
 async def test_a_denial_and_an_edit_both_reach_the_model(tower):
-    task = await tower.start(python("print('first')"), python("print('second')"), approve="ask")
+    steps = python("print('first')"), python("print('second')"), "Finished."
+    task = await tower.start(*steps, approve="ask")
     first = await tower.request(task)
     await tower.decide(first, approve=False, reason="too loud")
     second = await tower.request(task)
@@ -129,6 +130,6 @@ async def test_the_notify_command_gets_the_content_on_stdin(tower, tmp_path):
 
 
 async def test_an_oversized_block_is_refused_by_its_limit(tower):
-    task = await tower.start(python("x = 1\n" * 100), limits=Limits(code=64))
+    task = await tower.start(python("x = 1\n" * 12), limits=Limits(code=64))
     assert "limits.code" in (await tower.ended(task)).answer
     assert await tower.events(task, "block_started") == []

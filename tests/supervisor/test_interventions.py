@@ -24,7 +24,7 @@ async def test_interrupt_ends_a_block_or_a_model_call_and_the_task_goes_on(tower
 
 
 async def test_saying_something_never_runs_pending_code(tower):
-    task = await tower.start(python("print('ran')"), approve="ask")
+    task = await tower.start(python("print('ran')"), "Understood.", approve="ask")
     request = await tower.request(task)
     await tower.call(cmd.Say(task=task, text="yes, go ahead\n" + python("print('mine')")))
     assert await tower.request(task) == request
