@@ -86,6 +86,7 @@ CASES = {
         "cpu",
         False,
     ),
+    "flagged on a crowded engine": (running(silent=15, figures={"cpu": 8}), "cpu", True),
     "sleeping briefly": (running(), "blocked", False),
     "sleeping for long": (running(silent=15), "blocked", True),
     "sleeping beside a busy server": (
@@ -289,3 +290,8 @@ def test_any_observation_has_plain_evidence_and_a_flag_that_agrees(state, past, 
     assert diagnosis.evidence
     assert not any(has_hidden(line) or "\n" in line for line in diagnosis.evidence)
     assert flag(observation) in (None, diagnosis.verdict)
+
+
+@pytest.mark.parametrize("state", ["running", "thinking"])
+def test_a_fix_after_a_failed_block_reaches_a_model_call_that_has_begun_meanwhile(state):
+    assert diagnose(seen(state, OOM)).fix.action == "interrupt"

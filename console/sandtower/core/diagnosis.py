@@ -91,19 +91,25 @@ def _while_thinking(seen: Observation) -> Diagnosis:
     model, setback = waiting.model_trouble(seen), _setback(seen)
     if model and (setback is None or seen.retry or seen.silent >= _MODEL_SILENCE):
         return _mentioning(model, setback)
-    if setback is None or setback.fix is None:
+    if setback is None:
         return _healthy(f"The model has been replying for {format_duration(seen.elapsed)}.")
-    # The reply under way knows nothing of the remedy, so the call begins anew.
-    fix = setback.fix.model_copy(update={"action": "interrupt"})
     evidence = setback.evidence + (model.evidence if model else ())
-    return setback.model_copy(update={"evidence": evidence, "fix": fix})
+    return _calling_anew(setback).model_copy(update={"evidence": evidence})
 
 
 def _between_steps(seen: Observation) -> Diagnosis:
     task = seen.task
     detail = f": {one_line(task.detail)}" if task.detail else "."
     doing = f"It has been {task.state} for {format_duration(seen.now - task.since)}{detail}"
-    return (None if task.state == "starting" else _setback(seen)) or _healthy(doing)
+    # A detail means other work, such as a host tool. Otherwise the model's call is about to begin.
+    setback = None if task.state == "starting" or task.detail else _setback(seen)
+    return _calling_anew(setback) if setback else _healthy(doing)
+
+
+def _calling_anew(setback: Diagnosis) -> Diagnosis:
+    """A reply that is under way when the remedy is applied knows nothing of it."""
+    fix = setback.fix and setback.fix.model_copy(update={"action": "interrupt"})
+    return setback.model_copy(update={"fix": fix})
 
 
 def _mentioning(diagnosis: Diagnosis, setback: Diagnosis | None) -> Diagnosis:

@@ -42,24 +42,22 @@ class Decoder:
     """Holds at most one unfinished frame."""
 
     def __init__(self) -> None:
-        self._held = b""
+        self._held = bytearray()
 
-    def feed(self, data: bytes) -> list[tuple[int, int, int, bytes]]:
+    def feed(self, data: bytes | memoryview) -> list[tuple[int, int, int, bytes]]:
         """The frames that are now whole, each as kind, number, value and body."""
-        data = self._held + data
+        held = self._held
+        held += data
         frames = []
-        start = 0
-        while len(data) - start >= _HEADER.size:
-            kind, number, value = _HEADER.unpack_from(data, start)
+        while len(held) >= _HEADER.size:
+            kind, number, value = _HEADER.unpack_from(held)
             if not READY <= kind <= RESET:
                 raise FrameError(f"a frame of unknown kind {kind}")
             if kind == DATA and not 0 < value <= LARGEST_BODY:
                 raise FrameError(f"a frame of {value} bytes")
-            body = start + _HEADER.size
-            end = body + (value if kind == DATA else 0)
-            if end > len(data):
+            end = _HEADER.size + (value if kind == DATA else 0)
+            if end > len(held):
                 break
-            frames.append((kind, number, value, data[body:end]))
-            start = end
-        self._held = data[start:]
+            frames.append((kind, number, value, bytes(memoryview(held)[_HEADER.size : end])))
+            del held[:end]
         return frames

@@ -56,6 +56,7 @@ class Relay:
         self.connections: dict[int, Connection] = {}
         self.next_number = 1
         self.decoder = Decoder()
+        self.scratch = memoryview(bytearray(LARGEST_BODY))  # allocating one for each read is slow
         self.outbox = bytearray(encode(READY, 0, self.listener.getsockname()[1]))
 
     def run(self) -> None:
@@ -68,10 +69,10 @@ class Relay:
             if self.listener.fileno() in ready:
                 self.accept()
             if _STDIN in ready:
-                data = os.read(_STDIN, DOWNLOAD_WINDOW)
-                if not data:
+                size = os.readv(_STDIN, [self.scratch])
+                if not size:
                     return
-                for frame in self.decoder.feed(data):
+                for frame in self.decoder.feed(self.scratch[:size]):
                     self.obey(*frame)
             if _STDOUT in ready:
                 del self.outbox[: os.write(_STDOUT, self.outbox)]

@@ -8,9 +8,10 @@ from sandtower.core.text import one_line
 from sandtower.core.units import format_duration
 from sandtower.core.verdicts import Diagnosis, Fix, Observation
 
-# Shares of what the task may use. On a crowded engine a spinning block gets far less than all.
-_BUSY = 0.2
-_STIRRING = 0.02
+# Percent of one core. On a crowded engine a spinning block gets far less than it may use.
+_BUSY_THOUGH_CAUGHT_ASLEEP = 20.0
+_BUSY = 5.0
+_BUSY_IF_CAUGHT_RUNNING = 2.0
 _THROTTLED = 50.0
 _WAITS = {
     "It is sleeping.": r"\bsleep\b|nanosleep",
@@ -52,15 +53,15 @@ def judge_silence(seen: Observation) -> Diagnosis:
 
 
 def _spins(seen: Observation, samples: list[Sample]) -> bool:
-    allowed = 100 * min(seen.task.spec.sandbox.cpus, 1.0)
-    shares = [sample.cpu / allowed for sample in samples]
+    half_allowed = 50 * seen.task.spec.sandbox.cpus
     own = [process for process in seen.processes if process.role == "block"]
     if any(process.state == "R" for process in own):
-        return not shares or shares[-1] >= _STIRRING
-    if own and _busy_neighbour(seen):
+        return not samples or samples[-1].cpu >= min(_BUSY_IF_CAUGHT_RUNNING, half_allowed)
+    if not samples or (own and _busy_neighbour(seen)):
         return False
+    busy = min(_BUSY_THOUGH_CAUGHT_ASLEEP if own else _BUSY, half_allowed)
     # A sample covers the second before it, which may be the imports ahead of a long wait.
-    return bool(shares) and min(shares) >= _BUSY
+    return all(sample.cpu >= busy for sample in samples)
 
 
 def _busy_neighbour(seen: Observation) -> Process | None:
