@@ -125,8 +125,11 @@ class LiveSandbox:
         # While the sandbox is paused, the last list is the best that can be had.
         self._entries = await self._handle.if_awake(self._keeper.processes()) or self._entries
         warden = self._block.warden if self._block else None
-        waits = warden and await self._handle.if_awake(warden.program.ask(dict[int, str], "waits"))
-        running, masker = warden.group if warden else None, self._parts.masker
+        running, waits = None, None
+        if warden:
+            running = warden.group
+            waits = await self._handle.if_awake(warden.program.ask(dict[int, str], "waits"))
+        masker = self._parts.masker
         return [inspection.describe(entry, running, waits or {}, masker) for entry in self._entries]
 
     async def stacks(self) -> list[Stack]:
