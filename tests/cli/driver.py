@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import pty
+import signal
 import subprocess
 import sys
 import tempfile
@@ -83,6 +84,8 @@ class Driver(Tower):
                     stdin=subprocess.DEVNULL,
                     stdout=out,
                     stderr=err,
+                    # A test run that a shell put in the background has SIGINT ignored.
+                    preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
                 )
             try:
                 yield Running(process, folder)

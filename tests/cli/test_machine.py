@@ -63,7 +63,7 @@ def test_image_build_finds_the_image(direct, image):
 def test_probe_prints_a_scorecard(direct):
     header, *rows = direct.cli("probe").stdout.splitlines()
     assert header.split() == ["CHECK", "SANDTOWER"]
-    assert any("10001" in row and " ok " in row for row in rows)
+    assert any("10001" in row and " pass " in row for row in rows)
 
 
 def test_doctor_fails_without_an_engine(cold):

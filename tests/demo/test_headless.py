@@ -45,7 +45,7 @@ def test_a_live_demo_asks_the_configured_model_and_cleans_up_when_stopped(tower,
         demo.prints("as an orphan")
         until(lambda: len(tower.endpoint.calls) == len(SCENES), "each task to ask the model")
         demo.process.terminate()
-        demo.ends(130)
+        demo.ends(143)
         assert "Removed the demo's orphan" in demo.stderr
     assert {call["model"] for call in tower.endpoint.calls} == {"mine"}
     for task in tower.json("ps", "--all"):

@@ -59,7 +59,7 @@ def build_app(names: Iterable[str] = COMMANDS) -> App:
 
 def execute(arguments: list[str]) -> int:
     arguments = _command_first(arguments)
-    app = build_app(_needed(arguments[0]))
+    app = build_app(_needed(arguments))
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
@@ -73,11 +73,12 @@ def execute(arguments: list[str]) -> int:
     return int(status or 0)
 
 
-def _needed(word: str) -> Iterable[str]:
+def _needed(arguments: list[str]) -> Iterable[str]:
+    word = arguments[0]
     if word in COMMANDS:
         return [word]
     if word.startswith("-"):
-        return COMMANDS if word in ("--help", "-h") else []
+        return COMMANDS if {"--help", "-h"} & set(arguments) else []
     close = difflib.get_close_matches(word, COMMANDS, n=1)
     advice = f"Did you mean `sandtower {close[0]}`?" if close else "See `sandtower --help`."
     raise UsageError(f"{one_line(word, 40)!r} is not a command. {advice}")

@@ -46,6 +46,8 @@ def demo(*, live: bool = False, headless: bool = False, call: Invocation = PLAIN
         if not attendance.wants_console(call):
             return asyncio.run(_play(call, submit))
         return open_console(call.home, select=asyncio.run(_prepare(call, submit)))
+    except asyncio.CancelledError:
+        return 128 + signal.SIGTERM
     finally:
         # Whatever keeps the engine away now has been reported, and the supervisor sweeps later.
         with contextlib.suppress(SandtowerError):
@@ -76,9 +78,8 @@ async def _play(call: Invocation, submit: cmd.Submit) -> int:
     kind = "The model is scripted" if model.scripted else f"The model is {model.name}"
     output.note(f"{kind}. The teams and containers are real, and the demo plays the operator.")
     # `timeout` and CI runners stop a command with SIGTERM. The demo cleans up then too.
-    asyncio.get_running_loop().add_signal_handler(
-        signal.SIGTERM, signal.raise_signal, signal.SIGINT
-    )
+    if playing := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, playing.cancel)
     async with await call.connect(via="demo") as connection:
         outcome = await connection.call(submit)
         orphaning = asyncio.create_task(_leave_orphan())

@@ -83,7 +83,7 @@ async def probe(
 
 
 def _score(ok: bool | None, found: str | None) -> str:
-    return f"{'-' if ok is None else 'ok' if ok else 'FAIL':4} {found or ''}"
+    return f"{'n/a' if ok is None else 'pass' if ok else 'FAIL'} {found or ''}"
 
 
 @image.command
