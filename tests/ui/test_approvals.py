@@ -1,6 +1,7 @@
 from textual import events
 
 from sandtower.core import commands as cmd
+from sandtower.core.spec import HostCode
 from tests.support.endpoint import python
 from tests.support.operator import console
 
@@ -153,3 +154,28 @@ async def test_fifty_tasks_on_the_same_code_take_two_keys(tower):
         await operator.press("A")
         await operator.sees("Approved 50 requests.")
     assert await waiting(tower) == []
+
+
+async def test_a_host_tool_call_shows_its_arguments(tower, tmp_path):
+    (tmp_path / "tools.py").write_text(
+        'def greet(name: str) -> str:\n    "Greet."\n    return name\n'
+    )
+
+    def call(exchange):
+        function = {"name": "greet", "arguments": '{"name": "west"}'}
+        exchange.begin()
+        exchange.send_delta(
+            {"tool_calls": [{"index": 0, "id": "c", "type": "function", "function": function}]}
+        )
+        exchange.send_delta({}, "tool_calls")
+        exchange.end()
+
+    tool = HostCode(target="tools:greet", folder=str(tmp_path))
+    await tower.start(call, "Done.", tools=(tool,))
+    async with console(tower.home) as operator:
+        await operator.press("3")
+        await operator.sees('"name": "west"', "runs on this machine")
+        await operator.armed()
+        assert "rest of task" not in operator.screen
+        await operator.press("y")
+        await operator.sees("✓ returned", "Done.")

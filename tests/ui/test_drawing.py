@@ -70,14 +70,14 @@ def test_only_the_rows_on_screen_are_ever_made():
     class Counted(Listing):
         made = 0
 
-        def __getitem__(self, index):
+        def _row(self, index):
             Counted.made += 1
-            return super().__getitem__(index)
+            return super()._row(index)
 
     for text in ("\n".join(map(str, range(100_000))) + "\nend", "x" * 2**20 + "\nend"):
         Counted.made = 0
         assert plain(Scroll([Counted(text)], follow=True).view(80, 30)[-1]) == "end"
-        assert Counted.made <= 62
+        assert Counted.made <= 31
 
 
 def test_following_lets_go_when_scrolled_up_and_takes_hold_at_the_end():

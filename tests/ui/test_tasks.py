@@ -1,11 +1,12 @@
 import json
 
+from textual import events
+
 from sandtower.core import commands as cmd
 from sandtower.core.spec import NetworkSpec
 from tests.support.endpoint import python, status
 from tests.support.network import Site, fetch
 from tests.support.operator import console
-from tests.support.waiting import eventually
 
 SPIN = "print('spinning')\nwhile True:\n    total = 1 + 1"
 
@@ -25,15 +26,13 @@ async def test_a_stuck_task_is_explained_and_freed_then_forked_and_exported(towe
         await operator.type("p")
         await tower.reaches(task, "running")
 
-        await operator.type("+lots")
-        await operator.press("enter")
+        operator.hit(*"+lots", "enter")
         await operator.sees("is not a size")
-        await operator.press("ctrl+u")
-        await operator.type("2g")
-        await operator.press("enter")
-        await operator.sees("/2G")
+        operator.hit("ctrl+u", *"2gx", "backspace", "tab", "down", *"200", "enter")
+        await operator.sees("/2G", "/200")
 
-        await operator.type("mtake care")
+        await operator.press("m")
+        operator.app.post_message(events.Paste("take\ncare"))
         await operator.press("enter")
         await operator.sees("say by", "take care", "1 STUCK")
         await operator.press("!", "w")
@@ -88,7 +87,7 @@ async def test_a_long_transcript_opens_at_its_tail_and_pages_back(tower):
         await operator.until(lambda: operator.app.clipboard == "The end.", "the copy")
 
 
-async def test_hosts_are_asked_for_allowed_and_cut_off(tower):
+async def test_hosts_are_asked_for_allowed_and_cut_off(tower, client):
     with Site() as site:
         steps = (fetch(site.url), fetch(site.url), tower.endpoint.hang)
         task = await tower.start(*steps, network=NetworkSpec(mode="ask"), name="net")
@@ -112,6 +111,13 @@ async def test_hosts_are_asked_for_allowed_and_cut_off(tower):
             await operator.press("ctrl+x")
             await operator.sees("nothing can be reached")
             assert (await tower.task(task)).spec.network.mode == "none"
+
+            client.api.update_container(
+                (await tower.task(task)).container, mem_limit="2g", memswap_limit="2g"
+            )
+            await operator.sees("1 ALARM", "▲ net")
+            await operator.press("]", "]")
+            await operator.sees("✗ memory")
 
 
 async def test_new_tasks_come_from_the_form_and_from_a_file(tower, tmp_path, monkeypatch):
@@ -147,5 +153,7 @@ async def test_new_tasks_come_from_the_form_and_from_a_file(tower, tmp_path, mon
         await operator.sees("loosens the defaults", "approve")
         assert len(await tower.call(cmd.ListTasks())) == 1
         await operator.confirm("trust it")
-        await operator.sees("2 filed")
-        await eventually(lambda: tower.call(cmd.ListTasks(search="filed")))
+        await operator.sees("2 filed", "2 ended")
+        await operator.press("R")
+        await operator.confirm("Retry filed?")
+        await operator.sees("3 ended")

@@ -159,7 +159,7 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("again", "w", "look again", "Look again", _KEY),
     ),
     "Quitting": (
-        Action("leave", "l enter q", "leave them running", "Leave the tasks running", _KEY),
+        Action("leave", "l enter q ctrl+c", "leave them running", "Leave the tasks running", _KEY),
         Action("stop_all", "s", "stop them", "Stop the tasks", _DANGER | _KEY),
     ),
     "Fields": (Action("accept", "enter", "accept", "Accept the line or the choice", _KEY),),

@@ -64,7 +64,8 @@ class Form(Dialog[bool]):
     def do_previous_field(self) -> None:
         self.focus_previous()
 
-    do_field_below, do_field_above = do_next_field, do_previous_field
+    do_field_below = do_next_field
+    do_field_above = do_previous_field
 
     def do_accept(self) -> None:
         self.ui.perform("submit", self)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import ClassVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
@@ -19,6 +20,9 @@ class Field(Input):
 
     def on_mount(self) -> None:
         self.cursor_position = len(self.value)
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.text = " ".join(event.text.split())  # Input would keep only the first line
 
 
 class Prompt(Dialog[str]):

@@ -33,7 +33,9 @@ def lay_out(cells: Sequence[Line], columns: Sequence[Column], sizes: Sequence[in
     line: Line = []
     for cell, column, size in zip(cells, columns, sizes, strict=True):
         if column.tagged and measure(cell) > size:
-            tags = shorten(cell[1:], size // 2)
+            tags = cell[1:]
+            while len(tags) > 1 and measure(tags) > size // 2:
+                tags.pop()
             cell = shorten(cell[:1], size - measure(tags)) + tags
         if size:
             line += [*fit(cell, size, column.right), Span(" ")]

@@ -1,6 +1,7 @@
 """What changed between two versions of a block."""
 
 import difflib
+from dataclasses import replace
 from functools import cached_property
 
 from sandtower.ui.draw.line import Line, tint
@@ -38,5 +39,4 @@ class Diff:
     def __getitem__(self, index: int) -> Row:
         row = self._listing[index]
         sign = self._lines[self._listing.line_of(index)][0] if self._lines else ""
-        row.body = tint(row.body, _INKS.get(sign, "dim"))
-        return row
+        return replace(row, body=tint(row.body, _INKS.get(sign, "dim")))

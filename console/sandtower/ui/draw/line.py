@@ -1,7 +1,7 @@
 """A line of styled text, and the ways to fit it to a width."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from rich.cells import cell_len, get_character_cell_size
@@ -16,18 +16,22 @@ class Span:
     text: str
     ink: str = ""  # names from the palette, separated by spaces
     click: str = ""  # the action that a click performs
+    cells: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        if not (self.text.isascii() and self.text.isprintable()):
-            self.text = _flatten(self.text)
+        if self.text.isascii() and self.text.isprintable():
+            self.cells = len(self.text)
+        else:
+            self.text, self.cells = _flatten(self.text)
 
 
 Line = list[Span]
 
 
 @lru_cache(2048)
-def _flatten(text: str) -> str:
-    return visible(text).replace("\t", "    ").replace("\n", " ")
+def _flatten(text: str) -> tuple[str, int]:
+    flat = visible(text).replace("\t", "    ").replace("\n", " ")
+    return flat, cell_len(flat)
 
 
 def plain(line: Line) -> str:
@@ -35,7 +39,7 @@ def plain(line: Line) -> str:
 
 
 def measure(line: Line) -> int:
-    return sum([len(span.text) if span.text.isascii() else cell_len(span.text) for span in line])
+    return sum([span.cells for span in line])
 
 
 def tint(line: Line, ink: str) -> Line:

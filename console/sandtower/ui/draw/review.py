@@ -3,6 +3,7 @@
 import json
 import time
 from collections import defaultdict
+from dataclasses import replace
 
 from sandtower.core.hints import Hint
 from sandtower.core.requests import Request
@@ -34,10 +35,10 @@ class Review:
         self.annotate([])
 
     def annotate(self, hints: list[Hint]) -> None:
-        self.listing.flagged = {hint.line: "warn bold" for hint in hints}
-        self.scroll.sections[0] = self._notes(hints)
-        if self._read.section == 0:
-            self._read = Place()
+        if hints:
+            flagged = {hint.line: "warn bold" for hint in hints}
+            self.listing = replace(self.listing, flagged=flagged)
+        self.scroll.sections[:DIFF] = self._notes(hints), self.listing
 
     def view(self, width: int, height: int) -> list[Line]:
         lines = self.scroll.view(width, height)

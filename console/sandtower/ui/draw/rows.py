@@ -13,6 +13,7 @@ from sandtower.ui.draw.syntax import Token, highlight
 
 # A longer line becomes several rows, so that showing a part of it costs only that part.
 _PIECE = 2000
+_ROWS_KEPT = 300
 
 
 @dataclass(slots=True)
@@ -24,8 +25,14 @@ class Row:
     hang: Line | None = None  # the gutter of its later lines; blank unless given
     right: Line = field(default_factory=list)
     words: bool = True
+    _wrapped: tuple[int, list[Line]] = field(default=(0, []), init=False, compare=False)
 
     def lines(self, width: int) -> list[Line]:
+        if self._wrapped[0] != width:
+            self._wrapped = width, self._wrap(width)
+        return self._wrapped[1]
+
+    def _wrap(self, width: int) -> list[Line]:
         indent = measure(self.gutter)
         room = max(width - indent, 1)
         parts = wrap(self.body, room, self.words)
@@ -54,6 +61,7 @@ class Listing:
     numbered: bool = False
     flagged: Mapping[int, str] = field(default_factory=dict)  # inks for some line numbers
     words: bool = False
+    _rows: dict[int, Row] = field(default_factory=dict, init=False)
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -88,6 +96,13 @@ class Listing:
         return len(self._pieces or self._lines)
 
     def __getitem__(self, index: int) -> Row:
+        if index not in self._rows:
+            if len(self._rows) > _ROWS_KEPT:
+                self._rows.clear()
+            self._rows[index] = self._row(index)
+        return self._rows[index]
+
+    def _row(self, index: int) -> Row:
         tokens = self._tokens[index] if self._tokens else [(self.source(index), self.ink)]
         body = [span for text, ink in tokens for span in _expose(text, ink)]
         if not self.numbered:
@@ -135,7 +150,7 @@ class Fold:
     def _ends(self) -> tuple[int, int]:
         rows = len(self.listing)
         if len(self.listing.text) > 400 * rows:
-            return 1, 0
+            return (1, 0) if self._head else (0, 1)
         head = min(self._head, rows)
         return head, min(self._tail, rows - head)
 

@@ -1,9 +1,11 @@
 """A task's events, told as the sections of a transcript."""
 
 import re
+from dataclasses import replace
 from pathlib import PurePath
 
 from sandtower.core import events as ev
+from sandtower.core.requests import Request
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_duration, plural
 from sandtower.ui.draw.diff import Diff
@@ -38,6 +40,10 @@ def remark(sign: str, text: str, ink: str = "dim") -> Listing:
     return Listing(f"{sign} {text}", ink, INDENT, words=True)
 
 
+def output(text: str) -> Listing:
+    return Listing(text.replace("\r\n", "\n"), gutter=OUTPUT)
+
+
 def reply_parts(text: str) -> list[Listing]:
     """Prose and fenced code, for display only. A fence may still be open."""
     parts: list[Listing] = []
@@ -64,9 +70,8 @@ class Story:
     def __init__(self) -> None:
         self.sections: list[Section] = []
         self._reply = ""
-        self._positions: dict[str, tuple[int, int]] = {}
-        self._contents: dict[str, str] = {}
-        self._headings: dict[str, Row] = {}
+        self._requests: dict[str, Request] = {}
+        self._headings: dict[str, list[Row]] = {}
 
     def add(self, event: ev.Event) -> None:
         self.sections += self._tell(event)
@@ -78,20 +83,20 @@ class Story:
                 return _opening(event, when)
             case ev.Replied():
                 self._reply = event.text
-                parts = [Fold(part, 60, 10) for part in reply_parts(event.text)]
+                parts = [Fold(part, 40, 8) for part in reply_parts(event.text)]
                 return [speaker(event.agent, "accent", when, _usage(event)), *parts]
             case ev.Requested():
                 return self._request(event)
             case ev.Decided():
                 return self._decision(event)
             case ev.BlockFinished() if event.block.outcome != "denied":
-                output = Fold(Listing(event.block.output, "", OUTPUT), 4, 6, event.log)
-                output.lines = event.lines
-                return [*self._result(event.request, _outcome(event), event.seconds), output]
+                fold = Fold(output(event.block.output), 4, 6, event.log)
+                fold.lines = event.lines
+                return [*self._result(event.request, _outcome(event), event.seconds), fold]
             case ev.ToolFinished():
                 outcome = Span("✓ returned", "good") if event.ok else Span("✗ failed", "bad")
-                output = Fold(Listing(event.output, "", OUTPUT), 4, 6)
-                return [*self._result(event.request, outcome, event.seconds), output]
+                fold = Fold(output(event.output), 4, 6)
+                return [*self._result(event.request, outcome, event.seconds), fold]
             case ev.Intervened():
                 note = [Span(f"{event.action} by {event.by}  "), *when]
                 said = [Fold(Listing(event.text, "", INDENT, words=True), 12)] if event.text else []
@@ -101,37 +106,38 @@ class Story:
         return [aside] if (aside := _aside(event)) else []
 
     def _request(self, event: ev.Requested) -> list[Section]:
-        request = event.request
-        self._positions[request.id], self._contents[request.id] = request.position, request.content
+        request = self._requests[event.request.id] = event.request
         if request.kind == "network":
-            return [remark("→", f"asks to reach {request.content}")]
+            return [remark("→", f"asks to reach {request.content}")] if event.asked else []
         if request.kind == "code" and request.content.strip() in self._reply:
             return []
         return [Fold(Listing(request.content, "", CODE, request.language), 20, 4)]
 
     def _decision(self, event: ev.Decided) -> list[Section]:
         approved = event.decision == "approved"
-        number, count = self._positions.pop(event.request, (1, 1))
-        original = self._contents.pop(event.request, "")
+        request = self._requests.pop(event.request, None)
+        number, count = request.position if request else (1, 1)
         place = f"block {number} of {count} " if count > 1 else ""
         edited = "edited and " if event.edited is not None else ""
         note = f"{place}{edited}{event.decision}{_SCOPES[event.scope]} by {event.by}"
+        if request and request.kind == "network":
+            return [remark("→", f"{request.content} {note}. {event.reason}")]
         heading = speaker("runner", "", [Span(one_line(note), "dim" if approved else "bad")])
         if approved:
-            self._headings[event.request] = heading[-1]
+            self._headings[event.request] = heading
         sections: list[Section] = [heading]
         if event.reason:
             sections.append(Listing(event.reason, "dim" if approved else "", INDENT, words=True))
         if event.edited is not None:
-            sections.append(Diff(original, event.edited, OUTPUT))
+            sections.append(Diff(request.content if request else "", event.edited, OUTPUT))
         return sections
 
     def _result(self, request: str, outcome: Span, seconds: float) -> list[Section]:
         right = [outcome, Span(f"  {format_duration(seconds)}", "dim")]
         heading = self._headings.pop(request, None)
-        latest = [s for s in self.sections[-3:] if isinstance(s, list) and len(s) == 2]
-        if heading and latest and latest[-1][1] is heading:
-            heading.right = right
+        latest = [section for section in self.sections[-3:] if isinstance(section, list)]
+        if latest and latest[-1] is heading:
+            heading[-1] = replace(heading[-1], right=right)
             return []
         return [speaker("runner", "", [], right)]
 

@@ -65,8 +65,7 @@ def opt_ins(task: Task) -> list[str]:
 
 
 def name(task: Task) -> Line:
-    tags = " ".join(opt_ins(task))
-    return [Span(one_line(task.name, 80)), Span(f" {tags}" if tags else "", "accent")]
+    return [Span(one_line(task.name, 80)), *(Span(f" {word}", "accent") for word in opt_ins(task))]
 
 
 def is_stale(sample: Sample) -> bool:

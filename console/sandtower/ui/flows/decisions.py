@@ -20,6 +20,7 @@ class Decisions(Actor):
         self.sent: set[str] = set()  # decided here, and not yet gone from the queue
         self._pane = pane
         self._ui = pane.ui
+        self._drafts: dict[str, str] = {}  # the last edit, in case a rule refuses it
         self._dealing: set[str] = set()  # the subject of an open dialog
 
     def labels(self, request: Request) -> dict[str, str]:
@@ -144,9 +145,11 @@ class Decisions(Actor):
 
         unread = self._pane.review.unread if self._pane.review else 0
         if requests := await self._admitted():
-            code = await edit_code(self._ui, requests[0], outside, unread)
-            if code is not None:
-                edited = None if code == requests[0].content else code
+            request = requests[0]
+            draft = self._drafts.get(request.id, request.content)
+            if (code := await edit_code(self._ui, request, draft, outside, unread)) is not None:
+                self._drafts = {request.id: code}
+                edited = None if code == request.content else code
                 await self._send(requests, cmd.Decide(requests=[], approve=True, edited=edited))
 
     async def _send(self, requests: list[Request], decision: cmd.Decide) -> None:

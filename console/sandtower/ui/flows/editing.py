@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 _IN_PLACE = 64_000  # characters; the built-in editor is slow beyond
 
 
-async def edit_code(ui: "Console", request: Request, outside: bool, unread: int) -> str | None:
+async def edit_code(
+    ui: "Console", request: Request, draft: str, outside: bool, unread: int
+) -> str | None:
     """The code that the operator wants to run instead, or None."""
-    if outside or len(request.content) > _IN_PLACE:
-        code = await _in_own_editor(ui, request)
+    if outside or len(draft) > _IN_PLACE:
+        code = await _in_own_editor(ui, request, draft)
         return code if await _confirmed(ui, request, code) else None
 
     async def accept(text: str) -> str | None:
@@ -35,10 +37,10 @@ async def edit_code(ui: "Console", request: Request, outside: bool, unread: int)
         return "" if not below or await _confirmed(ui, request, text) else None
 
     notes: list[Line] = []
-    if has_hidden(request.content):
+    if has_hidden(draft):
         notes = [[Span("Hidden characters are spelled out here, and run as spelled.", "warn")]]
     heading = f"Edit request {request.id} of {request.task_name}"
-    editor = Editor(heading, request.content, accept, "approve and run this", lambda: notes)
+    editor = Editor(heading, draft, accept, "approve and run this", lambda: notes)
     return editor.area.text if await ui.ask(editor) else None
 
 
@@ -48,7 +50,7 @@ async def _confirmed(ui: "Console", request: Request, code: str) -> bool:
     return bool(await ui.ask(Confirm(f"Run request {request.id} as edited?", parts, "approve")))
 
 
-async def _in_own_editor(ui: "Console", request: Request) -> str:
+async def _in_own_editor(ui: "Console", request: Request, draft: str) -> str:
     try:
         editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "") or ["vi"]
     except ValueError as error:
@@ -56,7 +58,7 @@ async def _in_own_editor(ui: "Console", request: Request) -> str:
     try:
         with tempfile.TemporaryDirectory(prefix="sandtower-") as folder:
             file = Path(folder, "block.py" if request.language == "python" else "block.sh")
-            await asyncio.to_thread(file.write_bytes, request.content.encode())
+            await asyncio.to_thread(file.write_bytes, draft.encode())
             status, _ = await ui.terminal.lend([*editor, str(file)])
             if status:
                 raise SandtowerError(

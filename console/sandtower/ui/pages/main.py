@@ -123,9 +123,12 @@ class MainPage(Page):
 
     def _arrange(self) -> None:
         alone = self.pane if self._zoomed or not self._roomy else None
-        share = "1.3fr" if self.pane is self.approvals else "0.7fr"
+        self.approvals.sync()
+        share = "0.7fr"
+        if self.pane is self.approvals and (request := self.approvals.queue.selected):
+            share = "4fr" if request.content.count("\n") > self.app.size.height // 4 else "1.3fr"
         approvals = "1fr" if alone else share if self.ui.session.requests else 3
-        left = "1fr" if alone else min(max(self.app.size.width * 2 // 5, 46), 66)
+        left = "1fr" if alone else min(max(self.app.size.width * 2 // 5, 46), 76)
         if (arrangement := (alone, self.tab, approvals, left)) == self._arranged:
             return
         self._arranged = arrangement

@@ -1,6 +1,7 @@
 """What pages and dialogs share: they paint their widgets, and say who takes keys."""
 
 import asyncio
+import contextlib
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from textual.screen import Screen
@@ -28,7 +29,8 @@ class View(Screen[T], Actor, inherit_bindings=False):
         """Wait until the text field has taken in the characters that are on their way to it."""
         taken = asyncio.Event()
         if self.focused and self.focused.call_later(taken.set):
-            await taken.wait()
+            with contextlib.suppress(TimeoutError):  # its dialog may be closing
+                await asyncio.wait_for(taken.wait(), 2)
 
     async def edit(self, key: str) -> bool:
         """Do what the text field binds to a key. Textual would let later characters overtake it."""

@@ -3,13 +3,14 @@
 from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.live import LiveText, Push
-from sandtower.ui.draw.rows import Listing, Section
-from sandtower.ui.draw.story import OUTPUT, Story, reply_parts, speaker
+from sandtower.ui.draw.rows import Fold, Section
+from sandtower.ui.draw.story import Story, output, reply_parts, speaker
 from sandtower.ui.state.session import Session
 
 _FIRST_PAGE = 80
 _PAGE = 400
-_LIVE_KEPT = 6000  # characters; the event that follows has the whole text
+# Characters of live text. A reply is coloured anew as it grows, so less of it is kept.
+_REPLY_KEPT, _OUTPUT_KEPT = 6000, 64_000
 
 
 class Feed:
@@ -22,6 +23,7 @@ class Feed:
         self._early: list[ev.Event] | None = []  # pushed while the first page was on its way
         self._agent: str | None = None
         self._live = ""
+        self._output: Fold | None = None
         self._live_sections: list[Section] | None = None
 
     async def open(self, watcher: object) -> None:
@@ -61,7 +63,10 @@ class Feed:
             if not self._live:
                 self._live_sections = []
             elif self._agent is None:
-                self._live_sections = [Listing(self._live, "", OUTPUT)]
+                opened = self._output is not None and self._output.open
+                self._output = Fold(output(self._live), 0, 10)
+                self._output.open = opened
+                self._live_sections = [self._output]
             else:
                 self._live_sections = [speaker(self._agent, "accent", []), *reply_parts(self._live)]
         return self._live_sections
@@ -76,9 +81,9 @@ class Feed:
         self._last = event.seq
         self.story.add(event)
         if isinstance(event, ev.Replied | ev.BlockFinished | ev.Retrying | ev.Ended):
-            self._live, self._live_sections = "", None
+            self._live, self._live_sections, self._output = "", None, None
 
     def _extend(self, text: LiveText) -> None:
         before = "" if text.fresh or text.agent != self._agent else self._live
         self._agent, self._live_sections = text.agent, None
-        self._live = (before + text.text)[-_LIVE_KEPT:]
+        self._live = (before + text.text)[-(_REPLY_KEPT if text.agent else _OUTPUT_KEPT) :]

@@ -3,6 +3,7 @@
 import asyncio
 from typing import ClassVar
 
+from sandtower.core.hints import Hint, find_hints
 from sandtower.core.requests import Request
 from sandtower.core.units import plural
 from sandtower.ui.draw.frame import Frame
@@ -58,9 +59,8 @@ class Approvals(Scroller):
         self.sync()
         self._take_up(self.queue.selected)
         if self.review is None:
-            return self.absent(width, height) or self.notice(
-                width, height, "Nothing waits for you."
-            )
+            new = self.ui.keymap.hint("new_task", "starts a task")
+            return self.absent(width, height) or self.notice(width, height, "Nothing waits.", new)
         lines = self._list(width, max(min(height // 4, 5), 1))
         keys = self._keys(self.review, width) if self.active else []
         if height > 6:
@@ -115,9 +115,9 @@ class Approvals(Scroller):
             self.review = Review(request, self.session.tasks.get(request.task))
             self.scroll = self.review.scroll
             if len(request.content) > _HINTS_AT_ONCE:
-                self.ui.spawn(asyncio.to_thread(_annotate, self.review))
+                self.ui.spawn(_annotate_later(self.review))
             else:
-                _annotate(self.review)
+                self.review.annotate(_hints(request))
         self.members = self.queue.members
         shown = request.id if request and self.active else None
         self.guard.show(shown)
@@ -151,8 +151,9 @@ class Approvals(Scroller):
         return [line for line in lines if line]
 
 
-def _annotate(review: Review) -> None:
-    from sandtower.core.hints import find_hints
+def _hints(request: Request) -> list[Hint]:
+    return find_hints(request.language, request.content) if request.language else []
 
-    if language := review.request.language:
-        review.annotate(find_hints(language, review.request.content))
+
+async def _annotate_later(review: Review) -> None:
+    review.annotate(await asyncio.to_thread(_hints, review.request))

@@ -94,7 +94,7 @@ def _condition(task: Task, sample: Sample | None) -> Line:
     if look.is_stale(sample):
         return [Span(f"stale: {format_duration(int(time.time() - sample.at))} old", "italic")]
     if sample.throttled and sample.throttled >= 1:
-        ink = "warn" if sample.throttled >= 50 else "dim"
+        ink = "bold" if sample.throttled >= 50 else "dim"
         return [Span(f"throttled {sample.throttled:.0f}%", ink)]
     return []
 

@@ -11,9 +11,9 @@ from sandtower.core.text import one_line
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.frame import Frame
 from sandtower.ui.draw.line import Line, Span, join, plain
-from sandtower.ui.draw.rows import Fold, Listing, Row, Section
+from sandtower.ui.draw.rows import Fold, Row, Section
 from sandtower.ui.draw.scroll import Place, Scroll
-from sandtower.ui.draw.story import CODE, OUTPUT
+from sandtower.ui.draw.story import CODE, OUTPUT, output
 from sandtower.ui.state.feed import Feed
 from sandtower.ui.widgets.pager import Pager, text_of
 
@@ -150,7 +150,7 @@ class Transcript(Pager):
         scroll.go(min(scroll.top, Place(index)))
         if fold.log:
             text = await self.session.call(cmd.GetLog(log=fold.log))
-            fold.listing, fold.log = Listing(text, gutter=OUTPUT), None
+            fold.listing, fold.log = output(text), None
         fold.open = not fold.open
 
     def _present(self, task: Task) -> list[Section]:
