@@ -29,6 +29,7 @@ test: check image
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(if $(SECOND_ENGINE),,-m "not second_engine") $(ARGS)
 
 bench: image
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c requirements.lock --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 screenshots: image

@@ -1,19 +1,10 @@
-"""How fast a sandbox downloads through a real supervisor, and what that does to its memory.
-
-Run it with `python benchmarks/download.py`.
-"""
+"""How fast a sandbox downloads through a real supervisor, and what that does to its memory."""
 
 import asyncio
-import json
-import subprocess
-import tempfile
-from pathlib import Path
 
-from sandtower.client.connection import Connection
+from benchmarks.rig import Footprint, Rig, Row, rig
 from sandtower.core import commands as cmd
-from sandtower.core.spec import ApprovalSpec, Budget, Credentials, ModelSpec, NetworkSpec, TaskSpec
-from sandtower.demo.endpoint import ChatServer, Exchange
-from sandtower.settings.home import Home
+from sandtower.core.spec import Budget, NetworkSpec
 
 MEGABYTE = 10**6
 MEGABYTES = 1000
@@ -33,67 +24,33 @@ print({megabytes} / (time.perf_counter() - began))
 """
 
 
-async def measure() -> dict[str, float]:
-    server = await asyncio.start_server(_serve_zeros, "127.0.0.1", 0)
-    port = server.sockets[0].getsockname()[1]
-    model = ChatServer(_echo_once)
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            async with await Connection.open(Home.at(Path(folder))) as connection:
-                try:
-                    return await _compare(connection, model.url, port)
-                finally:
-                    await connection.call(cmd.Shutdown(mode="force"))
-                    await connection.closed()
-    finally:
-        model.close()
-        server.close()
+async def download() -> list[Row]:
+    async with await asyncio.start_server(_serve_zeros, "127.0.0.1", 0) as server, rig() as tower:
+        port = server.sockets[0].getsockname()[1]
+        await _fetch(tower, port, 1, tunnel=False)  # loads the proxy
+        memory = [Footprint.of(tower.pid).megabytes]
+        rows = []
+        for name, tunnel in (("HTTP", False), ("CONNECT", True)):
+            fetching = asyncio.create_task(_fetch(tower, port, MEGABYTES, tunnel))
+            while not (await asyncio.wait([fetching], timeout=0.1))[0]:
+                memory.append(Footprint.of(tower.pid).megabytes)
+            speed = fetching.result()
+            rows.append(
+                Row(f"a 1 GB download, {name}", f"{speed:.0f} MB/s", "50 MB/s", speed >= 50)
+            )
+    figure = f"{memory[0]:.0f} MB before, {max(memory):.0f} MB at most"
+    return [*rows, Row("  the supervisor meanwhile", figure, "flat", max(memory) < 1.1 * memory[0])]
 
 
-async def _compare(connection: Connection, model_url: str, port: int) -> dict[str, float]:
-    memory: list[float] = []
-
-    async def download(megabytes: int, tunnel: bool) -> float:
-        code = DOWNLOAD.format(port=port, megabytes=megabytes, tunnel=tunnel)
-        spec = TaskSpec(
-            prompt=f"```python{code}```",
-            model=ModelSpec(base_url=model_url),
-            network=NetworkSpec(mode="allowlist", allow=(f"127.0.0.1:{port}",)),
-            approval=ApprovalSpec(mode="auto"),
-            budget=Budget(block_timeout=600),
-        )
-        (task,) = (await connection.call(cmd.Submit(specs=[spec], credentials=Credentials()))).tasks
-        while not task.ended:
-            await asyncio.sleep(0.25)
-            (task,) = await connection.call(cmd.ListTasks(select=cmd.Selection(tasks=(task.id,))))
-            memory.append(await asyncio.to_thread(_resident, connection.supervisor.pid))
-        blocks = (await connection.call(cmd.GetBlocks(tasks=(task.id,))))[task.id]
-        if [block.outcome for block in blocks] != ["ok"]:
-            raise RuntimeError(f"The download failed: {task.error or blocks}")
-        return round(float(blocks[0].output), 1)
-
-    await download(1, tunnel=False)  # loads everything that a task needs
-    del memory[:-1]
-    return {
-        "megabytes": MEGABYTES,
-        "http_mb_per_s": await download(MEGABYTES, tunnel=False),
-        "connect_mb_per_s": await download(MEGABYTES, tunnel=True),
-        "memory_before_mb": memory[0],
-        "memory_peak_mb": max(memory),
-        "memory_after_mb": memory[-1],
-    }
-
-
-def _resident(pid: int) -> float:
-    kibibytes = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)]))
-    return round(kibibytes * 1024 / MEGABYTE, 1)
-
-
-def _echo_once(exchange: Exchange) -> None:
-    """The model: it replies with the prompt, which holds the code, and then is done."""
-    messages = exchange.body["messages"]
-    replied = any(message["role"] == "assistant" for message in messages)
-    exchange.reply("Done." if replied else messages[-1]["content"])
+async def _fetch(tower: Rig, port: int, megabytes: int, tunnel: bool) -> float:
+    spec = tower.spec(
+        DOWNLOAD.format(port=port, megabytes=megabytes, tunnel=tunnel),
+        network=NetworkSpec(mode="allowlist", allow=(f"127.0.0.1:{port}",)),
+        budget=Budget(block_timeout=600),
+    )
+    (task,) = await tower.run([spec])
+    (block,) = (await tower.connection.call(cmd.GetBlocks(tasks=(task.id,))))[task.id]
+    return float(block.output)
 
 
 async def _serve_zeros(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -104,7 +61,3 @@ async def _serve_zeros(reader: asyncio.StreamReader, writer: asyncio.StreamWrite
         writer.write(chunk)
         await writer.drain()
     writer.close()
-
-
-if __name__ == "__main__":
-    print(json.dumps(asyncio.run(measure()), indent=2))

@@ -28,7 +28,7 @@ class Network:
         self._opening = asyncio.Lock()
         self._asking: dict[str, asyncio.Task[ev.Decided]] = {}
         self._denied: dict[str, str] = {}  # by a person, until the block ends
-        self._approved: set[str] = set()
+        self._approved: set[str] = set()  # likewise; only so that `listed` knows an address
         self._audited: set[tuple[str, Settled]] = set()
         self._refused_at: dict[str, float] = {}
         self._records = 0
@@ -50,6 +50,7 @@ class Network:
     def block_ended(self) -> None:
         self._approvals.withdraw(self._context.id, "network")
         self._denied.clear()
+        self._approved.clear()
         self._refused_at.clear()
 
     async def close(self) -> None:

@@ -1,0 +1,1 @@
+"""Measurements of Sandtower beside its alternatives. `make bench` runs them."""
