@@ -62,7 +62,7 @@ async def test_a_stuck_task_is_explained_and_freed_then_forked_and_exported(towe
 
 
 async def test_a_long_transcript_opens_at_its_tail_and_pages_back(tower):
-    flood = "print('x' * 2**20)\nfor n in range(100_000): print('row', n)"
+    flood = "print('x' * 2**20)\nprint('\\n'.join(f'row {n}' for n in range(100_000)))"
     steps = [python(f"print('turn {n} ran')") for n in range(14)]
     task = await tower.start(*steps, python(flood), "The end.")
     await tower.ended(task)
