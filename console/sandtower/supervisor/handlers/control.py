@@ -37,7 +37,8 @@ async def on_unpause(session: Session, command: cmd.Unpause) -> cmd.Outcome:
 
 
 async def on_interrupt(session: Session, command: cmd.Interrupt) -> Task:
-    task = session.ledger.find(command.task, destructive=True)
+    namesakes = sum(task.name == command.task for task in session.ledger.live.values())
+    task = session.ledger.find(command.task, destructive=namesakes > 1)
     if not _interrupt(session, task):
         raise SandtowerError(f"{label(task)} is {task.state}, with nothing to interrupt.")
     return session.ledger.task(task.id)
