@@ -135,8 +135,32 @@ async def test_an_endless_reply_is_cut_and_asked_for_again(bench):
         while True:
             exchange.send_delta({"content": "and so on " * 50})
 
-    assert await bench.run(ramble, "done", limits=Limits(code=1000)) == "done"
-    assert len(bench.recorded("reply")[0].text) == 1000
+    assert await bench.run(ramble, "done", limits=Limits(code=1024)) == "done"
+    assert len(bench.recorded("reply")[0].text) == 1024
+    note = bench.recorded("note")[0].text
+    assert "stopped at 4K" in note
+    assert "raise `code` (now 1K) under [limits]" in note
+
+
+async def test_a_ramble_that_fills_the_window_does_not_end_the_task(bench):
+    ramble = "```python\n" + 'sys.path.append("..")\n' * 200
+
+    def small_window(exchange):
+        fits = len(exchange.body["messages"][2]["content"]) < 400
+        exchange.reply("done") if fits else status(400, "exceeds the context size")(exchange)
+
+    steps = lambda exchange: exchange.reply(ramble, finish="length"), small_window
+    assert await bench.run(*steps) == "done"
+    assert bench.recorded("reply")[0].text == ramble
+    assert "[limits]" not in str(bench.events)
+    assert await bench.run(*steps, history=bench.checkpoints[0]) == "done"
+    assert bench.endpoint.calls[2] == bench.endpoint.calls[1]
+
+
+async def test_a_full_window_is_reported_with_the_servers_figures(bench):
+    said = "request (1057 tokens) exceeds the available context size (1024 tokens)"
+    error = await bench.failure(status(400, said))
+    assert (error.code, said in str(error)) == ("model_context", True)
 
 
 @pytest.mark.parametrize(

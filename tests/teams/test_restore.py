@@ -122,6 +122,27 @@ async def test_code_left_unrun_is_pointed_out_and_is_not_the_answer(bench):
     assert bench.ran == []
 
 
+@pytest.mark.parametrize("speakers", [1, 2])
+async def test_a_team_that_stops_on_a_cut_reply_has_no_answer(bench, speakers):
+    def make(members, _):
+        bench.endpoint.script("the task", lambda e: e.reply("It is 4", finish="length"))
+        return RoundRobinGroupChat(members[1:3], max_turns=speakers)
+
+    for _ in ("at first", "and when resumed"):
+        with pytest.raises(RuntimeError, match="a reply of coder that was cut off"):
+            await run(bench, make, bench.checkpoints[-1] if bench.checkpoints else ())
+    assert len(bench.endpoint.calls) == 1
+
+
+async def test_the_runners_complaint_is_not_the_answer(bench):
+    def make(members, _):
+        bench.endpoint.script("the task", "```python\nprint(1")
+        return RoundRobinGroupChat(members[1:3], max_turns=2)
+
+    with pytest.raises(RuntimeError, match="stopped with no answer"):
+        await run(bench, make)
+
+
 @pytest.mark.parametrize(
     "make",
     [

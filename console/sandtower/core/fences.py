@@ -11,7 +11,7 @@ from markdown_it.token import Token
 from sandtower.core.blocks import Code
 from sandtower.core.spec import Language
 
-Flaw = Literal["unclosed", "unlabelled", "misplaced", "empty"]
+Flaw = Literal["length", "unclosed", "unlabelled", "misplaced", "empty"]
 
 _LANGUAGES: dict[str, Language] = {
     **dict.fromkeys(("python", "python3", "py", "py3"), "python"),
@@ -35,6 +35,8 @@ _HEREDOC = re.compile(
 )
 # Each thought and each repaired fence costs one more pass over the reply.
 _MOST_PASSES = 16
+_CUT_MARK = "\n\n[This reply was cut off at the length limit, and is left out from here.]"
+_KEPT_OF_A_CUT_REPLY = 200
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,14 @@ def language_of(label: str) -> Language | None:
     return _LANGUAGES.get(_first_word(label))
 
 
+def abridge_cut(reply: str) -> str:
+    """What stands for a reply that was cut off. The whole may have filled the context window."""
+    return reply[:_KEPT_OF_A_CUT_REPLY] + _CUT_MARK
+
+
 def read_reply(reply: str) -> Reading:
+    if reply.endswith(_CUT_MARK):
+        return Reading(flaw="length")
     text = _without_thoughts(re.sub(r"\r\n?", "\n", reply))
     blocks = []
     for token in _tokens(text):

@@ -6,6 +6,7 @@ from autogen_agentchat.messages import BaseChatMessage, TextMessage, ToolCallSum
 from autogen_core import FunctionCall
 from autogen_core.models import AssistantMessage, LLMMessage, UserMessage
 
+from sandtower.core.fences import abridge_cut
 from sandtower.core.text import well_formed
 from sandtower.teams.interface import Message
 
@@ -21,6 +22,7 @@ class Conversation:
         # A task that is forked or spoken to before its first turn has a history with no prompt.
         if not history or not history[0].text.startswith(prompt):
             self.messages.insert(0, Message(role="user", source=USER, text=prompt))
+        self.cut_short: set[str] = set()  # replies that ended at a length limit
         self._seen: set[str] = set()
         self._posted: set[str] = set()
 
@@ -35,12 +37,16 @@ class Conversation:
         """False for the task's text, for output, and for all that a checkpoint held."""
         return message.id not in self._posted
 
+    def as_kept(self, text: str) -> str:
+        """A message's text as models, the runner and checkpoints get it."""
+        return abridge_cut(text) if text in self.cut_short else text
+
     def hear(self, message: BaseChatMessage) -> None:
         """Take in what an agent said, once however often it is heard."""
         if message.id in self._seen:
             return
         self._seen.add(message.id)
-        said = well_formed(message.to_model_text())
+        said = self.as_kept(well_formed(message.to_model_text()))
         if isinstance(message, ToolCallSummaryMessage):
             new = [
                 Message(

@@ -1,5 +1,6 @@
 """The agent that has a team's code decided and run, and that ends each turn."""
 
+import re
 from collections.abc import AsyncGenerator, Sequence
 
 from autogen_agentchat.agents import ApprovalRequest, ApprovalResponse, CodeExecutorAgent
@@ -10,7 +11,7 @@ from autogen_core.code_executor import CodeBlock, CodeExecutor, CodeResult
 
 from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Noted
-from sandtower.core.fences import Reading, fence, language_of, read_reply
+from sandtower.core.fences import fence, language_of, read_reply
 from sandtower.core.text import well_formed
 from sandtower.teams.conversation import RUNNER
 from sandtower.teams.interface import Message
@@ -32,6 +33,7 @@ _FLAWS = {
     ),
     "empty": ("is empty", "Write code to run, or the final answer."),
 }
+_COMPLAINT = re.compile(r"The reply of \w+ [^.]+, so nothing ran\. ")
 
 
 class _HostExecutor(CodeExecutor):
@@ -97,9 +99,8 @@ class Runner(CodeExecutorAgent):
         blocks = []
         replies = self._latest_replies(messages)
         for reply in replies:
-            cut = reply.content in self._session.cut_short
-            reading = Reading() if cut else read_reply(reply.content)
-            flaw = "length" if cut else reading.flaw
+            reading = read_reply(self._session.conversation.as_kept(reply.content))
+            flaw = reading.flaw
             if flaw and (flaw != "empty" or len(replies) == 1):
                 what, remedy = _FLAWS[flaw]
                 problem = f"The reply of {reply.source} {what}, so nothing ran."
@@ -118,6 +119,11 @@ class Runner(CodeExecutorAgent):
                 latest.pop(message.source, None)
                 latest[message.source] = message
         return list(latest.values())
+
+
+def is_complaint(text: str) -> bool:
+    """Whether a message of the runner asks for a reply again, and so holds no output."""
+    return bool(_COMPLAINT.match(text))
 
 
 def _refuse(_: ApprovalRequest) -> ApprovalResponse:

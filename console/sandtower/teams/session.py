@@ -40,7 +40,6 @@ class Session:
         self.secrets = Secrets(brief.spec.model, brief.credentials)
         self.conversation = Conversation(brief.spec.prompt, brief.history)
         self.sandbox_description = describe_sandbox(brief, brief.spec)
-        self.cut_short: set[str] = set()  # replies that ended at the model's length limit
         self._checkpointed = len(self.conversation.messages)
         self._working: set[asyncio.Task[Any]] = set()
         self._over: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()

@@ -9,6 +9,7 @@ from sandtower.core.events import Noted
 from sandtower.core.fences import read_reply
 from sandtower.teams.hostcode.restore import AlreadyDone, restore
 from sandtower.teams.interface import Message
+from sandtower.teams.runner import is_complaint
 from sandtower.teams.session import Session
 
 NO_CODE = "There was no code to run."
@@ -38,8 +39,12 @@ async def converse(team: Team, session: Session) -> str:
 def _answer(messages: Sequence[Message], reason: str | None) -> str:
     """The last thing said that is neither code nor a bare stop word."""
     for message in reversed(messages):
-        if message.role == "runner" and message.text != NO_CODE:
+        if message.role == "runner" and message.text != NO_CODE and not is_complaint(message.text):
             return message.text.strip()
-        if message.role == "agent" and (answer := read_reply(message.text).answer):
-            return answer
+        if message.role == "agent":
+            reading = read_reply(message.text)
+            if reading.flaw == "length":
+                raise RuntimeError(f"it stopped on a reply of {message.source} that was cut off")
+            if reading.answer:
+                return reading.answer
     raise RuntimeError(f"it stopped with no answer ({reason})")

@@ -25,7 +25,7 @@ from sandtower.teams.runner import Runner
 from sandtower.teams.session import Session
 
 
-async def _run(link: Link, code: Any, sent: Any, schemas: list[ToolSchema]) -> str:
+async def run(link: Link, code: Any, sent: Any, schemas: list[ToolSchema]) -> str:
     factory, brief = HostCode.model_validate(code), TypeAdapter(Brief).validate_python(sent)
     host = RemoteHost(link, brief.spec)
     session = Session(brief, host)
@@ -70,4 +70,4 @@ def _cause(error: BaseException, folder: str) -> str:
 
 
 if __name__ == "__main__":
-    serve(lambda link: {"run": lambda *arguments: _run(link, *arguments)})
+    serve(lambda link: {"run": lambda *arguments: run(link, *arguments)})

@@ -13,10 +13,10 @@ from autogen_core.models import CreateResult, LLMMessage, RequestUsage
 
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
-from sandtower.core.events import Replied, Retrying
+from sandtower.core.events import Noted, Replied, Retrying
 from sandtower.core.racing import first_of
 from sandtower.core.text import well_formed
-from sandtower.core.units import format_duration
+from sandtower.core.units import format_duration, format_size
 from sandtower.teams.conversation import describe_calls
 from sandtower.teams.interface import Host
 from sandtower.teams.model.connect import Endpoint
@@ -29,6 +29,12 @@ _LONGEST_BACKOFF = 30.0
 _LONGEST_RETRY_AFTER = 600.0
 # An endpoint that has never answered is more likely mistyped than briefly away.
 _NEVER_REACHED = 8.0
+# A model can repeat itself without end, so a reply may only be as long as this many code blocks.
+_BLOCKS_IN_A_REPLY = 4
+
+
+class _Capped(CreateResult):
+    """A reply that was stopped here, and not by the endpoint."""
 
 
 @dataclass
@@ -63,6 +69,8 @@ class Caller:
             if outcome is None:
                 tries = _Tries()
         await self._record(agent, outcome, time.monotonic() - began)
+        if isinstance(outcome, _Capped):
+            self._host.record(_cap_note(agent, self._host.spec.limits.code))
         if outcome.finish_reason == "content_filter":
             raise SandtowerError(
                 "The provider's content filter stopped the reply. Reword the task.", "model_filter"
@@ -119,7 +127,7 @@ class Caller:
         silence: Stopwatch,
     ) -> CreateResult:
         pieces: list[str] = []
-        room = 4 * self._host.spec.limits.code  # a model can repeat itself without end
+        room = _BLOCKS_IN_A_REPLY * self._host.spec.limits.code
         stream = self._endpoint.client.create_stream(messages, **options)
         async with contextlib.aclosing(stream):
             async for piece in stream:
@@ -131,7 +139,7 @@ class Caller:
                     self._host.stream(agent, well_formed(piece))
                     room -= len(piece)
                 if room < 0:
-                    return CreateResult(
+                    return _Capped(
                         finish_reason="length",
                         content=self._secrets.hide("".join(pieces))[: self._host.spec.limits.code],
                         usage=RequestUsage(0, 0),
@@ -168,6 +176,15 @@ class Caller:
                 cost=cost,
             )
         )
+
+
+def _cap_note(agent: str, code_limit: int) -> Noted:
+    return Noted(
+        text=f"The reply of {agent} was stopped at {format_size(_BLOCKS_IN_A_REPLY * code_limit)}, "
+        f"{_BLOCKS_IN_A_REPLY} times the limit on code. To allow more, raise `code` (now "
+        f"{format_size(code_limit)}) under [limits] in config.toml.",
+        level="warning",
+    )
 
 
 def _backoff(attempt: int, fault: Fault) -> float:

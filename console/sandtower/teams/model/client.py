@@ -66,9 +66,9 @@ class SupervisedClient(ChatCompletionClient):
         session = self._session
         result = await self._caller.call(agent, lambda: self._prepare(agent, context), options)
         if result.finish_reason == "length":
-            session.cut_short.add(str(result.content))
+            session.conversation.cut_short.add(str(result.content))
         else:
-            session.cut_short.discard(str(result.content))
+            session.conversation.cut_short.discard(str(result.content))
         self._usage = RequestUsage(
             self._usage.prompt_tokens + result.usage.prompt_tokens,
             self._usage.completion_tokens + result.usage.completion_tokens,
@@ -79,15 +79,16 @@ class SupervisedClient(ChatCompletionClient):
         session = self._session
         for message in await session.listen():
             self._asides.add(message)
-        now = describe_sandbox(session.brief, session.host.spec)
-        return alternate(
-            [
-                SystemMessage(content=message.content.replace(session.sandbox_description, now))
-                if isinstance(message, SystemMessage)
-                else message
-                for message in self._asides.weave(agent, context)
-            ]
-        )
+        return alternate([self._revise(message) for message in self._asides.weave(agent, context)])
+
+    def _revise(self, message: LLMMessage) -> LLMMessage:
+        session = self._session
+        if isinstance(message, SystemMessage):
+            now = describe_sandbox(session.brief, session.host.spec)
+            return SystemMessage(content=message.content.replace(session.sandbox_description, now))
+        if not isinstance(message.content, str):
+            return message
+        return message.model_copy(update={"content": session.conversation.as_kept(message.content)})
 
     async def close(self) -> None:
         """Does nothing: the connection is closed when the task ends."""

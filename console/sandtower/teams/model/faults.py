@@ -99,8 +99,9 @@ def _refusal(error: Exception, status: int, model: str, secrets: Secrets) -> Fau
         cause = "The API key's quota is used up"
         return Fault("model_quota", cause, "Add credit or use another key, then resume.")
     if status == 413 or (status != 429 and _CONTEXT.search(whole)):
-        cause = f"The conversation no longer fits the context window of {model}"
-        return Fault("model_context", cause, "Fork with a larger model, or split the task.")
+        cause = f"The conversation does not fit the context window of {model}: {said}"
+        fix = "Resume with a larger window or model, or split the task."
+        return Fault("model_context", cause, fix)
     if status != 429 and _NO_MODEL.search(whole):
         return Fault("model_unknown", f"The endpoint has no model {model}", "Check --model.")
     cause = f"The endpoint answered HTTP {status}: {said}"
