@@ -8,7 +8,7 @@ READY := .venv/ready
 # Tests on a second engine need root and gVisor. `.ci/run` installs gVisor and insists on them.
 SECOND_ENGINE ?= $(shell [ "$$(id -u)" = 0 ] && command -v dockerd >/dev/null && command -v runsc)
 
-.PHONY: demo setup image check test bench screenshots lock
+.PHONY: demo setup image check test check-model bench screenshots lock
 
 demo: $(READY)
 	$(BIN)/sandtower demo
@@ -27,6 +27,9 @@ check: $(READY)
 test: check image
 	$(if $(SECOND_ENGINE),,@echo "Leaving out the second engine's tests: they need root, dockerd and runsc.")
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(if $(SECOND_ENGINE),,-m "not second_engine") $(ARGS)
+
+check-model: image
+	$(BIN)/python -m benchmarks.real_model $(ARGS)
 
 bench: image
 	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c requirements.lock --group bench
