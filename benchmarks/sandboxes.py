@@ -18,7 +18,7 @@ from sandtower.core.spec import Budget, SandboxSpec
 from sandtower.demo.endpoint import Exchange
 from sandtower.sandbox.container import start_sandbox
 from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image import ensure_image
+from sandtower.sandbox.image.ensure import ensure_image
 from sandtower.sandbox.owner import Owner
 from sandtower.settings.engine import resolve_engine
 

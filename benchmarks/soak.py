@@ -28,7 +28,7 @@ from sandtower.sandbox.engine import Engine
 from sandtower.sandbox.owner import FOLDER_LABEL
 from sandtower.settings.engine import resolve_engine
 from sandtower.settings.home import Home
-from sandtower.supervisor.reaper import Reaper
+from sandtower.supervisor.reaper.reaper import Reaper
 from sandtower.workspace.store import Store
 
 KILLS = int(os.environ.get("KILLS", "100"))

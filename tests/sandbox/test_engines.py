@@ -14,7 +14,7 @@ from sandtower.core.errors import EngineUnavailable
 from sandtower.core.spec import SandboxSpec
 from sandtower.sandbox.container import start_sandbox
 from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image import ensure_image
+from sandtower.sandbox.image.ensure import ensure_image
 from sandtower.sandbox.owner import Owner
 from sandtower.settings.engine import resolve_engine
 from sandtower.workspace.store import Store

@@ -9,10 +9,10 @@ import zipfile
 import pytest
 
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.sandbox import image_engine, image_host
-from sandtower.sandbox.bootstrap import Source, choose_source
-from sandtower.sandbox.image import build_image, ensure_image
-from sandtower.sandbox.image_recipe import Recipe, own_recipe, recipe_adding
+from sandtower.sandbox.image import daemon, host
+from sandtower.sandbox.image.bootstrap import Source, choose_source
+from sandtower.sandbox.image.ensure import build_image, ensure_image
+from sandtower.sandbox.image.recipe import Recipe, own_recipe, recipe_adding
 from tests.support.engines import owned_in
 from tests.support.waiting import eventually
 
@@ -121,7 +121,7 @@ async def test_an_image_without_python(engine, client, image, home, tag, tmp_pat
     (context / "Dockerfile").write_text(
         f"FROM {image.reference}\nUSER 0\nRUN rm -f /usr/bin/python /usr/local/bin/python\n"
     )
-    await image_engine.build(engine, context, tag, print)
+    await daemon.build(engine, context, tag, print)
     with pytest.raises(SandtowerError, match=f"The image {tag} has no python"):
         await ensure_image(engine, tag, home.cache, print)
     assert not owned_in(client, home)
@@ -145,8 +145,8 @@ async def test_a_failed_build_leaves_nothing(engine, client, image, tag, tmp_pat
     (tmp_path / "Dockerfile").write_text(
         f"FROM {image.reference}\nLABEL mark={tag}\nRUN echo 'ERROR: out of luck'; false\n"
     )
-    with pytest.raises(image_engine.Refused, match=r"^out of luck$"):
-        await image_engine.build(engine, tmp_path, tag, print)
+    with pytest.raises(daemon.Refused, match=r"^out of luck$"):
+        await daemon.build(engine, tmp_path, tag, print)
     assert not made_by(client, tag)
     assert not client.api.containers(all=True, filters={"label": f"mark={tag}"})
 
@@ -156,7 +156,7 @@ async def test_a_cancelled_build_leaves_nothing(engine, client, image, tag, tmp_
         f"FROM {image.reference}\nLABEL mark={tag}\nRUN sleep 600\n"
     )
     ours = {"label": f"mark={tag}"}
-    build = asyncio.create_task(image_engine.build(engine, tmp_path, tag, print))
+    build = asyncio.create_task(daemon.build(engine, tmp_path, tag, print))
     await eventually(lambda: client.api.containers(filters=ours))
     assert made_by(client, tag)
     build.cancel()
@@ -170,22 +170,22 @@ async def test_of_two_builds_with_one_tag_one_remains(engine, client, tag, tmp_p
     digests = []
     for _ in range(2):
         (tmp_path / "Dockerfile").write_text(f"FROM scratch\nLABEL mark={tag}\n")
-        await image_engine.build(engine, tmp_path, tag, print, replace=replace)
+        await daemon.build(engine, tmp_path, tag, print, replace=replace)
         digests.append(client.images.get(tag).id)
     assert (digests[0] != digests[1]) == replace
     assert made_by(client, tag) == digests[1:]
 
 
 async def test_wheels_are_fetched_by_a_python_that_has_no_pip(tmp_path, package, monkeypatch):
-    await image_host.run_tool([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"])
+    await host.run_tool([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"])
     monkeypatch.setattr(sys, "executable", str(tmp_path / "bare" / "bin" / "python"))
     monkeypatch.setitem(sys.modules, "pip", None)
     (tmp_path / "requirements.txt").write_text(package)
-    await image_host.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
+    await host.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
     assert (tmp_path / "wheels" / f"{package}-1.0-py3-none-any.whl").exists()
     (tmp_path / "requirements.txt").write_text("absent")
-    with pytest.raises(image_host.ToolFailed, match="No matching distribution found for absent"):
-        await image_host.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
+    with pytest.raises(host.ToolFailed, match="No matching distribution found for absent"):
+        await host.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
 
 
 def test_the_tag_follows_the_content():

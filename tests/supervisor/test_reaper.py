@@ -14,7 +14,7 @@ from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import Leftover
 from sandtower.sandbox.owner import TASK_LABEL, Owner
-from sandtower.supervisor.reaper import Reaper, choose
+from sandtower.supervisor.reaper.reaper import Reaper, choose
 from tests.support.endpoint import shell
 from tests.support.waiting import eventually
 

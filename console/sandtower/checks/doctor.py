@@ -18,7 +18,7 @@ from sandtower.core.spec import SandboxSpec
 from sandtower.core.text import one_line
 from sandtower.core.units import GIB, format_size, plural
 from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image import present_image
+from sandtower.sandbox.image.ensure import present_image
 from sandtower.sandbox.survey import daemon_settings
 from sandtower.settings.engine import resolve_engine
 from sandtower.settings.home import Home

@@ -19,8 +19,8 @@ from sandtower.core.spec import Budget, EngineAddress, SandboxSpec
 from sandtower.core.text import one_line
 from sandtower.sandbox.container import start_sandbox
 from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image import ensure_image
-from sandtower.sandbox.image_host import Progress, ToolFailed, run_tool
+from sandtower.sandbox.image.ensure import ensure_image
+from sandtower.sandbox.image.host import Progress, ToolFailed, run_tool
 from sandtower.sandbox.owner import Owner
 from sandtower.sandbox.survey import discard, image_variables
 from sandtower.settings.home import Home

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from sandtower.cli.output import note
-from sandtower.sandbox.image_recipe import own_recipe
+from sandtower.sandbox.image.recipe import own_recipe
 from sandtower.settings.engine import resolve_engine
 from sandtower.settings.home import Home
 
@@ -30,7 +30,7 @@ async def build_on_first_use(home: Home) -> None:
     tag = own_recipe().tag.encode()
     if any(tag in known.read_bytes() for known in home.cache.glob("image-*.json")):
         return
-    from sandtower.sandbox.image import ensure_image
+    from sandtower.sandbox.image.ensure import ensure_image
 
     home.create()
     async with open_engine() as engine:

@@ -10,7 +10,7 @@ from sandtower.core.racing import drop_error
 from sandtower.core.readings import Image
 from sandtower.core.spec import EngineAddress
 from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image import ensure_image
+from sandtower.sandbox.image.ensure import ensure_image
 
 
 class EngineLink:

@@ -108,7 +108,7 @@ async def _leave_orphan() -> None:
 
 
 async def _remove_orphan(home: Home) -> None:
-    from sandtower.supervisor.reaper import Reaper
+    from sandtower.supervisor.reaper.reaper import Reaper
 
     async with open_engine() as engine:
         swept = await Reaper(engine, home).sweep(home.demo_owners)

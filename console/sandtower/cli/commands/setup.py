@@ -103,7 +103,7 @@ async def build(
         Build it again, even so.
     """
     call.require_writable()
-    from sandtower.sandbox.image import build_image
+    from sandtower.sandbox.image.ensure import build_image
 
     call.home.create()
     async with open_engine() as engine:

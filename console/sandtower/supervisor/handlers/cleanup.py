@@ -9,7 +9,7 @@ from sandtower.core.live import Pruned
 from sandtower.core.readings import Leftover
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import pruning
-from sandtower.supervisor.reaper import Reaper
+from sandtower.supervisor.reaper.reaper import Reaper
 
 
 async def on_leftovers(session: Session, command: cmd.ListLeftovers) -> list[Leftover]:

@@ -12,7 +12,7 @@ from sandtower.core.spec import TaskSpec
 from sandtower.egress.gateway import Gateway
 from sandtower.sandbox.container import start_sandbox
 from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image import ensure_image
+from sandtower.sandbox.image.ensure import ensure_image
 from sandtower.sandbox.interface import Sandbox
 from sandtower.sandbox.owner import Owner
 from sandtower.settings.engine import resolve_engine

@@ -13,7 +13,7 @@ from sandtower.sandbox.engine import Engine
 from sandtower.sandbox.leftovers import Found, Leftovers
 from sandtower.sandbox.owner import OWNER_LABEL, TASK_LABEL, Owner
 from sandtower.settings.home import Home
-from sandtower.supervisor.reaper_rescue import rescue
+from sandtower.supervisor.reaper.rescue import rescue
 
 T = TypeVar("T")
 Action = Literal["remove", "kill", "rescue"]

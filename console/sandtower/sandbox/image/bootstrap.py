@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sandtower.sandbox import image_engine
 from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image_host import Progress, ToolFailed, run_tool
-from sandtower.sandbox.image_recipe import FOLDER
+from sandtower.sandbox.image import daemon
+from sandtower.sandbox.image.host import Progress, ToolFailed, run_tool
+from sandtower.sandbox.image.recipe import FOLDER
 
 # The releases whose Python has wheels for every pin. The first serves any other machine.
 _SUITES = ("bookworm", "trixie")
@@ -44,7 +44,7 @@ async def ensure_base(engine: Engine, progress: Progress, rebuild: bool = False)
     """Returns the base's tag."""
     source = await _apt_source()
     tag = f"sandtower-base:{source.suite}"
-    if not rebuild and await image_engine.find(engine, tag):
+    if not rebuild and await daemon.find(engine, tag):
         return tag
     progress(f"Fetching Debian {source.suite}'s packages")
     fetched = 0
@@ -57,13 +57,13 @@ async def ensure_base(engine: Engine, progress: Progress, rebuild: bool = False)
                 progress(f"Fetched {fetched} packages")
 
     with tempfile.TemporaryDirectory(prefix="sandtower-base-") as folder:
-        arguments = [folder, source.suite, await image_engine.architecture(engine)]
+        arguments = [folder, source.suite, await daemon.architecture(engine)]
         arguments += [source.mirror] if source.mirror else []
         await run_tool(["sh", FOLDER / "bootstrap.sh", *arguments], report, await _apt_proxies())
         context = Path(folder, "context")
         shutil.copyfile(FOLDER / "base.Dockerfile", context / "Dockerfile")
         progress("Installing Debian's packages")
-        await image_engine.build(engine, context, tag, progress, replace=rebuild)
+        await daemon.build(engine, context, tag, progress, replace=rebuild)
     return tag
 
 

@@ -15,12 +15,12 @@ from filelock import AsyncFileLock, Timeout
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import Image
 from sandtower.core.text import one_line
-from sandtower.sandbox import bootstrap, image_engine
 from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image_engine import Refused, explanation, find, pull
-from sandtower.sandbox.image_facts import describe, remembered
-from sandtower.sandbox.image_host import Progress, ToolFailed, fetch_wheels
-from sandtower.sandbox.image_recipe import Recipe, own_recipe, recipe_adding, registry_base
+from sandtower.sandbox.image import bootstrap, daemon
+from sandtower.sandbox.image.daemon import Refused, explanation, find, pull
+from sandtower.sandbox.image.facts import describe, remembered
+from sandtower.sandbox.image.host import Progress, ToolFailed, fetch_wheels
+from sandtower.sandbox.image.recipe import Recipe, own_recipe, recipe_adding, registry_base
 from sandtower.settings.home import private_folder
 
 # The name becomes part of a URL, so it is checked before the engine sees it.
@@ -95,7 +95,7 @@ async def _build(
 
         async def build(network: bool) -> None:
             progress("Installing the Python packages")
-            await image_engine.build(
+            await daemon.build(
                 engine,
                 context,
                 recipe.tag,
@@ -106,7 +106,7 @@ async def _build(
             )
 
         try:
-            architecture = await image_engine.architecture(engine)
+            architecture = await daemon.architecture(engine)
             await fetch_wheels(context, base.python, architecture, progress)
             await build(network=False)
         except (ToolFailed, Refused) as first:

@@ -1,0 +1,1 @@
+"""Finding what dead owners left in the engine, and clearing it away."""
