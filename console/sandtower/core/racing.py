@@ -1,4 +1,4 @@
-"""Waiting for the first of several things, and leaving none of the others running."""
+"""Ways of waiting that cancellation would otherwise spoil, and that leave nothing running."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable
@@ -20,6 +20,20 @@ async def first_of(*contenders: Awaitable[T]) -> T:
     return next(future for future in futures if future in done).result()
 
 
+async def to_the_end(work: Awaitable[T]) -> T:
+    """Finish `work` however often this task is cancelled, and only then be cancelled."""
+    task, cancelled = asyncio.ensure_future(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        drop_error(task)
+        raise cancelled
+    return task.result()
+
+
 async def cancel_all(futures: Iterable[asyncio.Future[Any]]) -> None:
     """Cancel each once, wait for their clean-up, and drop their errors."""
     futures = list(futures)
@@ -29,6 +43,12 @@ async def cancel_all(futures: Iterable[asyncio.Future[Any]]) -> None:
             future.cancel()
     if unfinished := [future for future in futures if not future.done()]:
         await asyncio.wait(unfinished, timeout=_PATIENCE)
+
+
+def abandon(future: asyncio.Future[Any]) -> None:
+    """Cancel work whose result, or error, no longer matters, without waiting for it."""
+    future.cancel()
+    future.add_done_callback(drop_error)
 
 
 def drop_error(future: asyncio.Future[Any]) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 from sandtower.core.blocks import Code, Execution, Outcome
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
+from sandtower.core.racing import first_of, to_the_end
 from sandtower.core.readings import Stack
 from sandtower.sandbox import inspection
 from sandtower.sandbox.guest.layout import SCRIPTS
@@ -19,7 +20,6 @@ from sandtower.sandbox.output import Output
 from sandtower.sandbox.programs import ProgramFailed
 from sandtower.sandbox.stopping import Parts, stop_group
 from sandtower.sandbox.users import FIRST_BLOCK_GROUP
-from sandtower.sandbox.waiting import first_of, to_the_end
 from sandtower.sandbox.wardens import Warden
 
 Ending = Literal["exited", "timeout", "interrupted"]

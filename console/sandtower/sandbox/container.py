@@ -9,6 +9,7 @@ from typing import Any
 from docker.errors import APIError, NotFound
 
 from sandtower.core.errors import SandboxLost, SandtowerError, UsageError
+from sandtower.core.racing import to_the_end
 from sandtower.core.readings import Image
 from sandtower.core.spec import Limits, SandboxSpec
 from sandtower.core.units import format_size
@@ -20,7 +21,6 @@ from sandtower.sandbox.live import LiveSandbox
 from sandtower.sandbox.owner import Owner
 from sandtower.sandbox.programs import ProgramFailed
 from sandtower.sandbox.streams import Stream
-from sandtower.sandbox.waiting import to_the_end
 
 _LIMITS = Limits()
 _ATTACH = "attach?stream=1&stdin=1&stdout=1&stderr=1"

@@ -10,6 +10,7 @@ from sandtower.core.blocks import Code, Execution
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandboxLost, SandtowerError, UsageError
 from sandtower.core.masking import Masker
+from sandtower.core.racing import abandon, to_the_end
 from sandtower.core.readings import Image, Process, Receipt, Sample, Stack
 from sandtower.core.spec import Limits, SandboxSpec
 from sandtower.sandbox import archives, hardening, inspection, programs, users
@@ -23,7 +24,6 @@ from sandtower.sandbox.sampling import Sampler
 from sandtower.sandbox.stopping import Parts, make_room
 from sandtower.sandbox.streams import Stream
 from sandtower.sandbox.verifier import Verifier
-from sandtower.sandbox.waiting import abandon, to_the_end
 from sandtower.sandbox.wardens import Wardens
 
 T = TypeVar("T")

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from sandtower.core.blocks import Execution
 from sandtower.core.errors import SandboxLost
 from sandtower.core.masking import Masker
+from sandtower.core.racing import first_of
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import MIB
 from sandtower.sandbox import inspection
 from sandtower.sandbox.handle import Handle, Paused
 from sandtower.sandbox.keeper import Keeper, Reading
 from sandtower.sandbox.programs import ProgramFailed
-from sandtower.sandbox.waiting import first_of
 from sandtower.sandbox.wardens import Warden, Wardens
 
 # For the block's own warden, which it may have stopped, and then for each fresh one.

@@ -13,13 +13,13 @@ from docker.errors import APIError
 
 from sandtower.core.commands import ShellTarget
 from sandtower.core.errors import SandboxLost
+from sandtower.core.racing import abandon
 from sandtower.core.units import KIB
 from sandtower.sandbox import users
 from sandtower.sandbox.engine import Engine
 from sandtower.sandbox.handle import Handle
 from sandtower.sandbox.interface import WORKSPACE
 from sandtower.sandbox.streams import STDERR, STDOUT, Stream
-from sandtower.sandbox.waiting import abandon
 
 _STDIN = 0
 _TICK = 0.1

@@ -9,13 +9,13 @@ from pydantic import Field, TypeAdapter
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.model import Model
+from sandtower.core.racing import abandon
 from sandtower.sandbox import users
 from sandtower.sandbox.guest.layout import GAP, OUTPUT
 from sandtower.sandbox.handle import Handle
 from sandtower.sandbox.output import Output
 from sandtower.sandbox.programs import Program, ProgramFailed
 from sandtower.sandbox.streams import Stream
-from sandtower.sandbox.waiting import abandon
 
 _NUMBER = TypeAdapter(Annotated[int, Field(ge=0, lt=1 << 60)])
 _ATTEMPTS = 4

@@ -15,10 +15,10 @@ import requests
 from docker.types import CancellableStream
 
 from sandtower.core.errors import EngineUnavailable, SandtowerError
+from sandtower.core.racing import to_the_end
 from sandtower.core.text import one_line
 from sandtower.sandbox.engine import Engine, explain
 from sandtower.sandbox.image.host import Progress, last_error
-from sandtower.sandbox.waiting import to_the_end
 
 _STEP = re.compile(r"Step (\d+)/(\d+) : (?:COPY|RUN) ")  # the others take no time
 _STEP_RESULT = re.compile(r"---> ([0-9a-f]{12})")

@@ -9,6 +9,7 @@ import docker.errors
 import pydantic
 
 from sandtower.core.errors import SandtowerError
+from sandtower.core.racing import to_the_end
 from sandtower.core.readings import Image
 from sandtower.core.text import one_line
 from sandtower.core.units import MIB
@@ -16,7 +17,6 @@ from sandtower.sandbox.engine import Engine, explain
 from sandtower.sandbox.interface import CODE_USER
 from sandtower.sandbox.owner import Owner
 from sandtower.sandbox.survey import discard
-from sandtower.sandbox.waiting import to_the_end
 
 _PATIENCE = 120
 _MOST_OUTPUT = MIB

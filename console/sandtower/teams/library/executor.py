@@ -15,11 +15,11 @@ from sandtower.core.blocks import Block, Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import EngineUnavailable, SandboxLost, SandtowerError
 from sandtower.core.fences import language_of
+from sandtower.core.racing import to_the_end
 from sandtower.core.readings import Receipt
 from sandtower.core.text import one_line, well_formed
 from sandtower.core.units import format_size
 from sandtower.sandbox.interface import Sandbox
-from sandtower.sandbox.waiting import to_the_end
 from sandtower.teams.library.arguments import ArgumentError, SandboxExecutorConfig, gpus_of, resolve
 from sandtower.teams.library.functions import installer
 from sandtower.teams.library.lease import lease
