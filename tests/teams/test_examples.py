@@ -1,6 +1,5 @@
 """The example teams and tool, through the real supervisor and real sandboxes."""
 
-import asyncio
 import contextlib
 import sqlite3
 from pathlib import Path
@@ -12,7 +11,10 @@ from tests.support.waiting import eventually
 from tests.teams.host import calls, is_running, started
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SUM = "import pandas as pd; print(pd.read_csv('sales.csv').groupby('region').revenue.sum().max())"
+SUM = """\
+import csv
+rows = list(csv.DictReader(open('sales.csv')))
+print(sum(int(row['revenue']) for row in rows if row['region'] == 'west'))"""
 
 
 def by_role(**replies):
@@ -32,11 +34,14 @@ def stuck_code(folder):
     return HostCode(target="stuck:anything", folder=str(folder))
 
 
-def options(tower):
-    return "--base-url", tower.endpoint.url, "--input", EXAMPLES / "sales.csv"
+async def test_the_examples(tower, tmp_path):
+    """One test, so that the supervisor that follows the crash serves the rest too."""
+    await the_review_team_survives_a_crash_between_its_turns(tower, tmp_path)
+    (tmp_path / "pid").unlink()
+    await the_selector_team_and_the_tool_run_beside_a_blocked_factory(tower, tmp_path)
 
 
-async def test_the_review_team_survives_a_crash_between_its_turns(tower, tmp_path):
+async def the_review_team_survives_a_crash_between_its_turns(tower, tmp_path):
     step = by_role(
         planner=lambda _: "Sum it up.",
         coder=lambda heard: python("print(open('a').read())" if "Show" in heard else write),
@@ -48,8 +53,8 @@ async def test_the_review_team_survives_a_crash_between_its_turns(tower, tmp_pat
     )
     write = SUM[:-1] + ", file=open('a', 'w'))"
     prompt = tower.endpoint.script("Find the top region, then TERMINATE.", step, step)
-    team = ("--team", f"{EXAMPLES}/teams/review.py:build")
-    [submitted] = tower.json("run", prompt, *options(tower), *team, "--detach")
+    flags = ("--base-url", tower.endpoint.url, "--input", EXAMPLES / "sales.csv", "--detach")
+    [submitted] = tower.json("run", prompt, *flags, "--team", f"{EXAMPLES}/teams/review.py:build")
     task = submitted["id"]
     await tower.decide(first := await tower.request(task))
 
@@ -62,7 +67,7 @@ async def test_the_review_team_survives_a_crash_between_its_turns(tower, tmp_pat
     pid = await started(tmp_path)
     await tower.crash()
     await eventually(lambda: not is_running(pid), "host code to die with its supervisor")
-    tower.cli("resume", task, "--detach")
+    await tower.resume(task)
     await tower.decide(await tower.request(task))
     assert (await tower.reaches(task, "done")).answer == "It is 120100."
     assert [block.code.strip() for block in await tower.blocks(task)] == [
@@ -74,7 +79,7 @@ async def test_the_review_team_survives_a_crash_between_its_turns(tower, tmp_pat
     assert speakers == ["planner", "coder", "reviewer"] * 3
 
 
-async def test_the_selector_team_and_the_tool_beside_a_blocked_factory(tower, tmp_path):
+async def the_selector_team_and_the_tool_run_beside_a_blocked_factory(tower, tmp_path):
     stuck, pid = await tower.start(team=stuck_code(tmp_path)), await started(tmp_path)
 
     with contextlib.closing(sqlite3.connect(tmp_path / "orders.db")) as database, database:
@@ -90,10 +95,10 @@ async def test_the_selector_team_and_the_tool_beside_a_blocked_factory(tower, tm
         other=lambda heard: "writer" if "120100" in heard else "analyst",
     )
     prompt = tower.endpoint.script("Find the highest total.", step)
-    team = ("--team", f"{EXAMPLES}/teams/selector.py:build", "--approve", "auto")
-    [done] = await asyncio.to_thread(tower.json, "run", prompt, *options(tower), *team)
-    assert done["answer"] == "The most is 120100."
-    speakers = [event.agent for event in await tower.events(done["id"], "reply")]
+    team = HostCode(target="teams/selector.py:build", folder=str(EXAMPLES))
+    [task] = await tower.submit(tower.spec(prompt, team=team, inputs=(f"{EXAMPLES}/sales.csv",)))
+    assert (await tower.reaches(task, "done")).answer == "The most is 120100."
+    speakers = [event.agent for event in await tower.events(task, "reply")]
     assert speakers == ["selector", "analyst", "selector", "writer"]
 
     request = await tower.request(with_tool)  # `auto` never covers a host tool

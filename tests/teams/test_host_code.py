@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import sys
 
 import pytest
 
 from sandtower.core.spec import Budget, Credentials, HostCode
+from sandtower.teams.hostcode import own_team, team_worker
 from tests.support.endpoint import python, status
 from tests.support.waiting import eventually
 from tests.teams.host import calls, is_running, started
@@ -32,7 +34,7 @@ def block() -> str:
 """
 
 TEAM = """
-import os, pathlib, sys, time
+import os, sys
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.conditions import TextMentionTermination
 from autogen_agentchat.teams import RoundRobinGroupChat
@@ -55,11 +57,21 @@ async def wrong(context):
 
 def exits(context):
     sys.exit(2)
-
-def blocks(context):
-    pathlib.Path("pid").write_text(str(os.getpid()))
-    time.sleep(600)
 """
+
+
+class InThisProcess:
+    """A team's process, less the second that it takes to import AutoGen anew."""
+
+    @classmethod
+    async def start(cls, *_):
+        return cls()
+
+    async def call(self, _, *arguments):
+        return await team_worker.run(None, *arguments)
+
+    async def close(self):
+        pass
 
 
 @pytest.fixture
@@ -173,13 +185,22 @@ async def test_the_hosts_error_ends_an_own_team(bench, code):
         ("absent:build", "does not load: ModuleNotFoundError: No module named 'absent'"),
         ("team:wrong", "the factory returned Runner, not an AutoGen team"),
         ("team:exits", "could not be built: it called sys.exit(2) (team.py, line 24)"),
-        ("team:broken", "failed: ZeroDivisionError: division by zero (team.py, line 9)"),
     ],
 )
-async def test_a_broken_factory_fails_clearly(bench, code, target, told):
+async def test_a_broken_factory_fails_clearly(bench, code, target, told, monkeypatch):
+    monkeypatch.setattr(own_team, "Child", InThisProcess)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     error = await bench.failure(team=code(target))
+    sys.modules.pop("team", None)
     assert error.code == "team"
     assert told in str(error)
+
+
+async def test_an_agents_exception_comes_out_of_its_process_as_one_line(bench, code):
+    error = await bench.failure(team=code("team:broken"))
+    assert error.code == "team"
+    assert "failed: ZeroDivisionError: division by zero (team.py, line 9)" in str(error)
 
 
 async def test_a_broken_tool_or_a_lost_folder_fails_clearly(bench, code, tmp_path):
@@ -188,12 +209,3 @@ async def test_a_broken_tool_or_a_lost_folder_fails_clearly(bench, code, tmp_pat
     assert (error.code, "parameter a needs a type" in str(error)) == ("tool", True)
     error = await bench.failure(team=HostCode(target="a:b", folder=str(tmp_path / "gone")))
     assert error.code == "host_code"
-
-
-async def test_a_blocking_factory_stalls_no_one_and_can_be_killed(bench, code, tmp_path):
-    stuck = asyncio.create_task(bench.run(team=code("team:blocks")))
-    pid = await started(tmp_path)
-    assert await bench.run("done") == "done"
-    stuck.cancel()
-    await asyncio.wait([stuck])
-    assert not is_running(pid)
