@@ -11,7 +11,7 @@ MODULES = {
     "approval": "sandboxes",
     "overlap": "sandboxes",
     "paint": "console",
-    "keys": "console",
+    "keys": "crowd",
     "history": "console",
     "waiting": "crowd",
     "thousand": "endurance",
