@@ -34,7 +34,7 @@ class Operator:
             raise AssertionError(f"{error}\n{self.screen}") from self.app.crash
 
     async def sees(self, *texts):
-        await self.until(lambda: all(text in self.screen for text in texts), texts)
+        await self.until(lambda: all(map(self.screen.__contains__, texts)), texts)
 
     async def misses(self, text):
         await self.until(lambda: text not in self.screen, f"{text!r} to go")

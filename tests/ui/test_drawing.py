@@ -5,7 +5,7 @@ from sandtower.core.readings import FileInfo, Process
 from sandtower.core.requests import Request
 from sandtower.core.text import has_hidden, visible
 from sandtower.ui.draw.diff import Diff
-from sandtower.ui.draw.line import Span, fit, measure, plain, wrap
+from sandtower.ui.draw.line import Span, elide, fit, measure, plain, wrap
 from sandtower.ui.draw.preview import preview
 from sandtower.ui.draw.review import Review
 from sandtower.ui.draw.rows import Fold, Listing, Row
@@ -32,7 +32,12 @@ def test_wrapping_keeps_every_character_within_the_width(text, width, words):
     assert "".join(map(plain, parts)) == plain(line)
     assert all(measure(part) <= width for part in parts)
     assert measure(fit(line, width)) == width
+    assert measure(elide(line, width)) <= width
     assert not has_hidden(plain(line))
+
+
+def test_the_names_of_a_batch_stay_apart_when_shortened():
+    assert plain(elide([Span("quarterly-report-17")], 10)) == "quart…t-17"
 
 
 @given(texts, st.sampled_from(["python", "sh"]))

@@ -28,7 +28,7 @@ class Choice(Generic[T]):
 
 class Picker(Dialog[T]):
     SCOPES: ClassVar[tuple[str, ...]] = ("Fields", "Dialogs", "Moving")
-    HINT: ClassVar[str] = "type to narrow, enter to choose"
+    HINT: ClassVar[str] = "type to narrow, enter to choose, esc to close"
 
     def __init__(
         self,

@@ -69,7 +69,7 @@ def _stack(stack: Stack) -> list[Row]:
             continue
         skipped = False
         place = one_line(f"{frame.file}, line {frame.line}, in {frame.function}")
-        sign = Span("▸ " if frame.in_block else "  ", "warn")
+        sign = Span("▸ " if frame.in_block else "  ", "accent")
         rows.append(Row([Span(place, "" if frame.in_block else "dim")], [sign]))
         if source := frame.source.strip()[:2000]:
             tokens = highlight(source, "python") or [[(source, "")]]

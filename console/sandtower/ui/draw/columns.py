@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sandtower.ui.draw.line import Line, Span, fit, measure, shorten
+from sandtower.ui.draw.line import Line, Span, elide, fit, measure
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def lay_out(cells: Sequence[Line], columns: Sequence[Column], sizes: Sequence[in
             tags = cell[1:]
             while len(tags) > 1 and measure(tags) > size // 2:
                 tags.pop()
-            cell = shorten(cell[:1], size - measure(tags)) + tags
+            cell = elide(cell[:1], size - measure(tags)) + tags
         if size:
             line += [*fit(cell, size, column.right), Span(" ")]
     return line[:-1]

@@ -75,6 +75,15 @@ def shorten(line: Line, width: int) -> Line:
     return [*kept, Span("…", kept[-1].ink if kept else "")]
 
 
+def elide(line: Line, width: int) -> Line:
+    """Shortened in the middle, since the names of a batch often differ only at the end."""
+    if measure(line) <= width or width < 6:
+        return shorten(line, width)
+    text = plain(line)
+    tail = excerpt(line, len(text) - _reach(text[::-1], 0, width // 2 - 1), len(text))
+    return shorten(line, width - measure(tail)) + tail
+
+
 def fit(line: Line, width: int, right: bool = False) -> Line:
     """Exactly `width` cells: padded, or shortened with an ellipsis."""
     spare = width - measure(line)

@@ -10,7 +10,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 def pressure(used: float, limit: float) -> str:
     """The ink for a figure that is near its limit."""
     share = used / limit if limit else 0.0
-    return "bad" if share >= 0.95 else "warn" if share >= 0.8 else ""
+    return "bad" if share >= 0.95 else "bold" if share >= 0.8 else ""
 
 
 def sparkline(values: Sequence[float], limit: float, width: int, ink: str) -> Line:

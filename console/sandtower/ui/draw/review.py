@@ -11,7 +11,7 @@ from sandtower.core.state import Task
 from sandtower.core.text import has_hidden, one_line
 from sandtower.core.units import format_clock, plural
 from sandtower.ui.draw.diff import Diff
-from sandtower.ui.draw.line import Line, Span, fit, join, spread
+from sandtower.ui.draw.line import Line, Span, elide, fit, join, spread
 from sandtower.ui.draw.rows import Listing, Row, subheading
 from sandtower.ui.draw.scroll import Place, Scroll
 
@@ -90,7 +90,8 @@ def summary(request: Request, members: int, width: int) -> Line:
         [Span(f"block {number} of {blocks}", "bold")] if blocks > 1 else [],
         [Span(f"×{members} tasks", "accent bold")] if members > 1 else [],  # noqa: RUF001
     ]
-    name = fit([Span(one_line(request.task_name, 40), "bold")], min(max(width // 4, 10), 24))
+    room = min(max(width // 4, 10), 24)
+    name = fit(elide([Span(one_line(request.task_name), "bold")], room), room)
     clock = [Span(format_clock(time.time() - request.at), "dim")]
     if request.expires_at:
         clock.append(Span(f" expires in {format_clock(request.expires_at - time.time())}", "warn"))

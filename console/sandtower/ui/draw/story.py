@@ -97,6 +97,8 @@ class Story:
                 outcome = Span("✓ returned", "good") if event.ok else Span("✗ failed", "bad")
                 fold = Fold(output(event.output), 4, 6)
                 return [*self._result(event.request, outcome, event.seconds), fold]
+            case ev.Intervened(action="grant" | "revoke"):
+                return []  # the Granted event tells it
             case ev.Intervened():
                 note = [Span(f"{event.action} by {event.by}  "), *when]
                 said = [Fold(Listing(event.text, "", INDENT, words=True), 12)] if event.text else []

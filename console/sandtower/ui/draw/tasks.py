@@ -22,7 +22,7 @@ LOOKS = {
     "done": ("✓", "good"),
     "failed": ("✗", "bad"),
     "killed": ("■", "dim"),
-    "interrupted": ("↯", "warn"),
+    "interrupted": ("↯", ""),
 }
 
 
@@ -85,7 +85,9 @@ def usage(task: Task, vitals: Vitals | None) -> tuple[Line, Line]:
 
 def age(since: float) -> Line:
     seconds = time.time() - since
-    return [Span(format_duration(seconds // 60 * 60 if seconds >= 120 else int(seconds)), "dim")]
+    if 60 <= seconds < 3600:
+        return [Span(f"{seconds // 60:.0f}m", "dim")]
+    return [Span(format_duration(int(seconds)), "dim")]
 
 
 def tokens(count: int | None) -> str:

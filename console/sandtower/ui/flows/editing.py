@@ -38,7 +38,7 @@ async def edit_code(
 
     notes: list[Line] = []
     if has_hidden(draft):
-        notes = [[Span("Hidden characters are spelled out here, and run as spelled.", "warn")]]
+        notes = [[Span("Hidden characters are spelled out here, and run as spelled.", "bold")]]
     heading = f"Edit request {request.id} of {request.task_name}"
     editor = Editor(heading, draft, accept, "approve and run this", lambda: notes)
     return editor.area.text if await ui.ask(editor) else None

@@ -77,7 +77,7 @@ async def fork(ui: "Console", task: Task) -> None:
         return " ".join([f"Forked {naming([task])} after turn {turn}.", *outcome.problems])
 
     fields = {
-        "after_turn": Field(hint=f"{task.turns}, the latest; 0 is the start"),
+        "after_turn": Field(hint=f"0 (the start) to {task.turns} (the latest, the default)"),
         "message": Field(hint="something to tell the team, if anything"),
         "model": Field(hint=task.spec.model.name),
     }

@@ -47,7 +47,7 @@ class RuleEditor(Editor):
         heading = [Span(f"It would have matched {plural(len(found), 'past request')}", "bold")]
         self._preview = [
             [],
-            [*heading, Span(f", {denied} of them denied" if denied else "", "warn")],
+            [*heading, Span(f", {denied} of them denied" if denied else "", "bold")],
         ]
         for entry in found[:_SHOWN]:
             decision = Span(

@@ -82,6 +82,9 @@ class Trail(Table[AuditEntry]):
         return self.heading(", ".join(["Audit", *filter(None, self._scope.values())]), "audit")
 
     def empty(self, width: int, height: int) -> list[Line]:
+        if self._query.since:
+            period = self.ui.keymap.hint("period", "changes the period")
+            return self.notice(width, height, "Nothing was decided in that time.", period)
         approvals = self.ui.keymap.hint("approvals", "goes to the approvals")
         return self.notice(width, height, "Nothing has been decided.", approvals)
 

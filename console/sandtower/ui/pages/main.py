@@ -126,10 +126,15 @@ class MainPage(Page):
         self.approvals.sync()
         share = "0.7fr"
         if self.pane is self.approvals and (request := self.approvals.queue.selected):
-            share = "4fr" if request.content.count("\n") > self.app.size.height // 4 else "1.3fr"
+            lines, height = request.content.count("\n"), self.app.size.height
+            if lines > height // 4:
+                share = "4fr"
+            elif lines >= height // 9 or request.previous is not None:
+                share = "1.3fr"
         approvals = "1fr" if alone else share if self.ui.session.requests else 3
-        left = "1fr" if alone else min(max(self.app.size.width * 2 // 5, 46), 76)
-        if (arrangement := (alone, self.tab, approvals, left)) == self._arranged:
+        left = "1fr" if alone else min(max(self.app.size.width * 13 // 30, 46), 76)
+        wanted = self.pane is self.approvals or (not alone and bool(self.ui.session.requests))
+        if (arrangement := (alone, self.tab, approvals, wanted, left)) == self._arranged:
             return
         self._arranged = arrangement
         self._left.display = alone in (None, self.tasks)
@@ -137,5 +142,5 @@ class MainPage(Page):
         self._right.display = alone is not self.tasks
         for tab in self.tabs:
             tab.display = tab is self.tab and alone is not self.approvals
-        self.approvals.display = alone in (None, self.approvals)
+        self.approvals.display = wanted
         self.approvals.styles.height = approvals

@@ -79,9 +79,11 @@ class Approvals(Scroller):
         if unread := self.review.unread:
             frame.status = [Span(f"↓ {plural(unread, 'line')} unread", "warn")]
             frame.status += [Span("  "), *keymap.hint("read_on")] if self.active else []
+        if self.screen.focused is self and not self.active:  # under a dialog
+            return frame
         if not self.active:
             frame.title = [*frame.title[:-1], Span("Approvals", "warn bold")]
-            frame.keys = keymap.hint("approvals", "to review", "warn")
+            frame.keys = [Span("press ", "dim"), *keymap.hint("approvals", "to review", "warn")]
         elif self.session.read_only:
             frame.keys = [Span("read-only", "dim")]
         elif self.guard.armed:

@@ -12,6 +12,7 @@ from sandtower.core.text import one_line
 from sandtower.core.units import format_size
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span, wrap
+from sandtower.ui.draw.rows import Row
 from sandtower.ui.draw.tasks import clock_time
 from sandtower.ui.widgets.table import Table
 from sandtower.ui.widgets.tabs import Tab
@@ -66,10 +67,13 @@ class NetworkTab(Tab, Table[Host]):
         lines = [[Span(network.mode, "bold"), Span(f"  {_MODES[network.mode]}", "dim")]]
         if network.allow and network.mode != "none":
             lines += wrap([Span("listed  ", "dim"), Span(", ".join(network.allow))], width)[:3]
-        if isinstance(item := self.current, HostBlocked):
-            when = Span(f"blocked {clock_time(item.at)}  ", "dim")
-            lines += wrap([when, Span(one_line(item.reason))], width)[:2]
         return [*lines, []]
+
+    def beneath(self, item: Host, width: int) -> list[Line]:
+        if not isinstance(item, HostBlocked):
+            return []
+        when = [Span(f"  └ {clock_time(item.at)}  ", "dim")]
+        return Row([Span(one_line(item.reason, 400))], when).lines(width)[:3]
 
     def empty(self, width: int, height: int) -> list[Line]:
         change = self.ui.keymap.hint("limits", "changes the network") if self.subject else []

@@ -37,6 +37,9 @@ class Pane(Canvas, Actor, can_focus=True):
     def wheel(self, direction: int) -> None:
         self.move(3 * direction)
 
+    def hints_at(self, action: str) -> bool:
+        return self.offers(action)
+
     def draw(self, width: int, height: int) -> list[Line]:
         body = self.body(max(width - 4, 1), max(height - 2, 1))
         frame = self.frame(width)
@@ -91,7 +94,7 @@ class Pane(Canvas, Actor, can_focus=True):
         self.ui.paint()
 
     def _hints(self, width: int) -> Line:
-        names = [name for name in self.HINTS if self.offers(name)]
+        names = [name for name in self.HINTS if self.hints_at(name)]
         while names and measure(self.ui.keymap.hints(names)) > width:
             names.pop()
         return self.ui.keymap.hints(names)

@@ -106,7 +106,7 @@ def _network(task: Task, vitals: Vitals) -> Line:
     facts = [
         [Span(task.spec.network.mode)],
         [] if task.ended else [Span(f"{format_size(received)} in, {format_size(sent)} out", "dim")],
-        [Span(f"{len(task.blocked)} blocked", "warn")] if task.blocked else [],
+        [Span(f"{len(task.blocked)} blocked", "bad")] if task.blocked else [],
         [] if sockets is None else [Span(plural(sockets, "socket"), "dim")],
     ]
     return [Span("net  ", "dim"), *join(facts, " · ")]

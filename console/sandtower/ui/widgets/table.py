@@ -10,6 +10,8 @@ from sandtower.ui.widgets.pane import Pane
 
 T = TypeVar("T")
 
+_NEED_ROWS = {"open", "filter", "mark", "mark_all", "sort", "split", "say", "pause", "kill"}
+
 
 class Table(Pane, Generic[T]):
     SCOPES: ClassVar[tuple[str, ...]] = ("Lists", "Moving")
@@ -24,6 +26,7 @@ class Table(Pane, Generic[T]):
         self.heading_row = 0
         self.index = self._first = 0
         self._page = 1
+        self._opened = 0
         self._built: object = None
 
     def key(self, item: T) -> str:
@@ -50,6 +53,10 @@ class Table(Pane, Generic[T]):
         return all(word in text for word in words)
 
     def preface(self, width: int) -> list[Line]:
+        return []
+
+    def beneath(self, item: T, width: int) -> list[Line]:
+        """Lines that open under the selected row."""
         return []
 
     def headings(self) -> list[Line]:
@@ -87,14 +94,20 @@ class Table(Pane, Generic[T]):
             return lines + (self.absent(width, room) or self.empty(width, room))
         sizes = widths(self.COLUMNS, width - 1)
         lines.append([Span(" "), *lay_out(self.headings(), self.COLUMNS, sizes)])
-        self.heading_row, self._page = len(lines), max(height - len(lines), 1)
+        more = self.beneath(self.rows[self.index], width - 1)
+        self.heading_row, self._opened = len(lines), len(more)
+        self._page = max(height - len(lines) - len(more), 1)
         first = min(max(self._first, self.index - self._page + 1), self.index)
         self._first = max(min(first, len(self.rows) - self._page), 0)
         selected = "selected" if self.active else "chosen"
         for n, item in enumerate(self.rows[self._first : self._first + self._page], self._first):
             edge = "●" if self.key(item) in self.marks else "▌" if n == self.index else " "
             line = [Span(edge, "accent"), *lay_out(self.cells(item), self.COLUMNS, sizes)]
-            lines.append(tint(fit(line, width), selected) if n == self.index else line)
+            if n == self.index:
+                parts = [line, *([Span("▌", "accent"), *part] for part in more)]
+                lines += [tint(fit(part, width), selected) for part in parts]
+            else:
+                lines.append(line)
         return lines
 
     def frame(self, width: int) -> Frame:
@@ -114,6 +127,9 @@ class Table(Pane, Generic[T]):
             return hasattr(self, "do_open")
         return action != "clear" or bool(self.marks or self.filter)
 
+    def hints_at(self, action: str) -> bool:
+        return self.offers(action) and (bool(self.rows) or action not in _NEED_ROWS)
+
     def move(self, lines: int) -> None:
         self._sync()
         if self.rows:
@@ -126,6 +142,7 @@ class Table(Pane, Generic[T]):
 
     def clicked(self, y: int, double: bool) -> None:
         row = y - 1 - self.heading_row
+        row -= min(max(row - (self.index - self._first), 0), self._opened)
         if 0 <= row < min(self._page, len(self.rows) - self._first):
             self.move(self._first + row - self.index)
             if double and self.offers("open"):

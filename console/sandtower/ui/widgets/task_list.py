@@ -7,7 +7,7 @@ from sandtower.core.state import Task
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.frame import Frame
-from sandtower.ui.draw.line import Line, Span, join
+from sandtower.ui.draw.line import Line, Span, centre, join
 from sandtower.ui.widgets.table import Table
 
 
@@ -23,7 +23,9 @@ class TaskTable(Table[Task]):
 
     def empty(self, width: int, height: int) -> list[Line]:
         new = self.ui.keymap.hint("new_task", "starts one")
-        return self.notice(width, height, "No tasks yet.", new)
+        demo = [Span("sandtower demo", "accent"), Span(" runs samples", "dim")]
+        lines = [[Span("No tasks yet.", "dim")], [], new, demo]
+        return centre(lines, width, height)
 
 
 class TaskList(TaskTable):
@@ -34,7 +36,7 @@ class TaskList(TaskTable):
         Column("DOING", 15),
         Column("CPU", 4, right=True),
         Column("MEM", 5, right=True),
-        Column("AGE", 4, right=True, needs=48),
+        Column("AGE", 4, right=True, needs=46),
     )
 
     def items(self) -> list[Task]:

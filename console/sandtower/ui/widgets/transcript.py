@@ -164,9 +164,9 @@ class Transcript(Pager):
         detail = [Span(one_line(task.detail), "dim")] if task.detail else []
         key: Line = []
         if task.state == "waiting":
-            key = hint("approvals", "to review")
+            key = [Span("press ", "dim"), *hint("approvals", "to review")]
         elif task.state == "paused":
             key = hint("pause", "unpauses")
-        elif look.is_stuck(task, vitals):
+        elif task.state == "queued" or look.is_stuck(task, vitals):
             key = hint("why", "says why")
         return [[Row(), Row(join([now, detail, key]))]]
