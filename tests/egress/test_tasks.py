@@ -33,7 +33,8 @@ async def host_decisions(tower, task):
 
 
 async def test_an_allowlist(tower):
-    await side_by_side(tower, only_the_listed_host, a_cut, pip_install, a_deny_rule)
+    scenarios = only_the_listed_host, a_cut, pip_install, a_deny_rule, a_rule_for_other_tasks
+    await side_by_side(tower, *scenarios, allowed_while_paused)
 
 
 async def test_asking(tower):
@@ -133,6 +134,31 @@ async def a_deny_rule(tower):
     assert "403" in refused
     assert "no loopback" in refused
     assert not site.requests
+
+
+async def a_rule_for_other_tasks(tower):
+    with Site() as site:
+        name = f"localhost:{site.port}"
+        rule = Rule(name="theirs", action="allow", hosts=(site.host,), task="other-*")
+        task = await tower.start(
+            fetch(f"http://{name}"),
+            network=NetworkSpec(mode="allowlist", allow=(name,)),
+            approval=ApprovalSpec(mode="auto", rules=(rule,)),
+        )
+        (refused,) = await outputs(tower, task)
+    assert "403" in refused
+    assert not site.requests
+
+
+async def allowed_while_paused(tower):
+    with Site() as site:
+        task = await tower.start(fetch(site.url), approve="ask")
+        request, select = await tower.request(task), cmd.Selection(tasks=(task,))
+        await tower.call(cmd.Pause(select=select))
+        await tower.call(cmd.Adjust(task=task, adjust=Adjustment(allow_host=site.host)))
+        await tower.decide(request)
+        await tower.call(cmd.Unpause(select=select))
+        assert await outputs(tower, task) == ["hello"]
 
 
 async def held_then_released(tower):

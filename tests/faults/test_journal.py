@@ -2,12 +2,15 @@
 
 import contextlib
 import resource
+import shutil
 import sqlite3
 
 import pytest
 
 from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
+from sandtower.core.units import MIB
+from sandtower.supervisor.journal.journal import Journal
 from tests.support.endpoint import shell
 from tests.support.waiting import eventually
 
@@ -40,9 +43,22 @@ async def test_an_unreadable_journal_is_refused_and_left_alone(tower, harm, mess
     assert tower.home.journal.read_bytes() == before
 
 
+def test_the_reserve_is_not_taken_back_from_a_disk_that_is_still_full(home, monkeypatch):
+    journal = Journal(home.journal)
+    journal.failed("the disk is full")
+    nearly_full = shutil.disk_usage(home.data)._replace(free=2 * MIB)
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+        with pytest.raises(SandtowerError, match="disk is full"):
+            journal.require_room()
+    journal.require_room()
+    journal.db.close()
+
+
 async def test_no_code_runs_while_the_journal_cannot_grow(tower, client):
+    await tower.call(cmd.SetSlots(slots=1))
     task = await tower.start(shell("echo x >> ran; wc -l < ran"), approve="ask")
-    request = await tower.request(task)
+    request, queued = await tower.request(task), await tower.start("hello")
     container = client.containers.get((await tower.task(task)).container)
     pid = (await tower.call(cmd.GetStatus())).pid
 
@@ -54,6 +70,7 @@ async def test_no_code_runs_while_the_journal_cannot_grow(tower, client):
             with pytest.raises(SandtowerError, match="journal cannot be written"):
                 await tower.decide(request)
         assert (await tower.call(cmd.GetStatus())).journal_error
+        assert (await tower.call(cmd.SetSlots(slots=2))).queued == 1
         assert container.exec_run(["sh", "-c", "[ -e /workspace/ran ]"], user="10001").exit_code
     finally:
         resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
@@ -64,3 +81,4 @@ async def test_no_code_runs_while_the_journal_cannot_grow(tower, client):
     await eventually(has_room)
     await tower.decide(request)
     assert (await tower.ended(task)).answer.split()[-1] == "1"
+    assert (await tower.ended(queued)).answer == "hello"

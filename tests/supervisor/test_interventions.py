@@ -5,6 +5,7 @@ import threading
 from sandtower.core import commands as cmd
 from sandtower.core.spec import Adjustment, Budget, Credentials, SandboxSpec
 from sandtower.core.units import GIB, MIB
+from sandtower.workspace.store import Store
 from tests.support.endpoint import python, shell
 from tests.support.waiting import eventually
 
@@ -52,6 +53,12 @@ async def test_a_message_during_the_last_call_or_after_it_is_answered(tower):
     assert "kept" in second.answer
     assert second.container != first.container
     assert tower.endpoint.heard(second.spec.prompt).count("one more thing") == 1
+
+    tower.endpoint.script(second.spec.prompt, *[shell(f"echo x > late; {WAIT_FOR_GO}")] * 9)
+    await tower.call(cmd.Say(task=task, text="and again", credentials=Credentials()))
+    await tower.printed(task, "begun")
+    (killed,) = (await tower.call(cmd.Kill(select=cmd.Selection(tasks=(task,))))).tasks
+    assert Store(tower.home.store).read(killed.snapshot, "late") == b"x\n"
 
 
 async def test_pause_freezes_the_container_and_the_clocks(tower, client):

@@ -137,6 +137,9 @@ async def test_setup_is_audited_and_runs_before_the_team(tower):
     assert (failed.error_code, await tower.events(broken, "reply")) == ("setup", [])
     assert "no such tool" in failed.error
 
+    await tower.resume(broken)
+    assert (await tower.ended(broken)).error_code == "setup"
+
 
 async def test_secrets_reach_their_user_and_never_the_home(tower):
     credentials = Credentials(

@@ -36,6 +36,8 @@ class Ledger:
 
     def emit(self, *events: ev.Event, also: Extra | None = None) -> None:
         """Record the events and whatever `also` writes, all or nothing."""
+        if not events:
+            return
         now = time.time()
         stamped = [
             e.model_copy(update={"seq": self.journal.next("event"), "at": now}) for e in events

@@ -36,7 +36,7 @@ class Scheduler:
 
     def fill(self) -> None:
         """A free slot goes to the batch that holds fewest, so a big batch starves no other."""
-        if self.closed or not self._queues or self._short_of_memory():
+        if not self._queues or self._standstill():
             return
         held = self._slots_by_batch()
         while len(self.runs) < self.slots:
@@ -52,19 +52,22 @@ class Scheduler:
         """What keeps a queued task from starting."""
         if task.parallel and self._slots_by_batch()[task.batch] >= task.parallel:
             return f"its batch runs {task.parallel} at a time (--parallel)"
-        if self._short_of_memory():
-            return "the sandboxes use most of the engine's memory"
-        return f"all {plural(self.slots, 'slot')} are busy"
+        return self._standstill() or f"all {plural(self.slots, 'slot')} are busy"
 
-    def pause_queued(self, task: Task) -> None:
-        self._services.ledger.emit(ev.StateChanged(task=task.id, state="paused"))
-        self._paused[task.id] = self._take(task)
+    async def set_paused(self, tasks: Sequence[Task], paused: bool) -> None:
+        runs = [self.runs[task.id] for task in tasks if task.id in self.runs]
+        queued = [task for task in tasks if task.id not in self.runs]
+        state: ev.LiveState = "paused" if paused else "queued"
+        self._services.ledger.emit(*(ev.StateChanged(task=task.id, state=state) for task in queued))
+        for task in queued:
+            if paused:
+                self._paused[task.id] = self._take(task)
+            else:
+                self._queues.setdefault(task.batch, {})[task.id] = self._paused.pop(task.id)
+        self.fill()
+        await asyncio.gather(*(run.set_paused(paused) for run in runs))
 
-    def unpause_queued(self, task: Task) -> None:
-        self._services.ledger.emit(ev.StateChanged(task=task.id, state="queued"))
-        self.enqueue([task], self._paused.pop(task.id))
-
-    def end_queued(
+    def _end_queued(
         self, tasks: Sequence[Task], state: ev.EndState, error: SandtowerError | None = None
     ) -> None:
         """End those of the tasks that have no slot."""
@@ -82,7 +85,7 @@ class Scheduler:
         runs = [self.runs[task.id] for task in tasks if task.id in self.runs]
         for run in runs:
             run.stop(Ending(state, error=error))
-        self.end_queued(tasks, state, error)
+        self._end_queued(tasks, state, error)
         await asyncio.gather(*(run.ended() for run in runs))
 
     def _take(self, task: Task) -> Credentials:
@@ -98,6 +101,16 @@ class Scheduler:
 
     def _slots_by_batch(self) -> Counter[str]:
         return Counter(run.context.task.batch for run in self.runs.values())
+
+    def _standstill(self) -> str | None:
+        """What keeps every task from starting, even in a free slot."""
+        if self.closed:
+            return "the supervisor is shutting down"
+        if self._services.journal.error:
+            return "the journal cannot be written"
+        if self._short_of_memory():
+            return "the sandboxes use most of the engine's memory"
+        return None
 
     def _short_of_memory(self) -> bool:
         engine = self._services.link.engine

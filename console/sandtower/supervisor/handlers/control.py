@@ -11,6 +11,7 @@ from sandtower.core.units import format_size
 from sandtower.supervisor.handlers import starting
 from sandtower.supervisor.handlers.adjusting import adjust
 from sandtower.supervisor.handlers.session import Session, label
+from sandtower.supervisor.journal import tasks
 
 
 async def on_kill(session: Session, command: cmd.Kill) -> cmd.Outcome:
@@ -118,28 +119,21 @@ async def _say(session: Session, task: Task, text: str, credentials: Credentials
         await starting.admit(session, [task.spec], credentials)
     task, said = session.ledger.task(task.id), session.did(task, "say", text)
     if task.ended:
-        session.ledger.emit(*starting.revival(session, task, Adjustment(), said))
+        spent = tasks.batch_cost(session.services.journal.db, task.batch)
+        session.ledger.emit(*starting.revival(task, Adjustment(), said, spent))
         session.scheduler.enqueue([task], credentials)
     else:
         session.ledger.emit(said)
 
 
 async def _set_paused(session: Session, selection: cmd.Selection, paused: bool) -> cmd.Outcome:
-    done, passed = [], []
-    for chosen in session.select(selection):
-        task = session.ledger.task(chosen.id)
+    done, passed = list[Task](), list[Task]()
+    for task in session.select(selection):
         run = session.scheduler.runs.get(task.id)
-        if task.ended or (run and run.closing) or (task.state == "paused") == paused:
-            passed.append(task)
-            continue
-        session.ledger.emit(session.did(task, "pause" if paused else "unpause"))
-        if run:
-            await run.set_paused(paused)
-        elif paused:
-            session.scheduler.pause_queued(task)
-        else:
-            session.scheduler.unpause_queued(task)
-        done.append(task)
+        needless = task.ended or (run and run.closing) or (task.state == "paused") == paused
+        (passed if needless else done).append(task)
+    session.ledger.emit(*(session.did(task, "pause" if paused else "unpause") for task in done))
+    await session.scheduler.set_paused(done, paused)
     return _outcome(session, selection, done, passed)
 
 

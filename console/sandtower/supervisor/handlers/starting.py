@@ -56,13 +56,13 @@ async def on_resume(session: Session, command: cmd.Resume) -> cmd.Outcome:
         await admit(session, specs, command.credentials)
     resumed, problems = [], []
     events: list[ev.Event] = []
+    spent = functools.cache(functools.partial(tasks.batch_cost, session.services.journal.db))
     for task in (session.ledger.task(task.id) for task in chosen):
         try:
             if task.state == "done":
                 raise SandtowerError(f"{label(task)} is done. Use `say` to go on, or `retry`.")
-            events += revival(
-                session, task, command.adjust, session.did(task, "resume", describe(command.adjust))
-            )
+            act = session.did(task, "resume", describe(command.adjust))
+            events += revival(task, command.adjust, act, spent(task.batch))
             resumed.append(task.id)
         except SandtowerError as error:
             problems.append(str(error))
@@ -160,14 +160,11 @@ async def require_prices(
             )
 
 
-def revival(session: Session, task: Task, change: Adjustment, act: ev.Intervened) -> list[ev.Event]:
-    """The events that queue an ended task again."""
+def revival(task: Task, change: Adjustment, act: ev.Intervened, spent: float) -> list[ev.Event]:
+    """The events that queue an ended task again. `spent` is what its batch has cost."""
     if not task.ended:
         raise SandtowerError(f"{label(task)} is {task.state} already.")
     spec = adjusted(task.spec, change)
-    spent = (
-        tasks.batch_cost(session.services.journal.db, task.batch) if task.batch_cost_budget else 0
-    )
     if error := overspent(task.model_copy(update={"spec": spec}), task.turns, task.worked, spent):
         raise SandtowerError(f"{label(task)}: {error}", error.code)
     changed = [ev.SpecChanged(task=task.id, spec=spec)] if spec != task.spec else []

@@ -53,8 +53,9 @@ def entries(
     limit: int | None = None,
 ) -> list[AuditEntry]:
     """Requests that still wait are left out: a null decision means an intervention."""
+    whose = "true" if task is None else "task = ?1"  # an OR would keep SQLite from the index
     rows = db.execute(
-        f'SELECT {_COLUMNS} FROM audit WHERE "by" IS NOT NULL AND (?1 IS NULL OR task = ?1) '
+        f'SELECT {_COLUMNS} FROM audit WHERE "by" IS NOT NULL AND {whose} '
         "AND (?2 IS NULL OR at >= ?2) AND (?3 IS NULL OR at <= ?3) ORDER BY id DESC LIMIT ?4",
         (task, since, until, -1 if limit is None else limit),
     ).fetchall()

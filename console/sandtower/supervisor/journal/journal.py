@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -83,6 +84,9 @@ class Journal:
     def _keep_reserve(self) -> None:
         try:
             if not self._reserve.exists() or self._reserve.stat().st_size < _RESERVE:
+                # Taking back the very space that was given up would leave none even for a prune.
+                if shutil.disk_usage(self._path).free < 2 * _RESERVE:
+                    raise self.failed("the disk is full")
                 # Random, so that a compressing file system really sets the space aside.
                 self._reserve.write_bytes(os.urandom(_RESERVE))
         except OSError as error:

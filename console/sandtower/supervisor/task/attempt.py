@@ -27,6 +27,7 @@ class Attempt:
             context.services, engine, image, context.task, context.credentials, self._prepare
         )
         self.checkpointer = Checkpointer(context, self.lease)
+        self._setup = None if self.checkpointer.resumed else context.task.spec.setup  # yet to run
         self._runner = Runner(context, self.lease, self.network)
         self.host = TeamHost(context, self._runner, self.checkpointer)
 
@@ -38,7 +39,7 @@ class Attempt:
         await self.network.close()
         self._context.services.approvals.withdraw(self._context.id)
         try:
-            if save:
+            if save and not self._setup:  # with any checkpoint, a resume would skip the setup
                 await self.checkpointer.save_what_is_left()
         finally:
             await self.lease.close()
@@ -53,8 +54,9 @@ class Attempt:
 
     async def _converse(self) -> str:
         context, checkpointer = self._context, self.checkpointer
-        if (setup := context.task.spec.setup) and not checkpointer.resumed:
-            await self._runner.run_setup(setup)
+        if self._setup:
+            await self._runner.run_setup(self._setup)
+            self._setup = None
             await checkpointer.save_now()
         run_team = await context.services.team_runner()
         # A message said during the last model call, or to a finished task, gets its answer too.

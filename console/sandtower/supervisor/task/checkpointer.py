@@ -58,8 +58,8 @@ class Checkpointer:
         """At a kill or a failure. The last finished turn keeps its own files, for forks."""
         with contextlib.suppress(SandtowerError):
             await self.settled()
-            if self._lease.touched and self.committed.answer is None:
-                await self.save_now()
+            if self._lease.touched:
+                await self.save_now(self.committed.answer)
 
     async def _save(self, checkpoint: Checkpoint) -> None:
         context = self._context

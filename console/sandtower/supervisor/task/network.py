@@ -5,7 +5,7 @@ import contextlib
 import time
 
 from sandtower.core import events as ev
-from sandtower.core import hosts
+from sandtower.core import hosts, rules
 from sandtower.core.errors import SandtowerError
 from sandtower.core.policy import Settled, settle
 from sandtower.core.racing import cancel_all, drop_error
@@ -67,11 +67,11 @@ class Network:
     def listed(self, address: str, port: int) -> bool:
         target = hosts.join_host(address, port)
         spec = self._context.task.spec
-        allowed = (
-            host for r in spec.approval.rules if r.action == "allow" for host in r.hosts or ()
-        )
-        return target in self._approved or hosts.matches(
-            [*spec.network.allow, *allowed], address, port
+        draft = self._approvals.draft(self._context.id, "network", target)
+        return (
+            target in self._approved
+            or hosts.matches(spec.network.allow, address, port)
+            or any(r.action == "allow" and rules.matches(r, draft) for r in spec.approval.rules)
         )
 
     def blocked(self, host: str, port: int, reason: str) -> None:

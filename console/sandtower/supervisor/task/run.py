@@ -14,6 +14,7 @@ from sandtower.core.errors import EngineUnavailable, SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
 from sandtower.core.spec import Adjustment
 from sandtower.core.text import one_line, well_formed
+from sandtower.sandbox.handle import Paused
 from sandtower.sandbox.interface import Sandbox
 from sandtower.sandbox.postmortem import was_killed
 from sandtower.supervisor.journal import audit, samples
@@ -23,7 +24,7 @@ from sandtower.supervisor.task.context import Context, shutting_down
 log = logging.getLogger(__name__)
 
 _LOSSES = 3  # of a sandbox within one turn, before the task stops trying
-_RESUMABLE = ("shutdown", "journal", "host_disk")
+_RESUMABLE = ("shutdown", "journal", "host_disk", "home")
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,17 @@ class Run:
         """No block starts while the container is frozen, or about to be."""
         activity = self.context.activity
         async with self.changing:
+            if self.closing:
+                return
             if paused:
                 activity.set_paused(True)
             if sandbox := await self._settled_sandbox():
                 await (sandbox.pause() if paused else sandbox.unpause())
-            activity.set_paused(paused)
+            if not paused:
+                try:
+                    await self._apply_network()
+                finally:
+                    activity.set_paused(False)
 
     async def adjust(self, change: Adjustment, record: Callable[[], None]) -> None:
         """Apply the change to the sandbox, and `record` it once the engine has accepted it."""
@@ -92,8 +99,8 @@ class Run:
                 context.activity.step.limit = budget.block_timeout
             if moving:
                 self._move.set()
-            elif self.attempt and sandbox:
-                await self.attempt.network.apply(sandbox)
+            else:
+                await self._apply_network()
 
     async def ended(self) -> None:
         await asyncio.wait([self._living])
@@ -105,11 +112,17 @@ class Run:
                 await self.attempt.lease.ready()
         return self.sandbox
 
+    async def _apply_network(self) -> None:
+        """A paused sandbox can be cut off, but its relay starts only when it is unpaused."""
+        if self.attempt and self.sandbox:
+            with contextlib.suppress(Paused):
+                await self.attempt.network.apply(self.sandbox)
+
     async def _live(self) -> None:
         context, ledger = self.context, self.context.services.ledger
         ending = await self._outcome()
         self.closing = True
-        await self._leave_sandbox(save=True)
+        await self._leave_sandbox(save=ending.state != "done")
         end = ev.Ended(
             task=context.id,
             state=ending.state,
@@ -147,7 +160,9 @@ class Run:
             except (SandboxLost, EngineUnavailable) as error:
                 await self._recover(error)
                 continue
-            if answer is not None:
+            # A message can arrive while the answer is on its way here. Later ones revive the task.
+            if answer is not None and not (self.attempt and self.attempt.host.unheard()):
+                self.closing = True
                 return Ending("done", answer)
             await self._leave_sandbox(save=True)
 
