@@ -2,16 +2,15 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 # rsvg-convert ignores `textLength`, so the font must be exactly as wide as Rich's 12.2 px cells.
 _FONT = "font-family: 'DejaVu Sans Mono', monospace; font-size: 20.26px;"
 
 
-def save_png(svg: str, path: Path, zoom: float = 1.0) -> None:
+def render_png(svg: str, zoom: float) -> bytes:
     """Render an SVG from `App.export_screenshot` with rsvg-convert."""
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     svg = re.sub(r"font-family: Fira Code, monospace;\s*font-size: 20px;", _FONT, svg)
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
-    command = ["rsvg-convert", "--zoom", str(zoom), "--output", str(path)]
-    subprocess.run(command, input=svg.encode(), check=True)
+    command = ["rsvg-convert", "--zoom", str(zoom)]
+    return subprocess.check_output(command, input=svg.encode())

@@ -1,0 +1,1 @@
+"""Regenerates `screenshots/` from the real console on real containers."""
