@@ -26,7 +26,7 @@ def test_deny_edit_grant_and_the_trail_that_they_leave(shared, tmp_path):
     assert shared.json("deny", first.id, "--reason", "=not that")[0]["decision"] == "denied"
     assert "already denied" in shared.refused("approve", first.id, status=1)
 
-    (tmp_path / "mine.sh").write_text("echo edited\n")
+    (tmp_path / "mine.sh").write_bytes("echo edited\r\n".encode("utf-16"))  # as Windows saves it
     shared.cli("approve", shared.pending(task).id, "--code-file", tmp_path / "mine.sh")
     shared.cli("approve", shared.pending(task).id, "--scope", "task")
 
@@ -53,4 +53,6 @@ def test_a_grant_covers_a_batch_until_it_is_revoked(shared):
     assert [task["grant"] for task in granted] == ["batch", "batch"]
     assert [task["grant"] for task in shared.json("revoke", tasks[1]["id"])] == [None, None]
     assert shared.cli("kill", "--batch", tasks[0]["batch"]).stdout.count("Killed") == 2
+    none = "--batch", tasks[0]["batch"], "--state", "running"
+    assert shared.json("wait", *none) == shared.json("files", *none) == []
     assert "is killed" in shared.refused("kill", tasks[0]["id"], status=1)

@@ -1,10 +1,13 @@
 """The commands that work on the engine directly."""
 
+import asyncio
+import signal
 import subprocess
 import sys
 
 import pytest
 
+from sandtower.cli.engine import run_tidily
 from sandtower.sandbox.owner import Owner
 from tests.support.second_engine import SecondEngine
 from tests.support.waiting import DEADLINE
@@ -63,9 +66,25 @@ def test_image_build_finds_the_image(direct, image):
 def test_probe_prints_a_scorecard(direct):
     header, *rows = direct.cli("probe").stdout.splitlines()
     assert header.split() == ["CHECK", "SANDTOWER"]
-    assert any("10001" in row and " pass " in row for row in rows)
+    assert any("10001" in row and " ok " in row for row in rows)
 
 
 def test_doctor_fails_without_an_engine(cold):
     failures = [found for found in cold.json("doctor", status=1) if found["status"] == "fail"]
     assert "DOCKER_HOST" in failures[0]["detail"] + failures[0]["fix"]
+
+
+def test_sigterm_lets_work_on_the_engine_clean_up():
+    cleaned = []
+
+    async def work():
+        try:
+            signal.raise_signal(signal.SIGTERM)
+            await asyncio.sleep(DEADLINE)
+        finally:
+            await asyncio.sleep(0)
+            cleaned.append(True)
+
+    with pytest.raises(SystemExit, match="143"):
+        run_tidily(work())
+    assert cleaned

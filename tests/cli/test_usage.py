@@ -11,6 +11,7 @@ import pytest
 
 from sandtower import __version__
 from sandtower.cli.app import COMMANDS
+from sandtower.cli.completion import completion_script
 from sandtower.cli.main import main
 
 
@@ -33,7 +34,7 @@ def refusal(cold, monkeypatch, capsys):
 
 
 def test_help_and_the_manual_name_every_command(cold):
-    shown = cold.cli("--help").stdout
+    shown = cold.cli("help").stdout
     manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
     for name in COMMANDS:
         assert re.search(rf"│ {name} +\w", shown)
@@ -50,6 +51,14 @@ def test_bash_completes_commands_and_flags(cold):
     """
     done = subprocess.run(["bash"], input=script, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["unpause", "--allow-host"]
+
+
+def test_the_script_for_zsh_is_finished():
+    script = completion_script("zsh")
+    assert "'*:Each is one task.:()' " in script
+    assert "]:input:_files'" in script
+    assert "_cyclopts_sandtower() {" in script
+    assert "compdef _cyclopts_sandtower sandtower" in script
 
 
 @pytest.mark.parametrize(

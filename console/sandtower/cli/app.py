@@ -58,6 +58,8 @@ def build_app(names: Iterable[str] = COMMANDS) -> App:
 
 
 def execute(arguments: list[str]) -> int:
+    if arguments[0] == "help":
+        arguments = [*arguments[1:], "--help"]
     arguments = _command_first(arguments)
     app = build_app(_needed(arguments))
     try:

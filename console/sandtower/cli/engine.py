@@ -1,9 +1,11 @@
 """Reaching the engine from this process. The SDK is slow to import, so it waits until then."""
 
+import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
+import signal
+from collections.abc import AsyncIterator, Awaitable
+from typing import TYPE_CHECKING, TypeVar
 
 from sandtower.cli.output import note
 from sandtower.sandbox.image.recipe import own_recipe
@@ -12,6 +14,22 @@ from sandtower.settings.home import Home
 
 if TYPE_CHECKING:
     from sandtower.sandbox.engine import Engine
+
+T = TypeVar("T")
+
+
+def run_tidily(work: Awaitable[T]) -> T:
+    """For work that makes containers or images: SIGTERM lets it clean up, as Ctrl+C does."""
+
+    async def cancellable() -> T:
+        if task := asyncio.current_task():
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        return await work
+
+    try:
+        return asyncio.run(cancellable())
+    except asyncio.CancelledError:
+        raise SystemExit(128 + signal.SIGTERM) from None
 
 
 @contextlib.asynccontextmanager

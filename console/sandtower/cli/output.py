@@ -75,7 +75,7 @@ def _write_json(text: str) -> None:
 
 
 def show_document(text: str) -> None:
-    """A report or a CSV: exact when redirected, and made visible on a terminal."""
+    """A report, a CSV or a script: unchanged when redirected, and made visible on a terminal."""
     if sys.stdout.isatty():
         show(text.replace("\r\n", "\n").rstrip("\n"))
     else:

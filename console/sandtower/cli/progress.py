@@ -44,7 +44,7 @@ class Progress:
         tasks = list(self.tasks.values())
         if as_json:
             await listing.show_with_blocks(self.connection, tasks)
-        else:
+        elif tasks:
             listing.show_answers(tasks)
         return int(any(task.state != "done" for task in tasks))
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
+from sandtower.cli import output
 from sandtower.client.connection import Connection
 from sandtower.core.commands import ListTasks, Selection
 from sandtower.core.errors import UsageError
@@ -39,8 +40,9 @@ async def find_task(connection: Connection, name: str) -> Task:
     return (await connection.call(ListTasks(select=Selection(tasks=(name,)))))[0]
 
 
-async def find_some(connection: Connection, selection: Selection) -> list[Task]:
+async def find_tasks(connection: Connection, selection: Selection) -> list[Task]:
+    """An unknown task or batch is an error. A state that no task is in is not."""
     tasks = await connection.call(ListTasks(select=selection))
     if not tasks:
-        raise UsageError("No task matches. `sandtower ps --all` lists them.", "unknown_task")
+        output.note("No task matches. `sandtower ps --all` lists them.")
     return tasks

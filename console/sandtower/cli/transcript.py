@@ -28,8 +28,8 @@ def describe(event: ev.Event) -> Entry | None:
             spent = f"{format_duration(event.seconds)}, tokens {format_tokens(tokens)}"
             return Entry(f"{event.agent} replied ({spent})", event.text)
         case ev.Retrying():
-            when = f"Retry {event.attempt} of {event.attempts} in {format_duration(event.wait)}"
-            return Entry(f"{event.cause.rstrip('.')}. {when}.")
+            which = f"Retry {event.attempt} of {event.attempts - 1}"
+            return Entry(f"{event.cause.rstrip('.')}. {which} in {format_duration(event.wait)}.")
         case ev.Requested(request=request):
             waits = " waits for approval" if event.asked else ""
             return Entry(f"request {request.id}{waits}: {subject(request)}", request.content)

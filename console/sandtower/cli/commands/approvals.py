@@ -17,6 +17,7 @@ from sandtower.core.errors import UsageError
 from sandtower.core.requests import Scope
 from sandtower.core.text import one_line
 from sandtower.core.units import format_clock, format_size
+from sandtower.settings.decoding import decode
 from sandtower.settings.home import Home
 
 RequestId = Annotated[str, Parameter(name="ID", help="From `sandtower approvals`.")]
@@ -106,16 +107,15 @@ def _read_code(path: Path, home: Home) -> str:
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as f:
             data = f.read(limit + 1)
-        if len(data) > limit:
-            raise UsageError(
-                f"{path} is larger than the {format_size(limit)} limit on a code block. "
-                "Shorten it, or raise limits.code in config.toml."
-            )
-        code = data.decode("utf-8-sig")
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check --code-file.") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if len(data) > limit:
+        raise UsageError(
+            f"{path} is larger than the {format_size(limit)} limit on a code block. "
+            "Shorten it, or raise limits.code in config.toml."
+        )
+    # Also mends line ends: to a shell, the CR of a CRLF is part of the line's last word.
+    code = decode(data, str(path))
     if not code.strip():
         raise UsageError(f"{path} holds no code. To run nothing, use `sandtower deny`.")
     return code

@@ -4,13 +4,12 @@ import asyncio
 import contextlib
 import os
 import shutil
-import signal
 import sys
 from pathlib import Path
 
 from sandtower.cli import listing, output
 from sandtower.cli.console import open_console
-from sandtower.cli.engine import build_on_first_use, open_engine
+from sandtower.cli.engine import build_on_first_use, open_engine, run_tidily
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.progress import Progress
 from sandtower.cli.starting import Attendance
@@ -41,17 +40,15 @@ def demo(*, live: bool = False, headless: bool = False, call: Invocation = PLAIN
     attendance = Attendance(headless=headless)
     attendance.check(call)
     submit = _live_submission(call.home) if live else _scripted_submission()
-    asyncio.run(build_on_first_use(call.home))
+    run_tidily(build_on_first_use(call.home))
     try:
         if not attendance.wants_console(call):
-            return asyncio.run(_play(call, submit))
-        return open_console(call.home, select=asyncio.run(_prepare(call, submit)))
-    except asyncio.CancelledError:
-        return 128 + signal.SIGTERM
+            return run_tidily(_play(call, submit))
+        return open_console(call.home, select=run_tidily(_prepare(call, submit)))
     finally:
         # Whatever keeps the engine away now has been reported, and the supervisor sweeps later.
         with contextlib.suppress(SandtowerError):
-            asyncio.run(_remove_orphan(call.home))
+            run_tidily(_remove_orphan(call.home))
 
 
 def _scripted_submission() -> cmd.Submit:
@@ -77,9 +74,6 @@ async def _play(call: Invocation, submit: cmd.Submit) -> int:
     model = submit.specs[0].model
     kind = "The model is scripted" if model.scripted else f"The model is {model.name}"
     output.note(f"{kind}. The teams and containers are real, and the demo plays the operator.")
-    # `timeout` and CI runners stop a command with SIGTERM. The demo cleans up then too.
-    if playing := asyncio.current_task():
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, playing.cancel)
     async with await call.connect(via="demo") as connection:
         outcome = await connection.call(submit)
         orphaning = asyncio.create_task(_leave_orphan())

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from sandtower.cli import listing, output
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.progress import Progress
-from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_some, find_task
+from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task, find_tasks
 from sandtower.cli.table import show_fields, timestamp
 from sandtower.core import commands as cmd
 from sandtower.core.blocks import Block
@@ -98,7 +98,7 @@ async def wait(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = P
     """Wait for tasks to end. Exits with 1 unless all are done."""
     selection = where.select(tasks)
     async with await call.connect() as connection:
-        found = await find_some(connection, selection)
+        found = await find_tasks(connection, selection)
         return await Progress(connection, found).finish(as_json=call.json)
 
 

@@ -12,9 +12,9 @@ from cyclopts import Parameter
 
 from sandtower.cli import output
 from sandtower.cli.invocation import PLAIN, Invocation
-from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_some
+from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
 from sandtower.cli.table import show_table
-from sandtower.core.commands import GetSnapshot
+from sandtower.core.commands import GetSnapshot, ListTasks
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
@@ -53,7 +53,7 @@ async def files(
     listed: list[tuple[Task, FileInfo]] = []
     problems = []
     async with await call.connect() as connection:
-        found = await find_some(connection, selection)
+        found = await find_tasks(connection, selection)
         folders = _folders(found, to) if to else {}
         for task in found:
             try:
@@ -69,7 +69,7 @@ async def files(
         saved = {task: {"folder": str(folder)} for task, folder in folders.items()}
         rows = [{"task": t.id, **f.model_dump(), **saved.get(t.id, {})} for t, f in listed]
         output.show_json(rows)
-    elif not to:
+    elif found and not to:
         _show_files(listed)
     return output.complain(problems)
 
@@ -133,7 +133,9 @@ async def export(
     selection = where.select(tasks)
     chosen = _choose_format(form, to, as_json=call.json)
     async with await call.connect() as connection:
-        found = await find_some(connection, selection)
+        found = await connection.call(ListTasks(select=selection))
+        if not found:
+            raise UsageError("No task matches, so there is nothing to report.", "unknown_task")
         text = render(await gather(connection, call.home, found), chosen)
     if to is None:
         output.show_document(text)

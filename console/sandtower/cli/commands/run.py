@@ -1,6 +1,5 @@
 """Submitting tasks."""
 
-import asyncio
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sandtower.cli import output
-from sandtower.cli.engine import build_on_first_use
+from sandtower.cli.engine import build_on_first_use, run_tidily
 from sandtower.cli.flags import NO_TASK_FLAGS, TaskFlags
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.starting import ATTENDED, Attendance
@@ -69,7 +68,7 @@ def run(
         output.confirm("Run it with them?", "--trust")
     require_key(plan.specs, plan.credentials)
     if any(spec.sandbox.image is None for spec in plan.specs):
-        asyncio.run(build_on_first_use(call.home))
+        run_tidily(build_on_first_use(call.home))
     submit = Submit(
         specs=list(plan.specs),
         credentials=plan.credentials,

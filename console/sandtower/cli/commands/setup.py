@@ -2,15 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import App, Parameter
 
 from sandtower.cli import output
-from sandtower.cli.engine import open_engine
+from sandtower.cli.completion import Shell, completion_script
+from sandtower.cli.engine import open_engine, run_tidily
 from sandtower.cli.flags import Text, Texts
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.table import show_table
+from sandtower.core.readings import Image
 from sandtower.settings.engine import resolve_engine
 from sandtower.settings.resolve import explain, plan_tasks
 
@@ -30,12 +32,12 @@ def config(*, profile: Profile = None, call: Invocation = PLAIN) -> None:
     output.note(f"\nThe settings file is {call.home.config}{missing}.")
 
 
-async def doctor(*, call: Invocation = PLAIN) -> int:
+def doctor(*, call: Invocation = PLAIN) -> int:
     """Check the engine, the image, the model settings and the home. Exits with 1 on a failure."""
     call.require_writable()
     from sandtower.checks.doctor import examine
 
-    findings = await examine(call.home, os.environ)
+    findings = run_tidily(examine(call.home, os.environ))
     if call.json:
         output.show_json([finding.model_dump(mode="json") for finding in findings])
     else:
@@ -46,7 +48,7 @@ async def doctor(*, call: Invocation = PLAIN) -> int:
     return int(any(finding.status == "fail" for finding in findings))
 
 
-async def probe(
+def probe(
     *,
     compare: bool = False,
     profile: Profile = None,
@@ -72,7 +74,7 @@ async def probe(
     flags = {key: value for key, value in given.items() if value is not None}
     plan = plan_tasks(call.home, os.environ, Path.cwd(), prompts=["probe"], flags=flags)
     address = resolve_engine(os.environ)
-    rows = await look_inside(call.home, address, plan.specs[0].sandbox, compare, output.note)
+    rows = run_tidily(look_inside(call.home, address, plan.specs[0].sandbox, compare, output.note))
     if call.json:
         output.show_json([row.model_dump(mode="json") for row in rows])
     else:
@@ -83,11 +85,11 @@ async def probe(
 
 
 def _score(ok: bool | None, found: str | None) -> str:
-    return f"{'n/a' if ok is None else 'pass' if ok else 'FAIL'} {found or ''}"
+    return f"{'n/a' if ok is None else 'ok' if ok else 'FAIL':4} {found or ''}"
 
 
 @image.command
-async def build(
+def build(
     *,
     package: Annotated[Texts, Parameter(metavar="REQUIREMENT")] = None,
     rebuild: bool = False,
@@ -105,9 +107,12 @@ async def build(
     call.require_writable()
     from sandtower.sandbox.image.ensure import build_image
 
+    async def make() -> Image:
+        async with open_engine() as engine:
+            return await build_image(engine, call.home.cache, output.note, package or (), rebuild)
+
     call.home.create()
-    async with open_engine() as engine:
-        built = await build_image(engine, call.home.cache, output.note, package or (), rebuild)
+    built = run_tidily(make())
     if call.json:
         output.show_json(built.model_dump(mode="json"))
         return
@@ -116,13 +121,9 @@ async def build(
         output.note(f"Use it with --image {built.reference}, or as `image` in config.toml.")
 
 
-def completion(
-    shell: Annotated[Literal["bash", "zsh", "fish"], Parameter(help="Your shell.")], /
-) -> None:
+def completion(shell: Annotated[Shell, Parameter(help="Your shell.")], /) -> None:
     """Print a shell completion script.
 
     For example, in ~/.bashrc: `source <(sandtower completion bash)`
     """
-    from sandtower.cli.app import build_app
-
-    output.show_document(build_app().generate_completion(shell=shell))
+    output.show_document(completion_script(shell))
