@@ -1,14 +1,15 @@
 """The defaults as code sees them, and what happens when the engine does not apply one."""
 
+import copy
 import json
 
 import pytest
 
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.core.spec import Mount
+from sandtower.core.spec import Limits, Mount, SandboxSpec
 from sandtower.core.units import MIB
 from sandtower.sandbox import container, optins
-from sandtower.sandbox.engine import Engine
+from sandtower.sandbox.engine import Engine, _describe
 from tests.support.sandboxes import Running, python, shell
 
 LOOK_AROUND = """
@@ -176,6 +177,18 @@ async def test_each_setting_that_was_not_applied_is_named(yard, monkeypatch):
     ):
         assert words in str(caught.value)
     assert yard.remains() == []
+
+
+@pytest.mark.parametrize(
+    ("profile", "api", "asked"),
+    [("unconfined", "1.42", True), ("unconfined", "1.41", False), ("/own.json", "1.42", False)],
+)
+def test_an_unconfined_engine_is_asked_for_its_builtin_seccomp(engine, profile, api, asked):
+    other = copy.copy(engine)
+    found = engine.api.info() | {"SecurityOptions": [f"name=seccomp,profile={profile}"]}
+    other.info = _describe(engine.address, found, api)
+    config = container.container_config(other, SandboxSpec(), "image", {}, {}, Limits())
+    assert ("seccomp=builtin" in config["HostConfig"]["SecurityOpt"]) == asked
 
 
 async def test_mounts_are_read_only_unless_asked(yard, tmp_path):

@@ -12,6 +12,7 @@ class EngineInfo(Model):
     memory: int
     cgroup_version: int
     runtimes: tuple[str, ...] = ()
+    seccomp_on_request: bool = False  # it filters system calls only for a container that asks
 
 
 class Image(Model):

@@ -76,7 +76,7 @@ class Engine:
         try:
             try:
                 api = Api(adapter, _agree_version(address, adapter))
-                return cls(address, dialer, api, _describe(address, api.info()))
+                return cls(address, dialer, api, _describe(address, api.info(), api.api_version))
             except (docker.errors.DockerException, OSError, KeyError, TypeError) as error:
                 raise _unavailable(address, dialer, error) from error
         except EngineUnavailable:
@@ -122,11 +122,13 @@ def _agree_version(address: EngineAddress, adapter: DialingAdapter) -> str:
     return str(found["ApiVersion"])
 
 
-def _describe(address: EngineAddress, found: dict[str, Any]) -> EngineInfo:
+def _describe(address: EngineAddress, found: dict[str, Any], api_version: str) -> EngineInfo:
     if found.get("OSType", "linux") != "linux":
         raise EngineUnavailable(
             f"Docker at {address.host} does not run Linux containers. Switch it to Linux."
         )
+    # Docker Desktop is often set up so. Since Engine 23, a container can ask for the usual profile.
+    unconfined = "name=seccomp,profile=unconfined" in (found.get("SecurityOptions") or ())
     return EngineInfo(
         id=found["ID"],
         version=found["ServerVersion"],
@@ -134,6 +136,7 @@ def _describe(address: EngineAddress, found: dict[str, Any]) -> EngineInfo:
         memory=found["MemTotal"],
         cgroup_version=int(found.get("CgroupVersion") or 1),
         runtimes=tuple(found.get("Runtimes") or ()),
+        seccomp_on_request=unconfined and not version_lt(api_version, "1.42"),
     )
 
 

@@ -13,6 +13,7 @@ from sandtower.sandbox.guest.layout import SCRIPTS
 from sandtower.sandbox.interface import CODE_USER, PRIVATE_FOLDER, WORKSPACE
 
 DISKS = (WORKSPACE, "/tmp", "/dev/shm")
+BUILTIN_SECCOMP = "seccomp=builtin"
 
 _PRIVATE = f"{WORKSPACE}/{PRIVATE_FOLDER}"
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -40,6 +41,7 @@ def container_config(
     """The body of the create request. `inherited` is the image's own configuration."""
     optins.check_runtime(engine.info, spec)
     binds = [optins.bind(engine, mount) for mount in spec.mounts]
+    seccomp = [BUILTIN_SECCOMP] if engine.info.seccomp_on_request else []
     host = {
         **resources(engine, spec),
         "AutoRemove": True,
@@ -48,7 +50,7 @@ def container_config(
         "IpcMode": "private",
         "ReadonlyRootfs": True,
         "CapDrop": ["ALL"],
-        "SecurityOpt": ["no-new-privileges"],
+        "SecurityOpt": ["no-new-privileges", *seccomp],
         "LogConfig": {"Type": "none"},
         "Mounts": [_workspace(spec, labels, limits), *binds],
         "Tmpfs": {**_covers(inherited, spec), **_scratch(spec)},

@@ -10,6 +10,7 @@ from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import KIB, format_size
 from sandtower.sandbox import cgroup, optins, users
 from sandtower.sandbox.guest.proc import field
+from sandtower.sandbox.hardening import BUILTIN_SECCOMP
 from sandtower.sandbox.interface import CODE_USER, WORKSPACE
 from sandtower.sandbox.keeper import Facts
 
@@ -84,7 +85,7 @@ def _identity(evidence: Evidence) -> Iterator[Check]:
     yield _check(
         "seccomp",
         "default",
-        *(option[:40] for option in options if option.startswith("seccomp")),
+        *(o[:40] for o in options if o.startswith("seccomp") and o != BUILTIN_SECCOMP),
         None if evidence.gvisor else filtered,
     )
 

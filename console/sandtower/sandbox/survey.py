@@ -28,7 +28,7 @@ async def daemon_settings(engine: Engine) -> DaemonSettings:
         security=tuple(
             option.split(",")[0].removeprefix("name=")
             for option in info.get("SecurityOptions") or ()
-            if "profile=unconfined" not in option
+            if "profile=unconfined" not in option or engine.info.seccomp_on_request
         ),
         inter_container_traffic=traffic,
     )

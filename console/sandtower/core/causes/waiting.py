@@ -19,6 +19,12 @@ def queued(seen: Observation) -> Diagnosis:
     if "memory" in task.detail or "batch" in task.detail:
         remedy = "It starts when another task ends. `sandtower ps` lists those that run."
         return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
+    if "journal" in task.detail:
+        remedy = "Free space on the disk of Sandtower's home. `sandtower prune` helps."
+        return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
+    if "shutting down" in task.detail:
+        remedy = "Once the supervisor has gone, `sandtower resume --all` starts it."
+        return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
     return Diagnosis(
         verdict="queued",
         evidence=tuple(evidence),
