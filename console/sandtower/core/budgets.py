@@ -39,8 +39,9 @@ def out_of_time(task: Task) -> SandtowerError:
 
 def _spent(task: Task, what: str, setting: str) -> SandtowerError:
     flag = "--" + setting.replace("_", "-")
+    command = "set" if task.state == "done" else "resume"  # a done task goes on with `say`
     return SandtowerError(
-        f"The task used up {what}. To go on: sandtower resume {task.id} {flag} MORE", setting
+        f"The task used up {what}. To go on: sandtower {command} {task.id} {flag} MORE", setting
     )
 
 

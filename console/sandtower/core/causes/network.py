@@ -72,7 +72,8 @@ def _wanted(seen: Observation, code: Code, output: str, spinning: bool) -> list[
 def _server_on_the_host(seen: Observation, code: Code) -> str | None:
     """A loopback URL means the operator's machine, unless the task has started a server."""
     url = _LOOPBACK_URL.search(code.code)
-    if url is None or any(_SERVES.search(block.code) for block in (*seen.blocks, code)):
+    sources = (code.code, *(block.code for block in seen.blocks))
+    if url is None or any(map(_SERVES.search, sources)):
         return None
     return url[1]
 

@@ -110,9 +110,9 @@ async def build(
 async def _follow(
     engine: Engine, response: requests.Response, made: list[str], progress: Progress
 ) -> None:
-    stream: Any = CancellableStream(
-        map(json.loads, filter(None, response.iter_lines(None))), response
-    )
+    # None gives each chunk as it arrives, which requests' types leave out.
+    lines = response.iter_lines(None)  # type: ignore[call-overload]
+    stream: Any = CancellableStream(map(json.loads, filter(None, lines)), response)
     output: list[str] = []
     try:
         async for message in _messages(engine, stream):
