@@ -42,7 +42,7 @@ async def perform(stage, operator, camera):
     await review("top-region", "a retry")
     camera.take("approval", 3)
     await operator.press("y")
-    await select("top-region", "had the highest total revenue:")
+    await select("top-region", "had the highest total revenue:", "✓ done")
     camera.take(seconds=2)
 
     await review("tidy-up", "deletes files")
@@ -51,7 +51,8 @@ async def perform(stage, operator, camera):
     await operator.sees("sales.csv too.")
     camera.take(seconds=1.5)
     await operator.press("enter")
-    await operator.until(lambda: task("tidy-up").turns, "the denial")
+    await operator.sees("Denied request")
+    await operator.misses("Denied request")
 
     await select("feed", "read part")
     await operator.press("]", "]")

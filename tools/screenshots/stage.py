@@ -33,6 +33,15 @@ with urlopen("{url}/endless") as feed:
         print(f"read part {{n}}")
         time.sleep(0.5)"""
 
+_DICE = """\
+import random, statistics, time
+
+rolls = []
+for _ in range(800):
+    rolls += random.choices(range(1, 7), k=5000)
+    print(len(rolls), statistics.fmean(rolls))
+    time.sleep(1)"""
+
 
 class Stage:
     def __init__(self, tower, site, client, stack):
@@ -41,16 +50,19 @@ class Stage:
         self._site, self._client, self._stack = site, client, stack
 
     async def start_tasks(self):
-        code = python(_DOWNLOAD.format(url=self._site.url))
-        prompt = self.tower.endpoint.script("Read the price feed.", f"I will stream it.\n\n{code}")
-        download = self.tower.spec(
-            prompt,
-            name="feed",
-            model=ModelSpec(name="scripted", base_url=self.tower.endpoint.url, price=(0, 0)),
-            network=NetworkSpec(mode="allowlist", allow=(self._site.host, "data.example.com")),
-            budget=Budget(block_timeout=900),
-        )
+        network = NetworkSpec(mode="allowlist", allow=(self._site.host, "data.example.com"))
+        code = _DOWNLOAD.format(url=self._site.url)
+        download = self._spec("feed", "Read the price feed.", code, network=network)
         await self.tower.submit(*demo_specs(), download)
+        batch = (self._spec(f"dice-{n}", f"Roll dice, run {n}.", _DICE) for n in range(1, 11))
+        await self.tower.submit(*batch, parallel=3)
+
+    def _spec(self, name, prompt, code, **fields):
+        endpoint = self.tower.endpoint
+        model = ModelSpec(name="scripted model", base_url=endpoint.url, price=(0, 0))
+        endpoint.script(prompt, python(code))
+        patient = Budget(block_timeout=900)
+        return self.tower.spec(prompt, name=name, model=model, budget=patient, **fields)
 
     async def leave_containers(self):
         """One whose owner has died, and one named as AutoGen's own executor names them."""
