@@ -106,6 +106,24 @@ async def test_reading_editing_and_standing_approvals(tower):
         await operator.press("enter")
         await operator.sees("sha256", "The edit", "-print(1 / 1)")
 
+        await operator.press("escape", "escape")
+        await finished(tower, await answered(tower, "other", "print('other')"))
+        await operator.sees("print('other')", "task grant")
+        await operator.press("g", "t")
+        await operator.sees("Audit, other", "1 of 1")
+        await operator.type("tp1h")
+        await operator.press("enter")
+        await operator.sees("Audit, the last 1h", "task grant")
+        await operator.type("p0.001s")
+        await operator.press("enter")
+        await operator.sees("Nothing was decided in that time")
+
+
+async def answered(tower, name, code):
+    request = await asking(tower, name, code)
+    await tower.decide(request, approve=False)
+    return request
+
 
 async def test_rules_batch_grants_and_revoking(tower):
     wait = "import time\nprint('ready')\ntime.sleep(600)"
@@ -134,26 +152,33 @@ async def test_rules_batch_grants_and_revoking(tower):
     assert "math" in tower.home.config.read_text()
 
 
-async def test_fifty_tasks_on_the_same_code_take_two_keys(tower):
-    spec = tower.spec(tower.endpoint.script("same", python("print(1)")), "ask")
-    await tower.submit(*[spec] * 49)
+async def test_identical_code_is_decided_as_a_group(tower):
+    spec = tower.spec(tower.endpoint.script("same", python("print(1)"), python("print(2)")), "ask")
+    tasks = await tower.submit(spec, spec)
     async with console(tower.home) as operator:
-        await operator.sees("49 APPROVALS")
         await operator.press("3")
-        await operator.sees("same code in 49 tasks")
+        await operator.sees("same code in 2 tasks")
         pane = operator.main.approvals
         await operator.until(lambda: pane.group_guard.armed, "the group to arm")
-        early = events.Key("A", "A")  # pressed before the fiftieth is on screen
-        await tower.submit(spec)
-        await operator.sees("same code in 50 tasks")
+        early = events.Key("A", "A")  # pressed before the third is on screen
+        tasks += await tower.submit(spec)
+        await operator.sees("same code in 3 tasks")
         operator.app.post_message(early)
         await operator.handled()
-        assert len(await waiting(tower)) == 50
+        assert len(await waiting(tower)) == 3
 
         await operator.until(lambda: pane.group_guard.armed, "the group to arm again")
         await operator.press("A")
-        await operator.sees("Approved 50 requests.")
-    assert await waiting(tower) == []
+        await operator.sees("1 │ print(2)", "same code in 3 tasks")
+        await operator.until(lambda: pane.group_guard.armed, "the next group to arm")
+        await operator.type("Denough")
+        await operator.sees("deny 3 requests")
+        await operator.press("enter")
+        await operator.sees("3 ended")
+    for task in tasks:
+        ran, denied = await tower.blocks(task)
+        assert (ran.output, denied.outcome) == ("1\n", "denied")
+        assert "enough" in denied.output
 
 
 async def test_a_host_tool_call_shows_its_arguments(tower, tmp_path):

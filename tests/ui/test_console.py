@@ -7,6 +7,7 @@ from sandtower.ui.app import Console
 from sandtower.ui.launch import crash_report
 from tests.support.endpoint import python
 from tests.support.operator import console
+from tests.support.tower import Tower
 from tests.support.waiting import eventually
 
 
@@ -39,7 +40,7 @@ async def test_the_palette_help_theme_remapping_and_reconnection(tower):
         await operator.press("?")
         await operator.sees("Say why the task is where it is")
         await operator.press("escape", "z")
-        await operator.misses("Approvals")
+        await operator.misses("Transcript")
         await operator.press("escape", "ctrl+p")
         await operator.type("theme")
         await operator.press("enter")
@@ -61,10 +62,14 @@ async def test_the_palette_help_theme_remapping_and_reconnection(tower):
         await operator.sees("slots 0/3")
 
 
-async def test_without_docker_it_says_what_to_do(tower, monkeypatch, tmp_path):
+async def test_without_docker_it_says_what_to_do(docker_home, endpoint, monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
-    async with console(tower.home) as operator:
-        await operator.sees("no docker", "Docker", "DOCKER_HOST")
+    try:
+        async with console(docker_home) as operator:
+            await operator.sees("no docker", "DOCKER_HOST", "No tasks yet", "sandtower demo")
+            assert "x kill" not in operator.screen
+    finally:
+        await Tower(docker_home, endpoint).stop()
 
 
 async def test_a_crash_prints_no_secrets(tower, capsys):

@@ -2,6 +2,7 @@ import asyncio
 import shutil
 import subprocess
 import sys
+import uuid
 
 from sandtower.core import commands as cmd
 from sandtower.core.text import has_hidden
@@ -79,16 +80,38 @@ async def test_the_reaper_names_what_goes_and_rescues_its_files(tower, client, t
             await operator.press("enter")
             await operator.sees(f"─ {orphan} ─")
             await operator.press("escape")
+            await operator.press("r")
+            await operator.sees("Rescued 1 of 1.")
+            assert list(tower.home.rescued.rglob("notes.txt"))
             await operator.type("cy")
             await operator.sees("Remove this?", f"container {orphan}")
             assert client.containers.list(all=True, filters={"name": orphan})
             await operator.confirm("rescued first")
             await operator.sees("Removed 1 of 1.")
         assert not client.containers.list(all=True, filters={"name": orphan})
-        assert list(tower.home.rescued.rglob("notes.txt"))
     finally:
         for container in client.containers.list(all=True, filters={"name": orphan}):
             container.remove(force=True, v=True)
+
+
+async def test_the_reaper_kills_a_foreign_container_once_confirmed(tower, client, image):
+    name = f"autogen-code-exec-{uuid.uuid4()}"
+    foreign = client.containers.create(
+        image.reference, entrypoint=["sleep", "600"], name=name, network_mode="none"
+    )
+    try:
+        foreign.start()
+        async with console(tower.home, size=(200, 50)) as operator:
+            await operator.type(f"5/{name}")
+            await operator.press("enter")
+            await operator.sees("◇ foreign", "1 of 1")
+            await operator.press("K")
+            await operator.confirm("Kill this?", name)
+            await operator.sees("Killed 1 of 1.")
+        foreign.reload()
+        assert foreign.status == "exited"
+    finally:
+        foreign.remove(force=True, v=True)
 
 
 async def test_hostile_text_stays_text_everywhere(tower):

@@ -49,7 +49,7 @@ async def test_a_stuck_task_is_explained_and_freed_then_forked_and_exported(towe
 
         await operator.type("F0")
         await operator.press("enter")
-        await operator.sees("2 spinner-fork", "▏ spinning")
+        await operator.sees("2 spinne…fork", "▏ spinning")
         await operator.type("xy")  # the y is typed ahead of the question
         await operator.sees("Kill spinner-fork?")
         fork = operator.main.task_shown.id
@@ -88,8 +88,8 @@ async def test_a_long_transcript_opens_at_its_tail_and_pages_back(tower):
 
 
 async def test_hosts_are_asked_for_allowed_and_cut_off(tower, client):
-    with Site() as site:
-        steps = (fetch(site.url), fetch(site.url), tower.endpoint.hang)
+    with Site() as site, Site() as other:
+        steps = (fetch(site.url), fetch(site.url), fetch(other.url), tower.endpoint.hang)
         task = await tower.start(*steps, network=NetworkSpec(mode="ask"), name="net")
         async with console(tower.home) as operator:
             await operator.press("3")
@@ -102,12 +102,20 @@ async def test_hosts_are_asked_for_allowed_and_cut_off(tower, client):
             await operator.armed()
             await operator.press("n", "enter")
 
+            await operator.sees(f"Connect to {other.host}")
+            await operator.armed()
+            await operator.press("a")
+            await operator.confirm("Every task that asks may reach")
+            await operator.until(lambda: other.requests, "the fetch")
+            assert other.host in tower.home.config.read_text()
+
             await operator.click("Network")
-            await operator.sees("⊘ blocked", "idle", "a allow")
+            await operator.press("g")
+            await operator.sees("⊘ blocked", "▌  └ ", "idle", "a allow")
             await operator.press("a")
             await operator.confirm(f"Allow {site.host}?")
             await operator.sees("✓ allowed")
-            assert (await tower.task(task)).spec.network.allow == (site.host,)
+            assert site.host in (await tower.task(task)).spec.network.allow
             await operator.press("ctrl+x")
             await operator.sees("nothing can be reached")
             assert (await tower.task(task)).spec.network.mode == "none"

@@ -19,6 +19,7 @@ from sandtower.ui.widgets.tabs import Tab, TranscriptTab
 from sandtower.ui.widgets.task_list import TaskList
 
 _ROOMY = 100, 26  # below this size the page shows one pane at a time
+_DIFF_LINES = 6  # that a change of one line takes, with its heading
 
 
 class MainPage(Page):
@@ -127,9 +128,10 @@ class MainPage(Page):
         share = "0.7fr"
         if self.pane is self.approvals and (request := self.approvals.queue.selected):
             lines, height = request.content.count("\n"), self.app.size.height
+            lines += 0 if request.previous is None else _DIFF_LINES
             if lines > height // 4:
                 share = "4fr"
-            elif lines >= height // 9 or request.previous is not None:
+            elif lines >= height // 9:
                 share = "1.3fr"
         approvals = "1fr" if alone else share if self.ui.session.requests else 3
         left = "1fr" if alone else min(max(self.app.size.width * 13 // 30, 46), 76)

@@ -11,7 +11,7 @@ from sandtower.core.state import Task
 from sandtower.core.units import format_duration, format_size, plural
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.frame import Frame
-from sandtower.ui.draw.line import Line, Span, fit, join, tint
+from sandtower.ui.draw.line import Line, Span, fit, join, measure, tint
 from sandtower.ui.draw.meters import gauge, pressure, sparkline
 from sandtower.ui.widgets.pane import Pane
 
@@ -37,7 +37,7 @@ class SandboxPanel(Pane, can_focus=False):
         sample = None if task.ended else vitals.sample
         if sample and (not self._history or sample.at > self._history[-1].at):
             self._history.append(sample)
-        lines = [*self._meters(task, sample, width - _FIGURES), _network(task, vitals)]
+        lines = [*self._meters(task, sample, width - _FIGURES), _network(task, vitals, width)]
         if sample is None or look.is_stale(sample):
             lines = [tint(line, "dim") for line in lines]
         self._frame.corner = _condition(task, sample)
@@ -99,7 +99,7 @@ def _condition(task: Task, sample: Sample | None) -> Line:
     return []
 
 
-def _network(task: Task, vitals: Vitals) -> Line:
+def _network(task: Task, vitals: Vitals, width: int) -> Line:
     received = sum(host.received for host in vitals.traffic)
     sent = sum(host.sent for host in vitals.traffic)
     sockets = vitals.sample.sockets if vitals.sample else None
@@ -109,7 +109,10 @@ def _network(task: Task, vitals: Vitals) -> Line:
         [Span(f"{len(task.blocked)} blocked", "bad")] if task.blocked else [],
         [] if sockets is None else [Span(plural(sockets, "socket"), "dim")],
     ]
-    return [Span("net  ", "dim"), *join(facts, " · ")]
+    label = Span("net  ", "dim")
+    if measure(join(facts, " · ")) > width - label.cells:
+        facts.pop()
+    return [label, *join(facts, " · ")]
 
 
 def _hardening(task: Task) -> Line:

@@ -6,7 +6,7 @@ from textual import events
 
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
-from sandtower.ui.draw.line import Line, Span, join, measure
+from sandtower.ui.draw.line import Line, Span, elide, join, measure, plain
 from sandtower.ui.widgets.pane import Pane
 from sandtower.ui.widgets.transcript import Transcript
 
@@ -23,10 +23,11 @@ class Tab(Pane):
     def title(self, width: int) -> Line:
         on = "accent bold underline" if self.active else "bold underline"
         tabs = join([Span(name, on if name == self.NAME else "dim")] for name in NAMES)
-        room = width - measure(tabs) - 12
+        room = width - measure(tabs) - 11
         if room < 8:
             tabs, room = [Span(self.NAME, on)], width - 24
-        name = one_line(self.subject.name, max(room, 4)) if self.subject else "Detail"
+        name = one_line(self.subject.name) if self.subject else "Detail"
+        name = plain(elide([Span(name)], max(room, 4)))
         return [*self.heading(name, "detail"), Span(" ─ ", "faint"), *tabs]
 
     def on_mouse_down(self, event: events.MouseDown) -> None:

@@ -164,7 +164,8 @@ class Transcript(Pager):
         detail = [Span(one_line(task.detail), "dim")] if task.detail else []
         key: Line = []
         if task.state == "waiting":
-            key = [Span("press ", "dim"), *hint("approvals", "to review")]
+            if self.screen.focused is not self.ui.desk.main.approvals:
+                key = [Span("press ", "dim"), *hint("approvals", "to review")]
         elif task.state == "paused":
             key = hint("pause", "unpauses")
         elif task.state == "queued" or look.is_stuck(task, vitals):
