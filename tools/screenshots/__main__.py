@@ -19,6 +19,7 @@ async def perform(stage, operator, camera):
     async def select(name, *texts):
         operator.app.desk.go(operator.main.tasks, task(name).id)
         await operator.sees(*texts)
+        await operator.pilot.pause(0.5)  # for the history behind the graphs
 
     async def review(name, text):
         await select(name)
@@ -36,6 +37,7 @@ async def perform(stage, operator, camera):
     await operator.press("y")
     await operator.until(lambda: any(r.previous for r in session.requests.values()), "the retry")
     await operator.sees("3 APPROVALS", "2 ended", "1 STUCK", "ORPHAN")
+    await select("tidy-up", "deletes files")
     await select("collatz", "steps += 1")
     camera.take("overview", 3)
 
