@@ -69,15 +69,17 @@ async def single() -> list[Row]:
 async def thirty() -> list[Row]:
     async with _ways() as (_, rivals), rig() as tower:
 
-        async def whole_tasks() -> float:
+        async def whole_tasks(code: str = SLEEPER) -> float:
             began = time.perf_counter()
-            await tower.run([tower.spec(SLEEPER)] * 30)
+            await tower.run([tower.spec(code)] * 30)
             return time.perf_counter() - began
 
         pairs = [(await whole_tasks(), await _timed(rivals.bare, SLEEPER, 30)) for _ in range(3)]
         mine, bare = map(median, zip(*pairs, strict=True))
         rows = [ratio_row("30 tasks at once, each sleeping 5 s", mine, bare, "bare", 1.25)]
-        for way in (rivals.recipe, rivals.ag2, rivals.stock):
+        writing = await whole_tasks(f"open('result', 'w').write('1'); {SLEEPER}")
+        rows.append(ratio_row("  each with a file to snapshot", writing, bare, "bare", None))
+        for way in (rivals.recipe, rivals.ag2):
             taken = await _timed(way, SLEEPER, 30)
             rows.append(ratio_row(f"  {way.__name__}", taken, bare, "bare", None))
     return rows

@@ -90,6 +90,7 @@ async def test_no_block_can_alter_a_later_one(sandbox):
 @pytest.mark.parametrize("signal", ["KILL", "STOP"])
 async def test_a_spare_that_an_earlier_block_broke_is_replaced(sandbox, signal):
     await shell(sandbox, f"(until [ -e go ]; do sleep 0.05; done; kill -{signal} -1) &")
+    sandbox.expect_block()
 
     async def wardens():
         found = await sandbox.processes()

@@ -1,5 +1,7 @@
 """Ended tasks: retry, fork and prune."""
 
+import threading
+
 import pytest
 
 from sandtower.core import commands as cmd
@@ -7,6 +9,7 @@ from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.workspace.store import Store
 from tests.support.endpoint import shell
+from tests.support.waiting import eventually
 
 COUNT = shell("echo x >> count; wc -l < count")
 
@@ -54,3 +57,20 @@ async def test_prune_frees_what_only_old_tasks_hold_and_keeps_the_audit(tower):
 
     await tower.call(cmd.Prune(older_than=0, audit=True))
     assert await tower.call(cmd.GetAudit()) == []
+
+
+async def test_the_last_checkpoint_has_what_a_background_process_wrote_late(tower, client):
+    late = "(until [ -e /tmp/go ]; do sleep 0.1; done; echo late > note; : > /tmp/written) &"
+    written = threading.Event()
+
+    def answer(exchange):
+        written.wait()
+        exchange.reply("Done.")
+
+    task = await tower.start(shell(late), answer)
+    await eventually(lambda: tower.events(task, "checkpoint"))
+    container = client.containers.get((await tower.task(task)).container)
+    wait = ": > /tmp/go; until [ -e /tmp/written ]; do sleep 0.1; done"
+    container.exec_run(["sh", "-c", wait], user="10001")
+    written.set()
+    assert Store(tower.home.store).read((await tower.ended(task)).snapshot, "note") == b"late\n"

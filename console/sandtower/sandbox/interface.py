@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import IO, Protocol, TypeVar
+from typing import IO, NamedTuple, Protocol, TypeVar
 
 from sandtower.core.blocks import Code, Execution
 from sandtower.core.clock import Stopwatch
@@ -16,6 +16,13 @@ WORKSPACE = "/workspace"
 # Sandtower's corner of the workspace, which holds what pip installs. Snapshots keep it, and
 # result files leave it out.
 PRIVATE_FOLDER = ".sandtower"
+
+
+class Quiet(NamedTuple):
+    """Each is False where it cannot be told."""
+
+    still: bool  # none of the task's processes is alive, so none can change a file
+    empty: bool  # the workspace holds nothing
 
 
 class Channel(Protocol):
@@ -42,6 +49,9 @@ class Sandbox(Protocol):
     ) -> Execution:
         """Run one block until it ends or `clock` expires. Cancelling ends its processes."""
 
+    def expect_block(self) -> None:
+        """Open the next block's exec ahead of time. No code enters it before `run`."""
+
     def interrupt(self) -> bool:
         """Have the running block end as `interrupted`. False if none runs."""
 
@@ -53,6 +63,9 @@ class Sandbox(Protocol):
 
         Every member's first path component is the workspace folder itself.
         """
+
+    async def quiet(self) -> Quiet:
+        """Far cheaper than `read_archive`, which it can show to be needless."""
 
     async def open_service(self, python_source: str) -> Channel:
         """Run Sandtower's own Python beside the blocks, as a user that they cannot signal."""

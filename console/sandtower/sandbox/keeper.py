@@ -72,5 +72,8 @@ class Keeper:
     async def after(self, group: int, warden: int) -> Reading:
         return await self.program.ask(Reading, "after", group, warden)
 
+    async def is_empty(self, folder: str) -> bool:
+        return await self.program.ask(bool, "is_empty", folder)
+
     async def processes(self) -> list[Entry]:
         return await self.program.ask(list[Entry], "processes")

@@ -16,7 +16,7 @@ from sandtower.core.spec import Limits, SandboxSpec
 from sandtower.sandbox import archives, hardening, inspection, programs, users
 from sandtower.sandbox.block import BlockRun, NoRoom
 from sandtower.sandbox.handle import Handle, Paused
-from sandtower.sandbox.interface import Channel
+from sandtower.sandbox.interface import WORKSPACE, Channel, Quiet
 from sandtower.sandbox.keeper import Entry, Keeper
 from sandtower.sandbox.output import Output
 from sandtower.sandbox.programs import ProgramFailed
@@ -102,7 +102,10 @@ class LiveSandbox:
                 raise await self._unusable(str(error)) from error
             finally:
                 self._block = None
-                self._wardens.prepare_soon()
+
+    def expect_block(self) -> None:
+        if self._closing is None:
+            self._wardens.prepare()
 
     def interrupt(self) -> bool:
         if self._block:
@@ -114,6 +117,14 @@ class LiveSandbox:
 
     async def read_archive(self, consume: Callable[[IO[bytes]], T]) -> T:
         return await self._handle.call(archives.read, self._handle.engine.api, self.name, consume)
+
+    async def quiet(self) -> Quiet:
+        keeper, ask = self._keeper, self._handle.if_awake
+        entries = await ask(keeper.processes())
+        roles = {inspection.role(entry, None) for entry in entries or ()}
+        return Quiet(
+            still=roles == {"sandtower"}, empty=bool(await ask(keeper.is_empty(WORKSPACE)))
+        )
 
     async def open_service(self, python_source: str) -> Channel:
         stream = await self._handle.execute("service", users.SERVICE)

@@ -21,8 +21,6 @@ _NUMBER = TypeAdapter(Annotated[int, Field(ge=0, lt=1 << 60)])
 _ATTEMPTS = 4
 _SPARE_PATIENCE = 1.0
 _FRESH_PATIENCE = 30.0
-# A task whose model answers at once ends within this time, and so saves an exec.
-_SPARE_DELAY = 0.25
 
 
 class _Hello(Model):
@@ -74,8 +72,6 @@ class Wardens:
         self._handle = handle
         self._groups = itertools.count(users.FIRST_BLOCK_GROUP)
         self._spare: asyncio.Task[Warden] | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._closed = False
 
     async def open(self, group: int | None = None) -> Warden:
         """A new warden: for a new block, or to take over the group of one whose warden is gone."""
@@ -88,17 +84,10 @@ class Wardens:
 
     def prepare(self) -> asyncio.Task[Warden]:
         """Open the next block's exec now. It holds no code until it is taken."""
-        self._stop_timer()
         self._spare = self._spare or asyncio.create_task(self.open())
         return self._spare
 
-    def prepare_soon(self) -> None:
-        self._stop_timer()
-        if not self._closed:
-            self._timer = asyncio.get_running_loop().call_later(_SPARE_DELAY, self.prepare)
-
     async def take(self) -> Warden:
-        self._stop_timer()
         if self._spare:
             await asyncio.wait([self._spare])
         spare, self._spare = self._spare, None
@@ -109,8 +98,6 @@ class Wardens:
         return await self.open()
 
     def close(self) -> None:
-        self._closed = True
-        self._stop_timer()
         spare, self._spare = self._spare, None
         if spare:
             if spare.done() and not spare.cancelled() and not spare.exception():
@@ -121,7 +108,3 @@ class Wardens:
         warden = Warden(await self._handle.execute("warden", users.code_user(group)), group)
         await warden.greet(_FRESH_PATIENCE)
         return warden
-
-    def _stop_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()

@@ -9,6 +9,7 @@ import os
 import re
 import signal
 import time
+from collections import deque
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -60,7 +61,8 @@ class Console(App[str], inherit_bindings=False):
         self.mounting: AwaitMount | None = None
         self._jobs: set[asyncio.Task[None]] = set()
         self._next_paint: asyncio.TimerHandle | None = None
-        self._paint_cost = 0.0
+        # The lesser counts, so that a paint which had to import something delays no other.
+        self._paint_costs = deque([0.0], maxlen=2)
         self.register_theme(theme.DARK)
         self.register_theme(theme.LIGHT)
         self.wear(theme.remembered(home.config))
@@ -107,7 +109,7 @@ class Console(App[str], inherit_bindings=False):
     def repaint(self, after: float = _BATCH) -> None:
         """Paint soon. However much changes, painting takes no more than a fifth of the time."""
         loop = asyncio.get_running_loop()
-        when = loop.time() + max(after, 4 * self._paint_cost)
+        when = loop.time() + max(after, 4 * min(self._paint_costs))
         if self._next_paint is None or when < self._next_paint.when():
             if self._next_paint:
                 self._next_paint.cancel()
@@ -117,7 +119,7 @@ class Console(App[str], inherit_bindings=False):
         self._next_paint = None
         began = time.process_time()
         self.paint()
-        self._paint_cost = min(time.process_time() - began, 0.1)
+        self._paint_costs.append(min(time.process_time() - began, 0.1))
 
     def paint(self) -> None:
         if self.is_running and not self.terminal.lent:

@@ -64,6 +64,9 @@ class Keeper:
             os.unlink(self._scripts.pop(group))
         return {**self.reading(), "survivors": left}
 
+    def is_empty(self, folder: str) -> bool:
+        return not os.listdir(folder)
+
     def processes(self) -> list[dict[str, object]]:
         return [
             found for pid in proc.pids()[::-1][:_MOST_PROCESSES] if (found := proc.describe(pid))
@@ -85,7 +88,7 @@ def main(gauges: list[str], disks: list[str], customization: str) -> None:
     requests = Requests(
         {
             name: getattr(keeper, name)
-            for name in ("reading", "facts", "begin", "after", "processes")
+            for name in ("reading", "facts", "begin", "after", "is_empty", "processes")
         }
     )
     due = 0.0

@@ -24,7 +24,7 @@ async def on_shell(session: Session, command: cmd.OpenShell) -> cmd.ShellTarget:
     else:
         raise SandtowerError(f"{label(task)} is {task.state}, so a shell could not run in it.")
     sandbox = await lease.ready()
-    lease.touched = True
+    lease.touched = lease.visited = True
     session.ledger.emit(session.did(task, "shell", "in a throwaway sandbox" if task.ended else ""))
     return cmd.ShellTarget(
         engine=engine.address,

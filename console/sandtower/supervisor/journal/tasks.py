@@ -92,9 +92,11 @@ def select(
         "search": search.translate(_ASCII_LOWER),
         "before": before,
     }
+    # The newest few are found soonest by walking back, so the plus keeps SQLite from the index.
+    state = "state" if limit is None else "+state"
     conditions = {
         "id IN (SELECT value FROM json_each(:ids))": bool(ids),
-        "state IN (SELECT value FROM json_each(:states))": bool(selection.states),
+        f"{state} IN (SELECT value FROM json_each(:states))": bool(selection.states),
         "batch = :batch": selection.batch is not None,
         "number < :before": before is not None,
         _SEARCH: bool(search),

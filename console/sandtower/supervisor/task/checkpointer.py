@@ -64,11 +64,15 @@ class Checkpointer:
     async def _save(self, checkpoint: Checkpoint) -> None:
         context = self._context
         async with context.services.files.adding() as store:
-            snapshot, warnings = self.committed.snapshot, list[str]()
+            lease, snapshot, warnings = self._lease, self.committed.snapshot, list[str]()
+            at_rest = False
             try:
-                if self._lease.touched:
-                    stored = await self._lease.snapshot(store)
-                    snapshot, warnings = stored.snapshot, list(stored.warnings)
+                if lease.touched:
+                    quiet = await (await lease.ready()).quiet()
+                    if not (quiet.empty and store.is_empty(snapshot)):
+                        stored = await lease.snapshot(store)
+                        snapshot, warnings = stored.snapshot, list(stored.warnings)
+                    at_rest = quiet.still
             except (SandboxLost, EngineUnavailable):
                 raise
             except SandtowerError as error:
@@ -90,3 +94,5 @@ class Checkpointer:
             )
             self._warned.update(warnings)
             self.committed = checkpoint
+            if at_rest and not lease.visited:
+                lease.touched = False

@@ -32,7 +32,8 @@ class Lease:
     ) -> None:
         self.engine = engine
         self.sandbox: Sandbox | None = None  # set once it is ready
-        self.touched = False  # whether anything has run that could change its files
+        self.touched = False  # whether its files may differ from the last checkpoint's
+        self.visited = False  # by an operator's shell, which may change them at any time
         self._task = task
         self._store = services.files.store
         # An owner for each sandbox: whatever a failed removal leaves is then a provable orphan.

@@ -56,8 +56,9 @@ class Runner:
 
     async def _decide_and_run(self, code: Code, position: tuple[int, int]) -> Block:
         context = self._context
-        await self._lease.ready()
+        sandbox = await self._lease.ready()
         await context.activity.unpaused()
+        sandbox.expect_block()
         limit, earlier = context.task.spec.limits.code, context.record.blocks
         previous = earlier[-1].code if earlier and earlier[-1].outcome != "ok" else None
         if len(code.code.encode()) > limit:
