@@ -65,7 +65,7 @@ async def _open_history(tasks: int, lines: int) -> list[float]:
             attaching.append(time.perf_counter() - began)
             with console(home) as terminal:
                 starting.append(await terminal.shows("the end of newest"))
-                await asyncio.sleep(0.3)
+                await asyncio.sleep(0.5)
                 terminal.press("j")
                 opening.append(await terminal.shows("the end of long"))
     return [median(opening), median(attaching), median(starting)]

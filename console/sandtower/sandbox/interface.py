@@ -42,7 +42,7 @@ class Sandbox(Protocol):
     name: str
     receipt: Receipt
     environment: dict[str, str]  # added to each later block's, such as the proxy variables
-    on_sample: Callable[[Sample], None]  # called about once a second
+    on_sample: Callable[[Sample], None]  # about once a second, and less often when idle
 
     async def run(
         self, code: Code, clock: Stopwatch, on_output: Callable[[str], None] | None = None

@@ -20,8 +20,8 @@ from sandtower.supervisor.task.run import Run
 
 log = logging.getLogger(__name__)
 
-_INSPECTIONS = 3  # a second, across the fleet
-_COUNT_SECONDS = 5.0
+_INSPECTIONS = 2  # a second, across the fleet
+_COUNT_SECONDS = 10.0
 _SWEEP_SECONDS = 60.0
 
 

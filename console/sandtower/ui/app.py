@@ -4,6 +4,7 @@ Nothing that this module imports loads pydantic, so that the first paint does no
 """
 
 import asyncio
+import gc
 import inspect
 import os
 import re
@@ -84,6 +85,7 @@ class Console(App[str], inherit_bindings=False):
         self.desk = Desk(self)
         await self.desk.open()
         self.set_interval(1, self.repaint)
+        self.call_after_refresh(_spare_the_collector)
 
     async def on_unmount(self) -> None:
         self.terminal.set_title("")
@@ -217,6 +219,12 @@ class Console(App[str], inherit_bindings=False):
         self.crash = self.crash or error
         super()._handle_exception(error)
         self._exit_renderables.clear()  # Textual's report prints every local variable
+
+
+def _spare_the_collector() -> None:
+    """A full collection walks every module's objects, for long enough to delay a key."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _name(event: events.Key) -> str:

@@ -7,10 +7,13 @@ import traceback
 
 from sandtower.core.text import visible
 from sandtower.settings.home import Home
-from sandtower.ui.app import Console
 
 
 def run_console(home: Home, *, read_only: bool = False, select: str | None = None) -> int:
+    # Textual reads this on import. At its own 60 frames a second, a key can wait 17 ms for one.
+    os.environ.setdefault("TEXTUAL_FPS", "240")
+    from sandtower.ui.app import Console
+
     # A console has nothing to save, and a dead terminal cannot be written to or restored.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     console = Console(home, read_only=read_only, select=select)

@@ -14,16 +14,26 @@ from sandtower.sandbox.guest.layout import NEWS, SCRIPTS, STACKS_PIPE
 from sandtower.sandbox.guest.wire import Requests, tell
 
 _MOST_PROCESSES = 500
+# Seconds between readings while no block's process is alive. Carrying a reading through the engine
+# is most of what a waiting sandbox costs.
+_IDLE_PERIOD = 3
 
 
 class Keeper:
     def __init__(self, gauges: list[str], disks: list[str]) -> None:
         self._disks = disks
         self._scripts: dict[int, str] = {}
+        self._active_at = time.monotonic()
         # Held open: looking a path up costs more than reading these files does.
         self._gauges = {
             path: os.open(path, os.O_RDONLY) for path in gauges if os.access(path, os.R_OK)
         }
+
+    def period(self) -> int:
+        now = time.monotonic()
+        if self._scripts:
+            self._active_at = now
+        return _IDLE_PERIOD if now - self._active_at > _IDLE_PERIOD else 1
 
     def reading(self) -> dict[str, object]:
         files = {}
@@ -91,12 +101,13 @@ def main(gauges: list[str], disks: list[str], customization: str) -> None:
             for name in ("reading", "facts", "begin", "after", "is_empty", "processes")
         }
     )
-    due = 0.0
+    told = 0.0
     while True:
-        if time.monotonic() >= due:
+        # On the engine's whole seconds, so that all its sandboxes share one wake-up.
+        period = keeper.period()
+        wait = ((told + 0.3) // period + 1) * period - time.monotonic()
+        if wait <= 0:
             tell(NEWS, keeper.reading())
-            # On the engine's whole seconds, so that all its sandboxes share one wake-up.
-            due = int(time.monotonic() + 0.3) + 1
-        asked = select.select([0], [], [], max(due - time.monotonic(), 0))[0]
-        if asked and not requests.serve():
+            told = time.monotonic()
+        elif select.select([0], [], [], wait)[0] and not requests.serve():
             os._exit(0)

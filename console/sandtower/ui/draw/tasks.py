@@ -10,7 +10,7 @@ from sandtower.core.units import format_clock, format_count, format_duration, fo
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.meters import pressure
 
-STALE = 4.0  # seconds after which a sample no longer tells the present
+STALE = 6.0  # seconds after which a sample no longer tells the present
 
 LOOKS = {
     "queued": ("·", "dim"),
