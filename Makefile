@@ -24,9 +24,10 @@ check: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Three workers, since tests on real containers spend much of their time waiting.
 test: check image
 	$(if $(SECOND_ENGINE),,@echo "Leaving out the second engine's tests: they need root, dockerd and runsc.")
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(if $(SECOND_ENGINE),,-m "not second_engine") $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(if $(SECOND_ENGINE),,-m "not second_engine") $(ARGS)
 
 check-model: image
 	$(BIN)/python -m benchmarks.real_model $(ARGS)

@@ -35,7 +35,11 @@ class Terminal:
         await self.shows(then)
 
     async def shows(self, text):
-        await eventually(lambda: text.encode() in self.output, f"{text!r} on the terminal")
+        try:
+            await eventually(lambda: text.encode() in self.output, f"{text!r} on the terminal")
+        except AssertionError as error:
+            error.add_note(f"Status {self.process.poll()}, last output {self.output[-2000:]!r}")
+            raise
 
     def close(self):
         asyncio.get_running_loop().remove_reader(self._master)
@@ -62,6 +66,7 @@ async def test_paste_editor_shell_and_a_closed_terminal(tower, tmp_path):
 
         await terminal.send("1s", then="/workspace$")
         await terminal.send("echo $((40 + 2)) by $(id -u)\r", then="42 by 10001")
+        await terminal.shows("/workspace$")
         await terminal.send("exit\r", then="Approvals")
         await terminal.send("?", then="Keys")
     finally:
