@@ -12,6 +12,8 @@ from tests.support.waiting import eventually
 
 # Makes the terminal its controlling one, as a login does, so that closing it sends SIGHUP.
 LOGIN = "import os, sys; os.login_tty(0); os.execv(sys.executable, sys.argv[1:])"
+# At this size the console would show one pane at a time.
+STALE_SIZE = {"COLUMNS": "80", "LINES": "24"}
 
 
 class Terminal:
@@ -19,7 +21,8 @@ class Terminal:
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, (36, 120))
         command = [sys.executable, "-c", LOGIN, sys.executable, "-m", "sandtower"]
-        self.process = subprocess.Popen(command, stdin=slave, env={**environ, "TERM": "xterm"})
+        environ = {**environ, "TERM": "xterm", **STALE_SIZE}
+        self.process = subprocess.Popen(command, stdin=slave, env=environ)
         os.close(slave)
         self.output = b""
         os.set_blocking(self._master, False)

@@ -12,6 +12,9 @@ from sandtower.settings.home import Home
 def run_console(home: Home, *, read_only: bool = False, select: str | None = None) -> int:
     # Textual reads this on import. At its own 60 frames a second, a key can wait 17 ms for one.
     os.environ.setdefault("TEXTUAL_FPS", "240")
+    # Textual would believe these over the terminal, and never follow a resize.
+    for name in ("COLUMNS", "LINES"):
+        os.environ.pop(name, None)
     from sandtower.ui.app import Console
 
     # A console has nothing to save, and a dead terminal cannot be written to or restored.
