@@ -90,7 +90,7 @@ async def test_no_block_can_alter_a_later_one(sandbox):
 @pytest.mark.parametrize("signal", ["KILL", "STOP"])
 async def test_a_spare_that_an_earlier_block_broke_is_replaced(sandbox, signal):
     await shell(sandbox, f"(until [ -e go ]; do sleep 0.05; done; kill -{signal} -1) &")
-    sandbox.expect_block()
+    sandbox.expect_block("python")
 
     async def wardens():
         found = await sandbox.processes()
@@ -106,6 +106,62 @@ async def test_a_spare_that_an_earlier_block_broke_is_replaced(sandbox, signal):
     await sandbox.put_archive(tar_of({"go": b""}))
     await eventually(struck, "the signal")
     assert (await shell(sandbox, "echo fine")).output == "fine\n"
+
+
+async def warmed(sandbox):
+    """The pid of the Python that waits for the next block, once it has stopped at its gate."""
+
+    async def at_gate():
+        found = await sandbox.processes()
+        return [p for p in found if p.command == "python, with no code yet" and p.state == "S"]
+
+    sandbox.expect_block("python")
+    (process,) = await eventually(at_gate, "a waiting Python")
+    assert process.role == "sandtower"
+    return process.pid
+
+
+async def test_a_python_started_ahead_runs_the_block_as_a_fresh_one_would(sandbox):
+    surroundings = """
+        import os, sys, helper
+        print(os.getpid())
+        print(__name__, sys.path, os.getcwd(), sorted(os.environ.items()), sys.stdin.read())
+        print(sorted(os.listdir("/proc/self/fd")), os.nice(0))
+    """
+    pid = await warmed(sandbox)
+    assert (await sandbox.quiet()).still
+    await sandbox.put_archive(tar_of({"helper.py": b""}))
+    ahead, fresh = [(await python(sandbox, surroundings)).output.split("\n") for _ in range(2)]
+    assert ahead[0] == str(pid) != fresh[0]
+    assert ahead[1:] == fresh[1:]
+
+
+async def test_a_python_started_ahead_gives_way_when_it_no_longer_fits(sandbox):
+    await warmed(sandbox)
+    sandbox.environment["http_proxy"] = "later"
+    assert (await python(sandbox, "import os; print(os.environ['http_proxy'])")).output == "later\n"
+
+    pid = await warmed(sandbox)
+    assert (await shell(sandbox, f"test -e /proc/{pid} || echo gone")).output == "gone\n"
+
+
+@pytest.mark.parametrize("signal", ["KILL", "STOP"])
+async def test_an_earlier_block_can_end_a_waiting_python_but_not_release_it(sandbox, signal):
+    await shell(
+        sandbox,
+        "(until [ -s pid ]; do sleep 0.05; done; printf '\\0' 2> reach > /proc/$(cat pid)/fd/3;"
+        f" kill -{signal} $(cat pid)) &",
+    )
+    pid = await warmed(sandbox)
+    await sandbox.put_archive(tar_of({"pid": str(pid).encode()}))
+
+    async def struck():
+        return any(p.pid == pid and p.state in "TZ" for p in await sandbox.processes())
+
+    await eventually(struck, "the signal")
+    result = await python(sandbox, "print(open('reach').read())")
+    assert result.outcome == "ok"
+    assert "Permission denied" in result.output
 
 
 async def test_pip_installs_into_the_private_folder(sandbox):

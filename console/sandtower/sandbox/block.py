@@ -11,7 +11,6 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.racing import first_of, to_the_end
 from sandtower.core.readings import Stack
 from sandtower.sandbox import inspection
-from sandtower.sandbox.guest.layout import SCRIPTS
 from sandtower.sandbox.handle import Paused
 from sandtower.sandbox.interface import WORKSPACE
 from sandtower.sandbox.keeper import Reading
@@ -19,7 +18,6 @@ from sandtower.sandbox.outcome import hit_process_limit, judge
 from sandtower.sandbox.output import Output
 from sandtower.sandbox.programs import ProgramFailed
 from sandtower.sandbox.stopping import Parts, stop_group
-from sandtower.sandbox.users import FIRST_BLOCK_GROUP
 from sandtower.sandbox.wardens import Warden
 
 Ending = Literal["exited", "timeout", "interrupted"]
@@ -109,8 +107,7 @@ class BlockRun:
 
     async def _execute(self) -> Ending:
         warden = await self._take_warden()
-        suffix = "py" if self._code.language == "python" else "sh"
-        self.script = f"{SCRIPTS}/block-{warden.group - FIRST_BLOCK_GROUP + 1}.{suffix}"
+        self.script = warden.script(self._code.language)
         self.warden, warden.output = warden, self._output
         self._before = await self._parts.keeper.begin(warden.group, self.script, self._code.code)
         order = (self.script, WORKSPACE, self._environment, self._output.limit)

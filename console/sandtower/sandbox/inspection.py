@@ -22,10 +22,14 @@ class Dumps(Model):
     sources: dict[str, str]  # by "file:line", cut short
 
 
-def role(entry: Entry, running: int | None) -> Literal["block", "background", "shell", "sandtower"]:
-    """`running` is the group of the block that runs now."""
+def role(
+    entry: Entry, running: int | None, spare: int | None = None
+) -> Literal["block", "background", "shell", "sandtower"]:
+    """`running` is the group of the block that runs now, and `spare` that of the next."""
     if entry.group == users.SHELL_GROUP:
         return "shell"
+    if entry.group == spare:
+        return "sandtower"
     # What the engine starts has no parent inside the container.
     if entry.user != CODE_USER or (entry.parent == 0 and entry.group >= users.FIRST_BLOCK_GROUP):
         return "sandtower"
@@ -33,12 +37,15 @@ def role(entry: Entry, running: int | None) -> Literal["block", "background", "s
 
 
 def describe(
-    entry: Entry, running: int | None, waits: Mapping[int, str], masker: Masker
+    entry: Entry, running: int | None, spare: int | None, waits: Mapping[int, str], masker: Masker
 ) -> Process:
-    part = role(entry, running)
+    part = role(entry, running, spare)
     arguments = entry.command.removesuffix("\0").split("\0")
     if part == "sandtower":
-        command = "init" if entry.pid == 1 else arguments[-1]
+        warmed = entry.group == spare and entry.parent != 0
+        command = (
+            "init" if entry.pid == 1 else "python, with no code yet" if warmed else arguments[-1]
+        )
     else:
         mask = masker.mask if entry.command.endswith("\0") else masker.mask_start
         command = mask(" ".join(arguments))

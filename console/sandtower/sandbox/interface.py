@@ -7,7 +7,7 @@ from typing import IO, NamedTuple, Protocol, TypeVar
 from sandtower.core.blocks import Code, Execution
 from sandtower.core.clock import Stopwatch
 from sandtower.core.readings import Process, Receipt, Sample, Stack
-from sandtower.core.spec import SandboxSpec
+from sandtower.core.spec import Language, SandboxSpec
 
 T = TypeVar("T")
 
@@ -49,8 +49,8 @@ class Sandbox(Protocol):
     ) -> Execution:
         """Run one block until it ends or `clock` expires. Cancelling ends its processes."""
 
-    def expect_block(self) -> None:
-        """Open the next block's exec ahead of time. No code enters it before `run`."""
+    def expect_block(self, language: Language) -> None:
+        """Use a wait for a decision to get ready for the block. No code enters before `run`."""
 
     def interrupt(self) -> bool:
         """Have the running block end as `interrupted`. False if none runs."""

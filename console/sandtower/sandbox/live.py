@@ -12,7 +12,7 @@ from sandtower.core.errors import SandboxLost, SandtowerError, UsageError
 from sandtower.core.masking import Masker
 from sandtower.core.racing import abandon, to_the_end
 from sandtower.core.readings import Image, Process, Receipt, Sample, Stack
-from sandtower.core.spec import Limits, SandboxSpec
+from sandtower.core.spec import Language, Limits, SandboxSpec
 from sandtower.sandbox import archives, hardening, inspection, programs, users
 from sandtower.sandbox.block import BlockRun, NoRoom
 from sandtower.sandbox.handle import Handle, Paused
@@ -88,10 +88,7 @@ class LiveSandbox:
         async with self._running:
             self._handle.check()
             output = Output(self._limits.kept_output, Masker(self._secrets), on_output)
-            environment = (
-                hardening.thread_counts(self._verifier.spec) | self._secrets | self.environment
-            )
-            self._block = BlockRun(self._parts, code, environment, output)
+            self._block = BlockRun(self._parts, code, self._block_environment(), output)
             try:
                 return await self._block.run(clock)
             except NoRoom as error:
@@ -103,8 +100,10 @@ class LiveSandbox:
             finally:
                 self._block = None
 
-    def expect_block(self) -> None:
-        if self._closing is None:
+    def expect_block(self, language: Language) -> None:
+        if self._closing is None and language == "python":
+            self._wardens.warm(self._block_environment())
+        elif self._closing is None:
             self._wardens.prepare()
 
     def interrupt(self) -> bool:
@@ -121,7 +120,7 @@ class LiveSandbox:
     async def quiet(self) -> Quiet:
         keeper, ask = self._keeper, self._handle.if_awake
         entries = await ask(keeper.processes())
-        roles = {inspection.role(entry, None) for entry in entries or ()}
+        roles = {inspection.role(entry, None, self._spare_group) for entry in entries or ()}
         return Quiet(
             still=roles == {"sandtower"}, empty=bool(await ask(keeper.is_empty(WORKSPACE)))
         )
@@ -140,8 +139,8 @@ class LiveSandbox:
         if warden:
             running = warden.group
             waits = await self._handle.if_awake(warden.program.ask(dict[int, str], "waits"))
-        masker = self._parts.masker
-        return [inspection.describe(entry, running, waits or {}, masker) for entry in self._entries]
+        masker, spare = self._parts.masker, self._spare_group
+        return [inspection.describe(e, running, spare, waits or {}, masker) for e in self._entries]
 
     async def stacks(self) -> list[Stack]:
         self._handle.check()
@@ -184,6 +183,13 @@ class LiveSandbox:
     async def close(self) -> None:
         self._closing = self._closing or asyncio.create_task(self._close())
         await to_the_end(self._closing)
+
+    @property
+    def _spare_group(self) -> int | None:
+        return spare.group if (spare := self._wardens.spare) else None
+
+    def _block_environment(self) -> dict[str, str]:
+        return hardening.thread_counts(self._verifier.spec) | self._secrets | self.environment
 
     async def _close(self) -> None:
         self._handle.fail(SandboxLost("The sandbox was closed."), expected=True)

@@ -28,7 +28,7 @@ _LOADER = (
 )
 _MODULES = {
     "keeper": ("layout", "wire", "proc", "keeper"),
-    "warden": ("layout", "wire", "proc", "stacks", "outlet", "warden"),
+    "warden": ("layout", "wire", "proc", "stacks", "outlet", "child", "warden"),
 }
 
 
@@ -88,13 +88,18 @@ class Program:
         load(stream, f"{_bundle(name)}module.main(*{arguments!a})")
         self.ended = asyncio.create_task(self._listen())
 
-    async def ask(self, shape: type[T], name: str, *arguments: object) -> T:
-        if self.ended.done():
-            raise ProgramFailed(self.last_words)
+    def send(self, name: str, *arguments: object) -> asyncio.Future[bytes | None]:
+        """Make a request, whose answer need not be awaited."""
         answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
-        self._waiting.append(answer)
-        self._stream.send(f"{(name, arguments)!a}\n".encode())
-        if (payload := await answer) is None:
+        if self.ended.done():
+            answer.set_result(None)
+        else:
+            self._waiting.append(answer)
+            self._stream.send(f"{(name, arguments)!a}\n".encode())
+        return answer
+
+    async def ask(self, shape: type[T], name: str, *arguments: object) -> T:
+        if (payload := await self.send(name, *arguments)) is None:
             raise ProgramFailed(self.last_words)
         try:
             reply = _Reply.model_validate_json(payload)

@@ -10,9 +10,11 @@ from pydantic import Field, TypeAdapter
 from sandtower.core.errors import SandtowerError
 from sandtower.core.model import Model
 from sandtower.core.racing import abandon
+from sandtower.core.spec import Language
 from sandtower.sandbox import users
-from sandtower.sandbox.guest.layout import GAP, OUTPUT
+from sandtower.sandbox.guest.layout import GAP, OUTPUT, SCRIPTS
 from sandtower.sandbox.handle import Handle
+from sandtower.sandbox.interface import WORKSPACE
 from sandtower.sandbox.output import Output
 from sandtower.sandbox.programs import Program, ProgramFailed
 from sandtower.sandbox.streams import Stream
@@ -38,6 +40,10 @@ class Warden:
         self.finished = asyncio.Event()  # the block's main process has ended, or the warden has
         self.program = Program(stream, "warden", self._hear)
         self.program.ended.add_done_callback(lambda _: self.finished.set())
+
+    def script(self, language: Language) -> str:
+        suffix = "py" if language == "python" else "sh"
+        return f"{SCRIPTS}/block-{self.group - users.FIRST_BLOCK_GROUP + 1}.{suffix}"
 
     async def greet(self, patience: float) -> None:
         """Any block can kill or stop a warden that waits, though none can change it."""
@@ -87,6 +93,22 @@ class Wardens:
         self._spare = self._spare or asyncio.create_task(self.open())
         return self._spare
 
+    @property
+    def spare(self) -> Warden | None:
+        """The one that waits, once it is open."""
+        spare = self._spare
+        opened = spare and spare.done() and not spare.cancelled() and not spare.exception()
+        return spare.result() if spare and opened else None
+
+    def warm(self, environment: dict[str, str]) -> None:
+        """Also have the spare start a Python, which stops short of its script."""
+
+        def ask(_: object) -> None:
+            if spare := self.spare:
+                spare.program.send("warm", spare.script("python"), WORKSPACE, environment)
+
+        self.prepare().add_done_callback(ask)
+
     async def take(self) -> Warden:
         if self._spare:
             await asyncio.wait([self._spare])
@@ -98,11 +120,11 @@ class Wardens:
         return await self.open()
 
     def close(self) -> None:
-        spare, self._spare = self._spare, None
-        if spare:
-            if spare.done() and not spare.cancelled() and not spare.exception():
-                spare.result().close()
-            abandon(spare)
+        if self.spare:
+            self.spare.close()
+        if self._spare:
+            abandon(self._spare)
+        self._spare = None
 
     async def _open(self, group: int) -> Warden:
         warden = Warden(await self._handle.execute("warden", users.code_user(group)), group)

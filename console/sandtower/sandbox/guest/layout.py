@@ -6,5 +6,8 @@ STACKS_PIPE = SCRIPTS + "/stacks"
 # SIGURG. A process with no handler ignores it, so asking for stacks cannot end one.
 STACKS_SIGNAL = 23
 
+# A Python that starts ahead of its script prints this, then waits for it on this descriptor.
+AT_GATE, GATE = b"\0", 3
+
 # The kinds of frame that a guest program sends.
 REPLY, NEWS, OUTPUT, GAP = 1, 2, 3, 4

@@ -11,7 +11,17 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from sandtower.sandbox.guest.layout import SCRIPTS, STACKS_PIPE, STACKS_SIGNAL
+    from sandtower.sandbox.guest.layout import AT_GATE, GATE, SCRIPTS, STACKS_PIPE, STACKS_SIGNAL
+
+
+def _wait_for_approval(script: str) -> None:
+    """Python opens its script only after this file has run, so it can be started without one."""
+    if os.path.exists(script) or not os.path.exists(f"/proc/self/fd/{GATE}"):
+        return
+    os.write(1, AT_GATE)
+    if os.read(GATE, 1) != AT_GATE:
+        os._exit(0)
+    os.close(GATE)
 
 
 def _answer_for_stacks() -> None:
@@ -40,9 +50,9 @@ def _installed_folders() -> "list[str]":
     return folders
 
 
-def _extend_path() -> None:
+def _extend_path(is_block: bool) -> None:
     """Add folders that blocks can write, after the standard library so that none can shadow it."""
-    folders = [os.getcwd()] if getattr(sys, "argv", [""])[0].startswith(SCRIPTS) else []
+    folders = [os.getcwd()] if is_block else []
     # A virtual environment that a block made keeps to itself.
     if not os.access(sys.prefix, os.W_OK):
         folders += _installed_folders()
@@ -54,5 +64,8 @@ def _extend_path() -> None:
 
 
 if __name__ == "sitecustomize":
+    _script = getattr(sys, "argv", [""])[0]
+    if _script.startswith(SCRIPTS):
+        _wait_for_approval(_script)
     _answer_for_stacks()
-    _extend_path()
+    _extend_path(_script.startswith(SCRIPTS))

@@ -8,10 +8,10 @@ from __future__ import annotations
 import _signal as signal  # type: ignore[import-not-found]
 import os
 import select
-import sys
 import time
 
 from sandtower.sandbox.guest import proc, stacks
+from sandtower.sandbox.guest.child import Child
 from sandtower.sandbox.guest.layout import NEWS
 from sandtower.sandbox.guest.outlet import Outlet
 from sandtower.sandbox.guest.wire import Requests, tell
@@ -25,23 +25,30 @@ class Warden:
         self.child: int | None = None
         self.output: int | None = None
         self.outlet = Outlet(0)
+        self._warmed: Child | None = None
 
     def hello(self) -> dict[str, object]:
         return {"pid": os.getpid(), "status": proc.status("self")}
 
+    def warm(self, script: str, folder: str, environment: dict[str, str]) -> None:
+        """Start the interpreter now, which is most of what a short block costs."""
+        self._cool()
+        self._warmed = Child(script, folder, environment, gated=True)
+        if not self._warmed.reaches_gate():
+            self._cool()
+
     def start(self, script: str, folder: str, environment: dict[str, str], kept: int) -> None:
         self.outlet = Outlet(kept)
-        output, theirs = os.pipe()
-        self.child = os.fork()
-        if not self.child:
-            _become_block(script, folder, {**os.environ, **environment}, theirs)
-        os.close(theirs)
-        os.set_blocking(output, False)
-        self.output = output
+        child, order = self._warmed, (script, folder, environment)
+        if not (child and child.order == order and child.release()):
+            self._cool()
+            child = Child(*order)
+        self.child, self.output, self._warmed = child.pid, child.output, None
 
     def stop(self) -> None:
         """Freeze the group until it has stopped growing, then kill it."""
         deadline = time.monotonic() + _STOP_SECONDS
+        self._cool()
         if self.child:
             _signal_all([-self.child], signal.SIGSTOP)
         frozen: set[int] = set()
@@ -91,6 +98,11 @@ class Warden:
             killed = os.WIFSIGNALED(status)
             tell(NEWS, 128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status))
 
+    def _cool(self) -> None:
+        if self._warmed:
+            self._warmed.discard()
+            self._warmed = None
+
 
 def _others() -> set[int]:
     return set(proc.members(os.getgid())) - {os.getpid()}
@@ -104,38 +116,6 @@ def _signal_all(pids: list[int], number: int) -> None:
             continue
 
 
-def _become_block(script: str, folder: str, environment: dict[str, str], output: int) -> None:
-    try:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        os.setsid()
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
-        # Within the sandbox, blocks are the first to be killed for memory and the last to be run.
-        proc.write_own("oom_score_adj", "1000")
-        os.nice(10)
-        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-            os.chmod(folder, 0o755)
-        os.chdir(folder)
-        command = [*_interpreter(script), script]
-        os.execve(command[0], command, {**environment, "PWD": folder})
-    except (OSError, ValueError) as error:
-        os.write(2, f"The block could not start: {error}\n".encode())
-    finally:
-        os._exit(126)
-
-
-def _interpreter(script: str) -> list[str]:
-    if script.endswith(".py"):
-        return [sys.executable]
-    # A folder that a block can write must not supply the shell.
-    folders = [*os.environ["PATH"].split(":"), "/bin"]
-    trusted = [f for f in folders if f.startswith("/") and not os.access(f, os.W_OK)]
-    shells = [f"{folder}/{name}" for name in ("bash", "sh") for folder in trusted]
-    return [next((shell for shell in shells if os.access(shell, os.X_OK)), "/bin/sh")]
-
-
 def main() -> None:
     proc.write_own("comm", "sandtower")
     woken, waker = os.pipe()
@@ -145,7 +125,7 @@ def main() -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     warden = Warden()
-    names = ("hello", "start", "stop", "stacks", "waits", "signal")
+    names = ("hello", "warm", "start", "stop", "stacks", "waits", "signal")
     requests = Requests({name: getattr(warden, name) for name in names})
     while True:
         watched = [0, woken] if warden.output is None else [0, woken, warden.output]

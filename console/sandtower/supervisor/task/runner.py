@@ -51,14 +51,15 @@ class Runner:
     def waiting(self, request: Request) -> Iterator[None]:
         if self._context.draining:
             raise shutting_down()
+        if request.language and self._lease.sandbox:
+            self._lease.sandbox.expect_block(request.language)
         with self._context.activity.waiting(request):
             yield
 
     async def _decide_and_run(self, code: Code, position: tuple[int, int]) -> Block:
         context = self._context
-        sandbox = await self._lease.ready()
+        await self._lease.ready()
         await context.activity.unpaused()
-        sandbox.expect_block()
         limit, earlier = context.task.spec.limits.code, context.record.blocks
         previous = earlier[-1].code if earlier and earlier[-1].outcome != "ok" else None
         if len(code.code.encode()) > limit:
