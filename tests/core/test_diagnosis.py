@@ -273,6 +273,16 @@ def test_a_spent_budget_is_resumed_with_more(code, fields, flag_text):
     assert getattr(diagnosis.fix.adjust, code) == float(flag_text.split()[1])
 
 
+@pytest.mark.parametrize(
+    ("code", "change"),
+    [("model_unknown", "--model"), ("model_protocol", "--base-url"), ("tool", "Mend")],
+)
+def test_a_failure_that_would_recur_offers_no_plain_resume(code, change):
+    diagnosis = diagnose(Observation(task=task("failed", error_code=code), now=NOW))
+    assert change in diagnosis.remedy
+    assert diagnosis.fix is None
+
+
 texts = st.text(max_size=30) | st.sampled_from([FETCH, NO_DNS, "\x1b[2J\u202e\nE\n"])
 blocks = st.builds(block, st.sampled_from(["ok", "error", "oom", "pids", "disk"]), texts, texts)
 

@@ -9,6 +9,8 @@ from sandtower.core.units import format_duration, plural
 from sandtower.core.verdicts import Diagnosis, Fix, Observation
 
 _RESUME = Fix(label="resume", action="resume")
+_OTHER_URL = "Name the chat API, which usually ends in /v1: `sandtower resume {id} --base-url URL`."
+
 # Resuming with nothing changed would fail in the same way.
 _MEND_FIRST = {
     "batch_cost_budget": "Go on outside its batch with `sandtower fork {id} --turn {turn}`.",
@@ -17,10 +19,15 @@ _MEND_FIRST = {
     "model_auth": "Set OPENAI_API_KEY to a key that works, then `sandtower resume {id}`.",
     "model_config": "Mend the model's settings (see `sandtower config`), and run the task again.",
     "model_context": "Go back with `sandtower fork {id} --turn N`, or resume with another --model.",
-    "model_not_found": "Name a model that the endpoint has: `sandtower resume {id} --model NAME`.",
+    "model_filter": "Reword it with `sandtower fork {id} --turn {turn} --message TEXT`.",
+    "model_not_found": _OTHER_URL,
+    "model_protocol": _OTHER_URL,
     "model_quota": "Add credit to the model's account, then `sandtower resume {id}`.",
+    "model_tls": "Name the endpoint's authority in SSL_CERT_FILE, then `sandtower resume {id}`.",
+    "model_unknown": "Name a model that the endpoint has: `sandtower resume {id} --model NAME`.",
     "setup": "Read `sandtower logs {id}`, mend the --setup command, and run the task again.",
     "team": "Mend the team's code, then `sandtower resume {id}`.",
+    "tool": "Mend the tool's code, then `sandtower resume {id}`.",
 }
 
 
