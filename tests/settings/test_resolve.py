@@ -155,8 +155,7 @@ def test_each_makes_a_task_for_each_file(desk):
     for pattern in ("data/*.csv", "data"):
         specs = desk.plan("Sum {} ({file}) {x}", each=pattern, inputs=["shared.txt"]).specs
         assert [(spec.name, spec.prompt, spec.inputs) for spec in specs] == [
-            (file.stem, f"Sum {file.name} ({file.name}) {{x}}", (str(file), str(shared)))
-            for file in files
+            (file.stem, f"Sum {{}} ({file.name}) {{x}}", (str(file), str(shared))) for file in files
         ]
     assert [s.name for s in desk.plan("a", "b", each="*.txt", name="n").specs] == [
         "n-shared-1",

@@ -1,7 +1,6 @@
 """From flags, a task file, the environment and config.toml to the specs of one batch."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,8 +30,6 @@ __all__ = [
     "plan_tasks",
     "require_key",
 ]
-
-_FILE_NAME = re.compile(r"\{(file)?\}")
 
 
 @dataclass(frozen=True)
@@ -125,7 +122,7 @@ def _for_each_file(tasks: list[Layer], each: str, cwd: Path, limits: Limits) -> 
     made = []
     for file in files:
         for number, task in enumerate(tasks, 1):
-            prompt = _FILE_NAME.sub(file.name.replace("\\", "\\\\"), task["prompt"].value)
+            prompt = task["prompt"].value.replace("{file}", file.name)
             own = {
                 "prompt": Given(prompt, task["prompt"].place, Rank.TASK),
                 "inputs": Given(
