@@ -73,8 +73,10 @@ async def _supervise(home: Home) -> None:
     loop.add_signal_handler(signal.SIGHUP, lambda: None)
     _detach(home.log)
     await supervisor.run()
+    # A command that comes now waits for the lock and starts the next supervisor.
     listening.close()
     home.socket.unlink(missing_ok=True)
+    await supervisor.monitor.last_sweep()
     supervisor.services.journal.db.close()
     # Now, rather than after threads that a user's team may never end. Clients see their sockets
     # close at the moment the lock is free.

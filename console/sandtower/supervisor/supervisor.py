@@ -77,7 +77,6 @@ class Supervisor:
                 live = list(self.services.ledger.live.values())
                 await self.scheduler.end(live, "interrupted", shutting_down())
         await cancel_all(rounds)
-        await self.monitor.last_sweep()
 
     async def _drain(self) -> bool:
         runs = list(self.scheduler.runs.values())
