@@ -21,20 +21,12 @@ _PAGE = 25
 _ANSWER_AMONG_MANY = 1000  # bytes
 
 
-def label(task: Task) -> str:
-    return f"{task.name} ({task.id})"
-
-
-def format_tokens(tokens: int | None) -> str:
-    return "unknown" if tokens is None else format_count(tokens)
-
-
 def show_tasks(tasks: Sequence[Task]) -> None:
     now = time.time()
     rows = [
         (
             *(task.id, task.name, task.batch, task.state, format_duration(now - task.created)),
-            format_tokens(task.tokens),
+            format_count(task.tokens),
             one_line(task.error or task.answer or task.detail or task.spec.prompt, 60),
         )
         for task in tasks
@@ -50,7 +42,7 @@ def show_answers(tasks: Sequence[Task]) -> None:
     rows = [
         (
             *(task.name, task.state, format_duration(task.worked)),
-            *(format_tokens(task.tokens), format_cost(task.cost), ending(task)),
+            *(format_count(task.tokens), format_cost(task.cost), ending(task)),
         )
         for task in tasks
     ]
@@ -63,7 +55,7 @@ def _totals(tasks: Sequence[Task]) -> str:
     states = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in tasks).items())
     tokens = sum(t.tokens_counted for t in tasks) if all(t.usage_known for t in tasks) else None
     cost = sum(t.cost_counted for t in tasks) if all(t.cost_known for t in tasks) else None
-    spent = f"Tokens {format_tokens(tokens)}, cost {format_cost(cost)}."
+    spent = f"Tokens {format_count(tokens)}, cost {format_cost(cost)}."
     return f"{plural(len(tasks), 'task')}: {states}. {spent}"
 
 

@@ -3,10 +3,10 @@
 import difflib
 from typing import NamedTuple
 
-from sandtower.cli.listing import format_tokens, subject
+from sandtower.cli.listing import subject
 from sandtower.core import events as ev
 from sandtower.core.hosts import join_host
-from sandtower.core.units import format_duration
+from sandtower.core.units import format_count, format_duration
 
 
 class Entry(NamedTuple):
@@ -25,7 +25,7 @@ def describe(event: ev.Event) -> Entry | None:
         case ev.Replied():
             known = event.tokens_in is not None and event.tokens_out is not None
             tokens = (event.tokens_in or 0) + (event.tokens_out or 0) if known else None
-            spent = f"{format_duration(event.seconds)}, tokens {format_tokens(tokens)}"
+            spent = f"{format_duration(event.seconds)}, tokens {format_count(tokens)}"
             return Entry(f"{event.agent} replied ({spent})", event.text)
         case ev.Retrying():
             which = f"Retry {event.attempt} of {event.attempts - 1}"

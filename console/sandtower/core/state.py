@@ -50,6 +50,10 @@ class Task(Model):
     peaks: Peaks = Peaks()
 
     @property
+    def label(self) -> str:
+        return f"{self.name} ({self.id})"
+
+    @property
     def ended(self) -> bool:
         return self.state in END_STATES
 

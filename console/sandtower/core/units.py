@@ -55,7 +55,9 @@ def format_size(size: float) -> str:
     return _short(size / (1 << 10 * power)) + "KMGT"[power - 1]
 
 
-def format_count(count: int) -> str:
+def format_count(count: int | None) -> str:
+    if count is None:
+        return "unknown"
     if count < 1000:
         return str(count)
     return _short(count / 1e3) + "k" if count < 999_500 else _short(count / 1e6) + "M"

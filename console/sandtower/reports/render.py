@@ -2,9 +2,10 @@
 
 import json
 
+from sandtower.reports.formats import Format
 from sandtower.reports.markdown import to_markdown
 from sandtower.reports.page import to_html
-from sandtower.reports.report import Format, Report
+from sandtower.reports.report import Report
 from sandtower.reports.spreadsheet import to_csv
 from sandtower.reports.tables import readable
 

@@ -8,7 +8,6 @@ from sandtower.core.readings import FileInfo, Sample
 from sandtower.core.requests import AuditEntry
 from sandtower.core.state import Task
 
-Format = Literal["html", "md", "json", "csv"]
 Tone = Literal["plain", "good", "bad", "notable"]
 
 

@@ -9,7 +9,6 @@ from cyclopts import Parameter
 from sandtower.cli import output
 from sandtower.cli.flags import NO_LIVE_FLAGS, LiveFlags
 from sandtower.cli.invocation import PLAIN, Invocation
-from sandtower.cli.listing import label
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task
 from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
@@ -25,7 +24,7 @@ def report(call: Invocation, outcome: cmd.Outcome, done: str) -> int:
         output.note("There was nothing to do.")
     else:
         for task in outcome.tasks:
-            output.show(f"{done} {label(task)}.")
+            output.show(f"{done} {task.label}.")
     return output.complain(outcome.problems)
 
 
@@ -33,7 +32,7 @@ def _report_one(call: Invocation, task: Task, done: str) -> None:
     if call.json:
         output.show_json(task.public())
     else:
-        output.show(f"{done} {label(task)}.")
+        output.show(f"{done} {task.label}.")
 
 
 async def kill(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:

@@ -14,7 +14,7 @@ from sandtower.core import commands as cmd
 from sandtower.core.blocks import Block
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import LIVE_STATES, Task
-from sandtower.core.units import format_cost, format_duration, format_size, plural
+from sandtower.core.units import format_cost, format_count, format_duration, format_size, plural
 from sandtower.core.verdicts import Fix
 
 
@@ -64,14 +64,14 @@ def _show_task(task: Task, blocks: list[Block]) -> None:
     sandbox = spec.sandbox
     show_fields(
         {
-            "task": listing.label(task),
+            "task": task.label,
             "batch": task.batch,
             "parent": task.parent,
             "state": f"{task.state} ({task.detail})" if task.detail else task.state,
             "created": timestamp(task.created),
             "model": spec.model.name,
             "spent": f"{plural(task.turns, 'turn')}, {format_duration(task.worked)}, "
-            f"tokens {listing.format_tokens(task.tokens)}, cost {format_cost(task.cost)}",
+            f"tokens {format_count(task.tokens)}, cost {format_cost(task.cost)}",
             "container": task.container,
             "peaks": f"cpu {peaks.cpu:.0f}% of {sandbox.cpus:.0%}, "
             f"memory {format_size(peaks.memory)} of {format_size(sandbox.memory)}, "

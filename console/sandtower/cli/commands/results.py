@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -19,17 +19,8 @@ from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
 from sandtower.core.units import format_size, plural
+from sandtower.reports.formats import Format, format_of
 from sandtower.workspace.store import Store
-
-Format = Literal["html", "md", "json", "csv"]
-_FORMATS: dict[str, Format] = {
-    ".html": "html",
-    ".htm": "html",
-    ".md": "md",
-    ".markdown": "md",
-    ".json": "json",
-    ".csv": "csv",
-}
 
 
 async def files(
@@ -152,7 +143,7 @@ async def export(
 
 def _choose_format(form: Format | None, to: Path | None, *, as_json: bool) -> Format:
     if to is not None:
-        if chosen := form or _FORMATS.get(to.suffix.lower()):
+        if chosen := form or format_of(to):
             return chosen
         raise UsageError(
             f"The name {to} does not tell the format. End it in .html, .md, .json or .csv, "

@@ -10,7 +10,7 @@ from sandtower.core.state import Task
 from sandtower.core.units import format_size
 from sandtower.supervisor.handlers import starting
 from sandtower.supervisor.handlers.adjusting import adjust
-from sandtower.supervisor.handlers.session import Session, label
+from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import tasks
 
 
@@ -41,7 +41,7 @@ async def on_interrupt(session: Session, command: cmd.Interrupt) -> Task:
     namesakes = sum(task.name == command.task for task in session.ledger.live.values())
     task = session.ledger.find(command.task, destructive=namesakes > 1)
     if not _interrupt(session, task):
-        raise SandtowerError(f"{label(task)} is {task.state}, with nothing to interrupt.")
+        raise SandtowerError(f"{task.label} is {task.state}, with nothing to interrupt.")
     return session.ledger.task(task.id)
 
 
@@ -143,5 +143,5 @@ def _outcome(
     """Only a task that was asked for by name is worth a complaint."""
     return cmd.Outcome(
         tasks=[session.ledger.task(task.id) for task in done],
-        problems=[f"{label(task)} is {task.state}." for task in passed if selection.tasks],
+        problems=[f"{task.label} is {task.state}." for task in passed if selection.tasks],
     )

@@ -15,7 +15,7 @@ from sandtower.core.state import Task
 from sandtower.core.text import digest, one_line
 from sandtower.core.units import format_size
 from sandtower.settings.config import append_rule
-from sandtower.supervisor.handlers.session import Session, label
+from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import audit
 
 _SCOPES = {
@@ -74,7 +74,7 @@ async def on_decide(session: Session, command: cmd.Decide) -> cmd.Decisions:
 async def on_grant(session: Session, command: cmd.SetGrant) -> cmd.Outcome:
     task = session.ledger.find(command.task, destructive=command.grant is not None)
     if task.ended and command.grant != "batch":
-        raise SandtowerError(f"{label(task)} is {task.state}.")
+        raise SandtowerError(f"{task.label} is {task.state}.")
     if command.grant:
         _require_grantable(task)
     return _set_grant(session, task, command.grant)
@@ -139,7 +139,7 @@ def _check_approval(task: Task, request: Request, command: cmd.Decide) -> None:
 
 def _require_grantable(task: Task) -> None:
     if obstacle := grant_obstacle(task):
-        raise SandtowerError(f"{label(task)} is approved block by block, because {obstacle}.")
+        raise SandtowerError(f"{task.label} is approved block by block, because {obstacle}.")
 
 
 def _set_grant(session: Session, task: Task, grant: Grant | None) -> cmd.Outcome:
@@ -158,7 +158,7 @@ def _set_grant(session: Session, task: Task, grant: Grant | None) -> cmd.Outcome
     return cmd.Outcome(
         tasks=[session.ledger.task(other.id) for other in changed],
         warnings=[
-            f"{label(o)} is left out: {obstacles[o.id]}." for o in covered if o.id in obstacles
+            f"{o.label} is left out: {obstacles[o.id]}." for o in covered if o.id in obstacles
         ],
     )
 

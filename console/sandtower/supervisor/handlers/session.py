@@ -54,7 +54,7 @@ class Session:
     def sandbox_of(self, task: Task) -> Sandbox:
         run = self.run_of(task)
         if run is None or run.sandbox is None:
-            raise SandtowerError(f"{label(task)} has no sandbox now: it is {task.state}.")
+            raise SandtowerError(f"{task.label} has no sandbox now: it is {task.state}.")
         return run.sandbox
 
     def did(self, task: Task, action: str, text: str = "") -> Intervened:
@@ -63,10 +63,6 @@ class Session:
 
 
 Handler = Callable[[Session, Any], Awaitable[Any]]
-
-
-def label(task: Task) -> str:
-    return f"{task.name} ({task.id})"
 
 
 def routes(*modules: ModuleType) -> dict[str, tuple[type[Command[Any]], Handler]]:

@@ -7,7 +7,7 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.sandbox.engine import Engine
-from sandtower.supervisor.handlers.session import Session, label
+from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.task.lease import Lease
 
 _throwaways: set[asyncio.Task[None]] = set()
@@ -22,7 +22,7 @@ async def on_shell(session: Session, command: cmd.OpenShell) -> cmd.ShellTarget:
     elif run and run.attempt and task.state != "paused":
         lease = run.attempt.lease
     else:
-        raise SandtowerError(f"{label(task)} is {task.state}, so a shell could not run in it.")
+        raise SandtowerError(f"{task.label} is {task.state}, so a shell could not run in it.")
     sandbox = await lease.ready()
     lease.touched = lease.visited = True
     session.ledger.emit(session.did(task, "shell", "in a throwaway sandbox" if task.ended else ""))

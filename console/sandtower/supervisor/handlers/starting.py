@@ -16,7 +16,7 @@ from sandtower.core.readings import Peaks
 from sandtower.core.spec import Adjustment, Credentials, TaskSpec
 from sandtower.core.state import Task
 from sandtower.settings.environment import require_key
-from sandtower.supervisor.handlers.session import Session, label
+from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import checkpoints, tasks
 from sandtower.supervisor.ledger import Extra
 from sandtower.workspace.store import Store, Stored
@@ -60,7 +60,7 @@ async def on_resume(session: Session, command: cmd.Resume) -> cmd.Outcome:
     for task in (session.ledger.task(task.id) for task in chosen):
         try:
             if task.state == "done":
-                raise SandtowerError(f"{label(task)} is done. Use `say` to go on, or `retry`.")
+                raise SandtowerError(f"{task.label} is done. Use `say` to go on, or `retry`.")
             act = session.did(task, "resume", describe(command.adjust))
             events += revival(task, command.adjust, act, spent(task.batch))
             resumed.append(task.id)
@@ -97,14 +97,14 @@ async def on_fork(session: Session, command: cmd.Fork) -> cmd.Outcome:
             turns = [turn for turn in checkpoints.turns(db, parent.id) if turn]
             known = f"{turns[0]} to {turns[-1]}, and 0" if turns else "only 0"
             raise UsageError(
-                f"{label(parent)} has no turn {command.turn}: it has {known}, its start."
+                f"{parent.label} has no turn {command.turn}: it has {known}, its start."
             )
         spec = adjusted(parent.spec, command.adjust)
         await admit(session, [spec], command.credentials)
         child = _offspring(
             parent, next(_new_ids(session)), _new_batch(), f"{parent.name}-fork", spec
         )
-        text = f"Forked from {label(parent)} after turn {command.turn}."
+        text = f"Forked from {parent.label} after turn {command.turn}."
         more: list[ev.Event] = [
             session.did(parent, "fork", f"turn {command.turn}, as {child.task}"),
             ev.Noted(task=child.task, text=text),
@@ -163,10 +163,10 @@ async def require_prices(
 def revival(task: Task, change: Adjustment, act: ev.Intervened, spent: float) -> list[ev.Event]:
     """The events that queue an ended task again. `spent` is what its batch has cost."""
     if not task.ended:
-        raise SandtowerError(f"{label(task)} is {task.state} already.")
+        raise SandtowerError(f"{task.label} is {task.state} already.")
     spec = adjusted(task.spec, change)
     if error := overspent(task.model_copy(update={"spec": spec}), task.turns, task.worked, spent):
-        raise SandtowerError(f"{label(task)}: {error}", error.code)
+        raise SandtowerError(f"{task.label}: {error}", error.code)
     changed = [ev.SpecChanged(task=task.id, spec=spec)] if spec != task.spec else []
     return [ev.StateChanged(task=task.id, state="queued"), *changed, act]
 

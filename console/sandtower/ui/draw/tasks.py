@@ -6,7 +6,7 @@ from sandtower.core.live import Vitals
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
-from sandtower.core.units import format_clock, format_count, format_duration, format_size
+from sandtower.core.units import format_clock, format_duration, format_size
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.meters import pressure
 
@@ -88,10 +88,6 @@ def age(since: float) -> Line:
     if 60 <= seconds < 3600:
         return [Span(f"{seconds // 60:.0f}m", "dim")]
     return [Span(format_duration(int(seconds)), "dim")]
-
-
-def tokens(count: int | None) -> str:
-    return "unknown" if count is None else format_count(count)
 
 
 def clock_time(at: float) -> str:

@@ -2,12 +2,13 @@
 
 import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
 from sandtower.core.units import format_cost, format_duration, format_size
+from sandtower.reports.formats import format_of
 from sandtower.settings.resolve import parse_adjustment
 from sandtower.ui.dialogs.form import Form
 from sandtower.ui.dialogs.prompt import Field
@@ -16,13 +17,6 @@ from sandtower.ui.flows.operations import credentials, naming
 
 if TYPE_CHECKING:
     from sandtower.ui.app import Console
-
-_FORMATS: dict[str, Literal["html", "md", "json", "csv"]] = {
-    ".html": "html",
-    ".md": "md",
-    ".json": "json",
-    ".csv": "csv",
-}
 
 
 async def raise_limits(ui: "Console", task: Task) -> None:
@@ -90,7 +84,7 @@ async def export(ui: "Console", tasks: list[Task]) -> None:
         from sandtower.reports.render import render
 
         path = host_path(values.get("file", ""))
-        if (format := _FORMATS.get(path.suffix.lower())) is None:
+        if (format := format_of(path)) is None:
             raise UsageError("End the name in .html, .md, .json or .csv.")
         report = await gather(ui.session.connection, ui.home, tasks)
         await asyncio.to_thread(lambda: _create(path, render(report, format)))

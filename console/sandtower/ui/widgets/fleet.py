@@ -7,7 +7,7 @@ from sandtower.core import commands as cmd
 from sandtower.core.readings import Sample
 from sandtower.core.state import END_STATES, Task
 from sandtower.core.text import one_line
-from sandtower.core.units import format_cost, format_size, plural
+from sandtower.core.units import format_cost, format_count, format_size, plural
 from sandtower.ui.dialogs.prompt import Prompt
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.columns import Column, widths
@@ -91,7 +91,7 @@ class FleetTable(TaskTable):
                 else Span("-", "faint")
             ],
             [Span(str(item.turns))],
-            [Span(look.tokens(item.tokens))],
+            [Span(format_count(item.tokens))],
             [Span(format_cost(item.cost), "" if item.cost else "dim")],
             look.age(item.created),
             [Span(f" {gist}", "bad" if item.error else "" if item.answer else "dim")],

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from sandtower.core.state import Task
-from sandtower.core.units import format_cost, format_duration, format_size
+from sandtower.core.units import format_cost, format_count, format_duration, format_size
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.rows import Row, fact, subheading
-from sandtower.ui.draw.tasks import tokens
 from sandtower.ui.widgets.pager import Pager
 from sandtower.ui.widgets.tabs import Tab
 
@@ -70,13 +69,13 @@ def _opt_ins(task: Task) -> list[Row]:
 
 def _use(task: Task) -> list[Row]:
     budget, peaks = task.spec.budget, task.peaks
-    token_limit = f" of {tokens(budget.token_budget)}" if budget.token_budget else ""
+    token_limit = f" of {format_count(budget.token_budget)}" if budget.token_budget else ""
     cost_limit = f" of {format_cost(budget.cost_budget)}" if budget.cost_budget else ""
     facts = {
         "task": f"{task.id} in batch {task.batch}",
         "model": task.spec.model.name + (" (scripted)" if task.spec.model.scripted else ""),
         "turns": f"{task.turns} of {budget.max_turns}",
-        "tokens": tokens(task.tokens) + token_limit,
+        "tokens": format_count(task.tokens) + token_limit,
         "cost": format_cost(task.cost) + cost_limit,
         "working time": f"{format_duration(task.worked)} of {format_duration(budget.time_limit)}",
         "time for a block": format_duration(budget.block_timeout),
