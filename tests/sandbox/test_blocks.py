@@ -9,7 +9,7 @@ import pytest
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.units import MIB
-from tests.support.sandboxes import Running, commands, python, shell, tar_of
+from tests.support.sandboxes import Running, commands, python, shell, tar_of, warmed
 from tests.support.waiting import eventually
 
 
@@ -106,19 +106,6 @@ async def test_a_spare_that_an_earlier_block_broke_is_replaced(sandbox, signal):
     await sandbox.put_archive(tar_of({"go": b""}))
     await eventually(struck, "the signal")
     assert (await shell(sandbox, "echo fine")).output == "fine\n"
-
-
-async def warmed(sandbox):
-    """The pid of the Python that waits for the next block, once it has stopped at its gate."""
-
-    async def at_gate():
-        found = await sandbox.processes()
-        return [p for p in found if p.command == "python, with no code yet" and p.state == "S"]
-
-    sandbox.expect_block("python")
-    (process,) = await eventually(at_gate, "a waiting Python")
-    assert process.role == "sandtower"
-    return process.pid
 
 
 async def test_a_python_started_ahead_runs_the_block_as_a_fresh_one_would(sandbox):

@@ -18,6 +18,7 @@ from sandtower.sandbox.image.ensure import ensure_image
 from sandtower.sandbox.owner import Owner
 from sandtower.settings.engine import resolve_engine
 from sandtower.workspace.store import Store
+from tests.support.sandboxes import warmed
 from tests.support.second_engine import SecondEngine
 from tests.support.waiting import DEADLINE, eventually
 
@@ -74,6 +75,10 @@ async def test_a_sandboxs_whole_life_over_tls(second, context, docker_home, tmp_
         assert (result.outcome, result.output) == ("ok", "done\n")
         saved = await sandbox.read_archive(lambda tar: store.ingest(tar, 10_000, 100))
         assert store.read(saved.snapshot, "out.txt") == b"42"
+
+        ahead = await warmed(sandbox)
+        result = await sandbox.run(python("import os; print(os.getpid())"), Stopwatch(DEADLINE))
+        assert result.output == f"{ahead}\n"
 
         clock, printed = Stopwatch(DEADLINE), []
         block = asyncio.create_task(sandbox.run(python(SPIN), clock, printed.append))

@@ -110,3 +110,16 @@ async def commands(sandbox):
     """What runs in a sandbox, apart from Sandtower's own processes."""
     found = await sandbox.processes()
     return sorted(p.command for p in found if p.role != "sandtower" and p.state != "Z")
+
+
+async def warmed(sandbox):
+    """The pid of the Python that waits for the next block, once it has stopped at its gate."""
+
+    async def at_gate():
+        found = await sandbox.processes()
+        return [p for p in found if p.command == "python, with no code yet" and p.state == "S"]
+
+    sandbox.expect_block("python")
+    (process,) = await eventually(at_gate, "a waiting Python")
+    assert process.role == "sandtower"
+    return process.pid
