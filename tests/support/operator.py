@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from textual import events
+from textual._context import visible_screen_stack
 
 from sandtower.ui.app import Console
 from tests.support.waiting import eventually
@@ -17,6 +18,8 @@ class Operator:
     @property
     def screen(self):
         """What is on the screen, as the compositor would send it to a terminal."""
+        # Or else the page behind a dialog shows only if the app's own render came first.
+        visible_screen_stack.set(self.app._background_screens)
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     @property
