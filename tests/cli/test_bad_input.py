@@ -54,7 +54,13 @@ def test_an_image_with_no_python(shared, failure, client, image):
     recipe = f"FROM {image.reference}\nENV PATH=/nowhere:/sbin UNIQUE={os.urandom(4).hex()}\n"
     recipe += 'USER root\nRUN ["/bin/ln", "-s", "/bin/sh", "/sbin/sh"]\n'
     tag = f"sandtower-test-no-python:{os.urandom(4).hex()}"
-    client.images.build(fileobj=io.BytesIO(recipe.encode()), tag=tag, rm=True, network_mode="none")
+    client.images.build(
+        fileobj=io.BytesIO(recipe.encode()),
+        tag=tag,
+        nocache=True,
+        forcerm=True,
+        network_mode="none",
+    )
     try:
         task = failure(*shared.scripted(shell("true")), "--image", tag)
     finally:

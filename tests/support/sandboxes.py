@@ -56,7 +56,9 @@ class Yard:
 @contextlib.contextmanager
 def _derived(api, image, tag, dockerfile):
     text = f"FROM {image.reference}\n{textwrap.dedent(dockerfile)}"
-    log = list(api.build(fileobj=io.BytesIO(text.encode()), tag=tag, rm=True, decode=True))
+    # A cached layer may be another worker's, and go when that worker removes its image.
+    recipe = io.BytesIO(text.encode())
+    log = list(api.build(fileobj=recipe, tag=tag, nocache=True, forcerm=True, decode=True))
     assert "error" not in log[-1], log
     try:
         yield image.model_copy(update={"reference": tag})
