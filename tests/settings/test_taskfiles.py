@@ -134,6 +134,7 @@ BOMB = "x-0: &a0 [lol]\n" + "".join(
         ("t.yaml", "# nothing\n", "holds no tasks"),
         ("t.yaml", "just words", "expected a list of tasks"),
         ("t.json", "[" * 100_000, "nested too deeply"),
+        ("t.json", '[\n{"prompt": "a"},]', "line 2: this is not JSON"),
         ("t.json", '[{"prompt": "a"}\n{}]', "line 2: this is not JSON"),
         ("t.json", '{"prompt": "a",\n"prompt": "b"}', "line 2: the key prompt is given twice"),
         ("t.json", '["\\ud800"]', "not valid text"),
