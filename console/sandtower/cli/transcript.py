@@ -23,9 +23,7 @@ def describe(event: ev.Event) -> Entry | None:
         case ev.SandboxReady(refreshed=False):
             return Entry(f"sandbox {event.container} is ready")
         case ev.Replied():
-            known = event.tokens_in is not None and event.tokens_out is not None
-            tokens = (event.tokens_in or 0) + (event.tokens_out or 0) if known else None
-            spent = f"{format_duration(event.seconds)}, tokens {format_count(tokens)}"
+            spent = f"{format_duration(event.seconds)}, tokens {format_count(event.tokens)}"
             return Entry(f"{event.agent} replied ({spent})", event.text)
         case ev.Retrying():
             which = f"Retry {event.attempt} of {event.attempts - 1}"

@@ -66,6 +66,12 @@ class Replied(BaseEvent):
     tokens_out: int | None
     cost: float | None  # None if the price or the usage is unknown
 
+    @property
+    def tokens(self) -> int | None:
+        if self.tokens_in is None or self.tokens_out is None:
+            return None
+        return self.tokens_in + self.tokens_out
+
 
 class Retrying(BaseEvent):
     """A model call failed, and is tried again after `wait` seconds."""

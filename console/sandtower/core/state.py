@@ -130,12 +130,11 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
             alarms = task.alarms if event.refreshed else ()
             return {"container": event.container, "receipt": event.receipt, "alarms": alarms}
         case ev.Replied():
-            counted = event.tokens_in is not None and event.tokens_out is not None
             tokens = (event.tokens_in or 0) + (event.tokens_out or 0)
             return {
                 "tokens_counted": task.tokens_counted + tokens,
                 "cost_counted": task.cost_counted + (event.cost or 0.0),
-                "usage_known": task.usage_known and counted,
+                "usage_known": task.usage_known and event.tokens is not None,
                 "cost_known": task.cost_known and event.cost is not None,
             }
         case ev.Granted():

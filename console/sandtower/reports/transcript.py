@@ -40,8 +40,8 @@ def tell(events: Iterable[ev.Event]) -> Iterator[Step]:
 def _reply(event: ev.Replied) -> Step:
     facts = [f"turn {event.turn}"] if event.turn else []
     facts.append(format_duration(event.seconds))
-    if event.tokens_in is not None and event.tokens_out is not None:
-        facts.append(plural(event.tokens_in + event.tokens_out, "token"))
+    if event.tokens is not None:
+        facts.append(plural(event.tokens, "token"))
     return Step(event.at, event.agent, ", ".join(facts), event.text, "prose")
 
 

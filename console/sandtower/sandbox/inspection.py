@@ -41,11 +41,10 @@ def describe(
 ) -> Process:
     part = role(entry, running, spare)
     arguments = entry.command.removesuffix("\0").split("\0")
-    if part == "sandtower":
-        warmed = entry.group == spare and entry.parent != 0
-        command = (
-            "init" if entry.pid == 1 else "python, with no code yet" if warmed else arguments[-1]
-        )
+    if entry.group == spare and entry.parent != 0:
+        command = "python, with no code yet"
+    elif part == "sandtower":
+        command = "init" if entry.pid == 1 else arguments[-1]
     else:
         mask = masker.mask if entry.command.endswith("\0") else masker.mask_start
         command = mask(" ".join(arguments))

@@ -101,9 +101,11 @@ class LiveSandbox:
                 self._block = None
 
     def expect_block(self, language: Language) -> None:
-        if self._closing is None and language == "python":
+        if self._closing:
+            return
+        if language == "python":
             self._wardens.warm(self._block_environment())
-        elif self._closing is None:
+        else:
             self._wardens.prepare()
 
     def interrupt(self) -> bool:

@@ -65,7 +65,8 @@ def _extend_path(is_block: bool) -> None:
 
 if __name__ == "sitecustomize":
     _script = getattr(sys, "argv", [""])[0]
-    if _script.startswith(SCRIPTS):
+    _is_block = _script.startswith(SCRIPTS)
+    if _is_block:
         _wait_for_approval(_script)
     _answer_for_stacks()
-    _extend_path(_script.startswith(SCRIPTS))
+    _extend_path(_is_block)

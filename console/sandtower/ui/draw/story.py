@@ -187,8 +187,7 @@ def _aside(event: ev.Event) -> Listing | None:
 
 def _usage(event: ev.Replied) -> Line:
     tokens = "tokens unknown"
-    if event.tokens_in is not None and event.tokens_out is not None:
-        total = event.tokens_in + event.tokens_out
+    if (total := event.tokens) is not None:
         tokens = plural(total, "token") if total < 1000 else f"{format_count(total)} tokens"
     facts = (
         f"turn {event.turn}" if event.turn else "",

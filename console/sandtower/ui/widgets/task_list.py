@@ -36,7 +36,7 @@ class TaskList(TaskTable):
         Column("DOING", 15),
         Column("CPU", 4, right=True),
         Column("MEM", 5, right=True),
-        Column("AGE", 4, right=True, needs=52),  # before that, names need the room more
+        Column("AGE", 4, right=True, needs=52),  # a narrower list keeps its room for names
     )
 
     def items(self) -> list[Task]:
