@@ -5,9 +5,6 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3
 BIN := .venv/bin
 READY := .venv/ready
 
-# Tests on a second engine need root and gVisor. `.ci/run` installs gVisor and insists on them.
-SECOND_ENGINE ?= $(shell [ "$$(id -u)" = 0 ] && command -v dockerd >/dev/null && command -v runsc)
-
 .PHONY: demo setup image check test check-model bench screenshots lock
 
 demo: $(READY)
@@ -26,8 +23,7 @@ check: $(READY)
 
 # Three workers, since tests on real containers spend much of their time waiting.
 test: check image
-	$(if $(SECOND_ENGINE),,@echo "Leaving out the second engine's tests: they need root, dockerd and runsc.")
-	$(BIN)/pytest -n 3 --dist loadfile $(if $(SECOND_ENGINE),,-m "not second_engine") $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 check-model: image
 	$(BIN)/python -m benchmarks.real_model $(ARGS)

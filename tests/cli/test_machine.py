@@ -9,7 +9,7 @@ import pytest
 
 from sandtower.cli.engine import run_tidily
 from sandtower.sandbox.owner import Owner
-from tests.support.second_engine import SecondEngine
+from tests.support.second_engine import SecondEngine, needs_second_engine
 from tests.support.waiting import DEADLINE
 
 
@@ -35,6 +35,7 @@ def test_reap_lists_an_orphan_and_removes_nothing_unasked(direct, orphan, client
     assert client.containers.get(orphan).status == "paused"
 
 
+@needs_second_engine
 def test_reap_removes_only_orphans_and_only_on_a_yes(cold):
     alive, dead = Owner.claim(cold.home.owners), Owner.claim(cold.home.owners)
     dead.release()

@@ -42,6 +42,7 @@ def test_help_and_the_manual_name_every_command(cold):
     assert cold.cli("--version").stdout.strip() == __version__
 
 
+@pytest.mark.needs("bash")
 def test_bash_completes_commands_and_flags(cold):
     script = cold.cli("completion", "bash").stdout
     script += """

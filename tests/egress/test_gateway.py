@@ -2,8 +2,6 @@
 
 import asyncio
 import hashlib
-import ssl
-import subprocess
 import textwrap
 from types import SimpleNamespace
 
@@ -19,6 +17,7 @@ from sandtower.sandbox import users
 from sandtower.sandbox.container import start_sandbox
 from sandtower.sandbox.owner import Owner
 from tests.support.network import ListPolicy, Site
+from tests.support.tls import make_certificate
 from tests.support.waiting import DEADLINE, eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -79,15 +78,7 @@ async def net(sandbox):
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     """Returns a server's context, and the file that a client must trust."""
-    folder = tmp_path_factory.mktemp("tls")
-    command = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem "
-        "-subj /CN=site.example -addext subjectAltName=DNS:site.example"
-    )
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
-    return context, folder / "cert.pem"
+    return make_certificate("site.example", tmp_path_factory.mktemp("tls"))
 
 
 async def test_bytes_arrive_unchanged_both_ways_and_are_counted(net):

@@ -19,10 +19,10 @@ from sandtower.sandbox.owner import Owner
 from sandtower.settings.engine import resolve_engine
 from sandtower.workspace.store import Store
 from tests.support.sandboxes import warmed
-from tests.support.second_engine import SecondEngine
+from tests.support.second_engine import SecondEngine, needs_second_engine
 from tests.support.waiting import DEADLINE, eventually
 
-pytestmark = pytest.mark.second_engine
+pytestmark = needs_second_engine
 
 SPIN = "print('spinning')\nwhile True: pass"
 

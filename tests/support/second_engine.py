@@ -7,7 +7,6 @@ or firewall, reaches no registry, and its images, mounts and processes all end w
 import contextlib
 import json
 import os
-import shlex
 import shutil
 import signal
 import socket
@@ -16,7 +15,9 @@ import tempfile
 from pathlib import Path
 
 import docker
+import pytest
 import requests
+import trustme
 
 from tests.support.waiting import DEADLINE, until
 
@@ -28,16 +29,16 @@ exec 3<&0 </dev/null
 LISTEN_FDS=1 sh -c 'LISTEN_PID=$$ exec dockerd --config-file "$0"' "$0"
 """
 
-
-def require(*programs):
-    missing = [program for program in programs if not shutil.which(program)]
-    assert not missing, f"This test needs {', '.join(missing)}: see .ci/run."
-    assert os.geteuid() == 0, "This test starts an engine of its own, which needs root."
+needs_second_engine = pytest.mark.needs(
+    *("dockerd", "containerd", "containerd-shim-runc-v2", "docker-init", "runc", "runsc"),
+    *("mount", "setpriv", "unshare"),
+    root=True,
+)
 
 
 class SecondEngine:
     def __init__(self):
-        require("dockerd", "setpriv", "unshare", "openssl", "runsc")
+        assert shutil.which("dockerd"), "Mark this test with `needs_second_engine`."
         self.folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp"))  # a short path
         self.socket = self.folder / "docker.sock"
         self.host = f"unix://{self.socket}"
@@ -145,15 +146,10 @@ class SecondEngine:
 
 
 def _make_certificates(server, client):
-    def issue(name, key, certificate, *options):
-        request = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-        files = ["-subj", f"/CN={name}", "-keyout", key, "-out", certificate]
-        subprocess.run([*shlex.split(request), *files, *options], check=True, capture_output=True)
-
+    authority = trustme.CA()
     client.mkdir()
-    authority, its_key = client / "ca.pem", server / "ca-key.pem"
-    issue("authority", its_key, authority, "-addext", "keyUsage=critical,keyCertSign")
-    signed = ["-CA", authority, "-CAkey", its_key, "-addext", "basicConstraints=CA:FALSE"]
-    signed += ["-addext", "subjectAltName=IP:127.0.0.1"]
-    for name, folder in (("server", server), ("client", client)):
-        issue(name, folder / "key.pem", folder / "cert.pem", *signed)
+    authority.cert_pem.write_to_path(client / "ca.pem")
+    for folder in (server, client):
+        issued = authority.issue_cert("127.0.0.1")
+        issued.cert_chain_pems[0].write_to_path(folder / "cert.pem")
+        issued.private_key_pem.write_to_path(folder / "key.pem")

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-import subprocess
+
+import psutil
 
 from sandtower.core.blocks import Block
 from sandtower.core.errors import SandtowerError
@@ -118,8 +119,10 @@ def calls(*wanted):
 
 
 def is_running(pid):
-    found = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return found.stdout.strip()[:1] not in ("", "Z")
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 async def started(folder):

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import json
 import socket
-import ssl
 import subprocess
 import sys
 import threading
@@ -21,6 +20,7 @@ from sandtower.teams.model.stream import Assembler
 from sandtower.teams.model.transport import proxy_for
 from sandtower.teams.prices import cost_of, knows_price
 from tests.support.endpoint import cut, python, status
+from tests.support.tls import make_certificate
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -355,14 +355,7 @@ async def test_any_other_autogen_client_works(bench):
 
 
 async def test_tls_trusts_the_submitters_bundle_and_no_stranger(bench, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    await asyncio.to_thread(
-        subprocess.run, [*request.split(), *names], check=True, capture_output=True
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
+    context, certificate = make_certificate("127.0.0.1", tmp_path)
     server = ChatServer(lambda exchange: exchange.reply("done"))
     server.socket = context.wrap_socket(server.socket, server_side=True)
     model = {"base_url": server.url.replace("http", "https")}
