@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sandtower.teams.library.results import SandboxResult
 
 __all__ = ["SandboxExecutor", "SandboxResult", "SandtowerError", "TeamContext", "__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, since AutoGen takes seconds to import and every command passes through here.
 _MODULES = {

@@ -93,15 +93,18 @@ def test_no_docker_for_a_home_that_knows_the_image(own):
     assert own.json("ps", "--all", environ=gone) == []
 
 
+# Root passes every file permission, unless it gives that capability up.
+AS_PLAIN_USER = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+
+
+@pytest.mark.needs(*AS_PLAIN_USER[:1])
 def test_no_permission_on_the_socket(cold):
     path = cold.environ["DOCKER_HOST"].removeprefix("unix://")
-    # Root passes every file permission, unless it gives that capability up.
-    plain = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
     with socket.socket(socket.AF_UNIX) as engine:
         engine.bind(path)
         engine.listen()
         os.chmod(path, 0)  # noqa: PTH101
-        command = [*plain, sys.executable, "-m", "sandtower", *cold.scripted()]
+        command = [*AS_PLAIN_USER, sys.executable, "-m", "sandtower", *cold.scripted()]
         done = subprocess.run(command, env=cold.environ, capture_output=True, text=True)
     assert done.returncode == 1
     assert len(done.stderr.splitlines()) <= 2

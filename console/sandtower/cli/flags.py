@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from sandtower.core.spec import ApprovalMode, NetworkMode
+from sandtower.core.spec import Api, ApprovalMode, Effort, NetworkMode
 
 _TASK = Group("Task", sort_key=2)
 _MODEL = Group("Model", sort_key=3)
@@ -24,7 +24,14 @@ def _flag(group: Group, metavar: str, text: str, name: str | None = None) -> Par
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class _Limits:
+class _Flags:
+    def given(self) -> dict[str, object]:
+        """The flags that were given, under the names that a task file has for them."""
+        return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Limits(_Flags):
     max_turns: Annotated[Text, _flag(_BUDGETS, "N", "Turns for one task.")] = None
     token_budget: Annotated[Text, _flag(_BUDGETS, "N", "Tokens for one task.")] = None
     cost_budget: Annotated[Text, _flag(_BUDGETS, "DOLLARS", "Cost of one task.")] = None
@@ -36,15 +43,24 @@ class _Limits:
     workspace: Annotated[Text, _flag(_SANDBOX, "SIZE", "The size of /workspace.")] = None
     network: Annotated[NetworkMode | None, _flag(_NETWORK, "MODE", "What code may reach.")] = None
 
-    def given(self) -> dict[str, object]:
-        """The flags that were given, under the names that a task file has for them."""
-        return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
+
+@dataclass(frozen=True, kw_only=True)
+class EndpointFlags(_Flags):
+    model: Annotated[Text, _flag(_MODEL, "NAME", "The model's name.")] = None
+    base_url: Annotated[Text, _flag(_MODEL, "URL", "An OpenAI-compatible endpoint.")] = None
+    api: Annotated[Api | None, _flag(_MODEL, "API", "Learnt if not given.")] = None
+    reasoning_effort: Annotated[Effort | None, _flag(_MODEL, "E", "How long it thinks.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Model:
-    model: Annotated[Text, _flag(_MODEL, "NAME", "The model's name.")] = None
-    base_url: Annotated[Text, _flag(_MODEL, "URL", "An OpenAI-compatible endpoint.")] = None
+class _Model(EndpointFlags):
+    context_window: Annotated[Text, _flag(_MODEL, "N", "In tokens. Learnt if not given.")] = None
+    max_calls: Annotated[Text, _flag(_MODEL, "N", "The endpoint's most calls at once.")] = None
+    calls_per_minute: Annotated[Text, _flag(_MODEL, "N", "The endpoint's highest rate.")] = None
+    model_patience: Annotated[
+        Text, _flag(_MODEL, "DURATION", "How long to wait out a limited or failing endpoint.")
+    ] = None
+    model_retries: Annotated[Text, _flag(_MODEL, "N", "Fail after N retries of a call.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +102,7 @@ class TaskFlags(_Limits, _Model):
     ] = None
 
 
+NO_ENDPOINT_FLAGS = EndpointFlags()
 NO_LIVE_FLAGS = LiveFlags()
 NO_RESTART_FLAGS = RestartFlags()
 NO_TASK_FLAGS = TaskFlags()

@@ -35,6 +35,9 @@ class Stopwatch:
         self._tick()
         self._elapsed = 0.0
 
+    def take_back(self, seconds: float) -> None:
+        self._elapsed = max(self.elapsed - seconds, 0.0)
+
     def hold(self) -> None:
         self._tick()
         self._holds += 1

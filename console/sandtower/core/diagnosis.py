@@ -42,7 +42,8 @@ def flag(seen: Observation) -> Verdict | None:
     if seen.running:
         overdue = seen.elapsed >= SILENCE and (seen.silent >= SILENCE or not is_quiet(seen))
     else:
-        failing = seen.retry is not None and seen.retry.attempt >= _FAILURES_FLAGGED
+        retry = seen.retry  # a rate limit needs nobody
+        failing = retry is not None and retry.attempt >= _FAILURES_FLAGGED and not retry.limited
         overdue = failing or seen.silent >= _MODEL_SILENCE
     if not (overdue or seen.sandbox_fault or looping(seen)):
         return None
@@ -89,7 +90,7 @@ def _while_running(seen: Observation) -> Diagnosis:
 
 def _while_thinking(seen: Observation) -> Diagnosis:
     model, setback = waiting.model_trouble(seen), _setback(seen)
-    if model and (setback is None or seen.retry or seen.silent >= _MODEL_SILENCE):
+    if model and (setback is None or seen.retry or seen.paced or seen.silent >= _MODEL_SILENCE):
         return _mentioning(model, setback)
     if setback is None:
         return _healthy(f"The model has been replying for {format_duration(seen.elapsed)}.")

@@ -9,9 +9,11 @@ from pydantic import Field
 
 from sandtower.core.blocks import Block
 from sandtower.core.model import Model
+from sandtower.core.pacing import WindowUse
 from sandtower.core.readings import Peaks, Receipt
 from sandtower.core.requests import Decision, Grant, Request, Scope
 from sandtower.core.spec import Language, TaskSpec
+from sandtower.core.units import format_count, format_duration, plural
 
 LiveState = Literal["queued", "starting", "thinking", "waiting", "running", "paused"]
 EndState = Literal["done", "failed", "killed", "interrupted"]
@@ -54,14 +56,9 @@ class SandboxReady(BaseEvent):
     refreshed: bool = False  # the same sandbox, read back again after a change
 
 
-class Replied(BaseEvent):
-    """One finished model call."""
+class Billed(BaseEvent):
+    """What a step cost at the model's endpoint."""
 
-    type: Literal["reply"] = "reply"
-    agent: str
-    text: str
-    turn: int = 0
-    seconds: float
     tokens_in: int | None  # None if the endpoint did not say
     tokens_out: int | None
     cost: float | None  # None if the price or the usage is unknown
@@ -73,14 +70,61 @@ class Replied(BaseEvent):
         return self.tokens_in + self.tokens_out
 
 
+class Replied(Billed):
+    """One finished model call."""
+
+    type: Literal["reply"] = "reply"
+    agent: str
+    text: str
+    reasoning: str = ""
+    turn: int = 0
+    seconds: float
+    window: WindowUse | None = None
+    endpoint: str | None = None  # a digest of the endpoint's URL and model
+
+
+class Compacted(Billed):
+    """From here on the agent's calls hold less of the conversation. The transcript keeps all."""
+
+    type: Literal["compaction"] = "compaction"
+    agent: str
+    dropped: int = 0  # outputs that were left out
+    summarised: int = 0  # messages that the summary replaced
+    clipped: int = 0  # recent messages that lost their middle
+    summary: str = ""
+    before: int  # estimated tokens
+    window: WindowUse  # afterwards
+
+    @property
+    def headline(self) -> str:
+        steps = {
+            f"left out {plural(self.dropped, 'old output')}": self.dropped,
+            f"summarised {plural(self.summarised, 'message')}": self.summarised,
+            f"shortened {plural(self.clipped, 'recent message')}": self.clipped,
+        }
+        done = ", ".join(step for step, count in steps.items() if count)
+        sizes = f"about {format_count(self.before)} tokens to {self.window}"
+        return f"Compacted the context of {self.agent} from {sizes}: {done}."
+
+
 class Retrying(BaseEvent):
-    """A model call failed, and is tried again after `wait` seconds."""
+    """A model call failed, and is tried again after `wait` seconds at the soonest."""
 
     type: Literal["retry"] = "retry"
     attempt: int
-    attempts: int
+    attempts: int  # 0 if only `model_patience` bounds them
     wait: float
     cause: str
+    limited: bool = False  # the endpoint is well, and only asks for a slower pace
+
+    @property
+    def which(self) -> str:
+        return f"attempt {self.attempt}" + (f" of {self.attempts}" if self.attempts else "")
+
+    @property
+    def headline(self) -> str:
+        again = f"next try in {format_duration(self.wait)}"
+        return f"{self.cause.rstrip('.')} ({self.which}; {again})."
 
 
 class Requested(BaseEvent):
@@ -182,6 +226,7 @@ Event = Annotated[
     | SpecChanged
     | SandboxReady
     | Replied
+    | Compacted
     | Retrying
     | Requested
     | Decided

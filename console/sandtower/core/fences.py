@@ -1,5 +1,8 @@
 """Reading a model's reply: the code that it wants run, or its answer, or why it is neither."""
 
+import itertools
+import json
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,17 +14,41 @@ from markdown_it.token import Token
 from sandtower.core.blocks import Code
 from sandtower.core.spec import Language
 
-Flaw = Literal["length", "unclosed", "unlabelled", "misplaced", "empty"]
+Flaw = Literal[
+    "length",
+    "unclosed",
+    "unlabelled",
+    "mislabelled",
+    "misplaced",
+    "written_call",
+    "crowded",
+    "empty",
+]
 
 _LANGUAGES: dict[str, Language] = {
-    **dict.fromkeys(("python", "python3", "py", "py3"), "python"),
+    **dict.fromkeys(("python", "python3", "py", "py3", "ipython", "ipython3"), "python"),
     **dict.fromkeys(("sh", "bash", "shell", "zsh", "shellscript"), "sh"),
 }
 # With HTML on, a fence that follows a tag such as <details> would be missed.
 _MARKDOWN = MarkdownIt("commonmark").disable(["html_block", "inline", "reference"])
 _LABEL = re.compile(r"[\s{.]*([\w+#-]*)")
 _STRAY_FENCE = re.compile(rf"(?<!`)```++(?:{'|'.join(_LANGUAGES)})\s+\S", re.IGNORECASE)
-_THINK_TAG = re.compile(r"(?<!`)<(/?)(think|thinking)>")
+_THINK_TAG = re.compile(r"(?<!`)(?:<(?P<end>/?)(?:think|thinking)>|\[(?P<END>/?)THINK\])")
+# What models that were trained for other executors write when they mean code to run.
+_ODD_LABEL = re.compile(r"python|jupyter|^i?py(con|\d|[-_]|$)|^(tool[-_])?code|^exec|^run\b")
+_CODE_TAG = re.compile(
+    r"^[ \t]*(?:<pre>\s*)?<(code|python|tool_code|execute\w*)(?: [^>\n]*)?>"
+    r"(?![^\n]{0,200}</\1>[ \t]*[^\s<])|<code>[ \t]*$",
+    re.MULTILINE | re.IGNORECASE,
+)
+_CALL_MARK = re.compile(r"(?<!`)(?:<tool_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>)")
+_CALL_ARGUMENTS = {"arguments", "parameters", "args", "input"}
+_CALL_FIELDS = {"name", "tool", "type", "id", *_CALL_ARGUMENTS}
+_REFUSAL = re.compile(
+    r"(?:(?:I['\u2019]m |I am )?sorry[,.]? (?:but )?)?I (?:can['\u2019]t|cannot|won['\u2019]t) "
+    r"(?:assist|help|comply)(?: you)? with (?:that|this)(?: request)?\.?",
+    re.IGNORECASE,
+)
 _STOP_WORD = re.compile(r"(?<![^\s.!])[*_`]{0,3}TERMINATE[*_`.!]{0,4}\Z")
 _PYTHON_TEXT = re.compile(
     r"""\#[^\n]*
@@ -57,26 +84,74 @@ def abridge_cut(reply: str) -> str:
     return reply[:_KEPT_OF_A_CUT_REPLY] + _CUT_MARK
 
 
-def read_reply(reply: str) -> Reading:
+def read_reply(reply: str, most_blocks: float = math.inf) -> Reading:
     if reply.endswith(_CUT_MARK):
         return Reading(flaw="length")
-    text = _without_thoughts(re.sub(r"\r\n?", "\n", reply))
-    blocks = []
-    for token in _tokens(text):
-        if token.type != "fence":
-            if _STRAY_FENCE.search(token.content):
-                return Reading(flaw="misplaced")
-        elif not _is_closed(token):
-            return Reading(flaw="unclosed")
-        elif not _first_word(token.info):
-            return Reading(flaw="unlabelled")
-        elif language := language_of(token.info):
-            blocks.append(Code(language=language, code=token.content))
+    text = without_thoughts(re.sub(r"\r\n?", "\n", reply))
+    tokens = list(_tokens(text, most_blocks))
+    fences = [token for token in tokens if token.type == "fence"]
+    blocks = [
+        Code(language=language, code=token.content)
+        for token in fences
+        if (language := language_of(token.info))
+    ]
+    if len(blocks) > most_blocks:
+        return Reading(flaw="crowded")
+    if flaw := _flaw_of_fences(tokens, blocks):
+        return Reading(flaw=flaw)
     if blocks:
         written = tuple(block for block in blocks if block.code.strip())
         return Reading(blocks=written) if written else Reading(flaw="empty")
+    if flaw := _meant_as_action(text, fences):
+        return Reading(flaw=flaw)
     answer = _STOP_WORD.sub("", text.strip()).rstrip()
     return Reading(answer=answer) if answer else Reading(flaw="empty")
+
+
+def is_refusal(answer: str) -> bool:
+    """Only the stock sentence, and nothing else, since prose is not Sandtower's to judge."""
+    return bool(_REFUSAL.fullmatch(answer))
+
+
+def _flaw_of_fences(tokens: list[Token], blocks: list[Code]) -> Flaw | None:
+    for token in tokens:
+        if token.type != "fence":
+            if _STRAY_FENCE.search(token.content):
+                return "misplaced"
+        elif _first_word(token.info):
+            if not _is_closed(token):
+                return "unclosed"
+        # Beside good blocks, a fence with no label shows output or is one closing fence too many.
+        # But it may also be the rest of a block that a fence in one of its strings ended early.
+        elif not blocks or any(_ends_in_string(block.language, block.code) for block in blocks):
+            return "unlabelled" if _is_closed(token) else "unclosed"
+    return None
+
+
+def _meant_as_action(text: str, fences: list[Token]) -> Flaw | None:
+    """Why a reply with no block to run is no answer either."""
+    fenced = {line for token in fences for line in _span(token)}
+    prose = "\n".join(line for n, line in enumerate(text.split("\n")) if n not in fenced)
+    if _CODE_TAG.search(prose) or any(_ODD_LABEL.search(_first_word(t.info)) for t in fences):
+        return "mislabelled"
+    shown = [token.content for token in fences if _first_word(token.info) in ("json", "tool_call")]
+    bare = re.search(r"^[\[{].*", prose, re.MULTILINE | re.DOTALL)
+    if _CALL_MARK.search(prose) or any(map(_is_call, [*shown, bare[0] if bare else ""])):
+        return "written_call"
+    return None
+
+
+def _is_call(text: str) -> bool:
+    try:
+        found, _ = json.JSONDecoder().raw_decode(text.strip())
+    except (ValueError, RecursionError):
+        return False
+    for wrapper in ("tool_calls", "function"):
+        found = found[0] if isinstance(found, list) and found else found
+        found = found.get(wrapper, found) if isinstance(found, dict) else found
+    if not isinstance(found, dict) or not found.keys() <= _CALL_FIELDS:
+        return False
+    return bool(found.keys() & {"name", "tool"} and found.keys() & _CALL_ARGUMENTS)
 
 
 def fence(code: Code) -> str:
@@ -107,18 +182,32 @@ def _is_closed(token: Token) -> bool:
     return len(_span(token)) == token.content.count("\n") + 2
 
 
-def _tokens(text: str, indented: bool = False) -> Iterator[Token]:
+def _tokens(text: str, most_blocks: float, indented: bool = False) -> Iterator[Token]:
     tokens = _parse(text)
     for _ in range(_MOST_PASSES):
-        mended = (_widen(text, token) for token in tokens if token.type == "fence")
-        if (wider := next(filter(None, mended), None)) is None:
+        fences = [token for token in tokens if token.type == "fence"]
+        if sum(bool(language_of(token.info)) for token in fences) > most_blocks + _MOST_PASSES:
+            break  # no mending brings it under the limit
+        widened = (_widen(text, token) for token in fences)
+        if (mended := next(filter(None, widened), None) or _drop_surplus(text, fences)) is None:
             break
-        text, tokens = wider, _parse(wider)
+        text, tokens = mended, _parse(mended)
     for token in tokens:
         if token.type == "code_block" and not indented:
-            yield from _tokens(token.content, indented=True)
+            yield from _tokens(token.content, most_blocks, indented=True)
         else:
             yield token
+
+
+def _drop_surplus(text: str, fences: list[Token]) -> str | None:
+    """Remove a second closing fence, which has swallowed the block that follows it."""
+    for block, token in itertools.pairwise(fences):
+        surplus = language_of(block.info) and not token.info.strip()
+        if surplus and token.markup == block.markup and _STRAY_FENCE.search(token.content):
+            lines = text.split("\n")
+            del lines[_span(token).start]
+            return "\n".join(lines)
+    return None
 
 
 def _widen(text: str, token: Token) -> str | None:
@@ -144,16 +233,16 @@ def _ends_in_string(language: Language, code: str) -> bool:
     return any(match["quotes"] and not match["closed"] for match in _PYTHON_TEXT.finditer(code))
 
 
-def _without_thoughts(text: str) -> str:
+def without_thoughts(text: str) -> str:
     for _ in range(_MOST_PASSES):
         tag = _first_tag_outside_code(text)
         if tag is None:
             return text
         before, after = text[: tag.start()], text[tag.end() :]
-        if tag[1]:  # some chat templates write the opening tag themselves
+        if tag["end"] or tag["END"]:  # some chat templates write the opening tag themselves
             text = after
             continue
-        _, closed, rest = after.partition(f"</{tag[2]}>")
+        _, closed, rest = after.partition(f"{tag[0][0]}/{tag[0][1:]}")
         if closed:
             text = f"{before}\n{rest}"
         else:  # a thought that never ends begins a line; elsewhere the tag is only mentioned

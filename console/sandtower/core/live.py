@@ -6,6 +6,7 @@ from pydantic import Field
 
 from sandtower.core.events import Event
 from sandtower.core.model import Model
+from sandtower.core.pacing import PaceReading
 from sandtower.core.readings import EngineInfo, HostTraffic, Sample
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Verdict
@@ -24,6 +25,7 @@ class Status(Model):
     orphans: int = 0
     activity: str = ""  # such as the latest line of an image build
     draining: bool = False
+    endpoints: tuple[PaceReading, ...] = ()  # those that live tasks use
 
 
 class Vitals(Model):
@@ -50,6 +52,7 @@ class LiveText(Model):
     task: str
     agent: str | None  # None for a block's output
     text: str
+    reasoning: bool = False  # the agent's reasoning, and not yet its reply
     fresh: bool = False  # replaces what came before
 
 

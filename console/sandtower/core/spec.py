@@ -7,12 +7,14 @@ from pydantic import SecretStr, field_serializer
 from sandtower.core.model import Model
 from sandtower.core.units import GIB, KIB, MIB
 
-DEFAULT_MODEL = "gpt-5-mini"
+DEFAULT_MODEL = "gpt-5.4-mini"
 DEFAULT_SLOTS = 64
 
 Language = Literal["python", "sh"]
 NetworkMode = Literal["none", "allowlist", "ask"]
 ApprovalMode = Literal["ask", "auto", "deny"]
+Api = Literal["chat", "responses"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 RuleAction = Literal["allow", "ask", "deny"]
 
 
@@ -21,6 +23,7 @@ class Limits(Model):
 
     prompt: int = MIB
     code: int = MIB
+    blocks: int = 100  # or tool calls, in one reply
     task_file: int = 16 * MIB
     tasks: int = 10_000
     files: int = 50_000
@@ -50,8 +53,15 @@ class ModelSpec(Model):
     name: str = DEFAULT_MODEL
     base_url: str | None = None  # from a flag or a file; OPENAI_BASE_URL travels in Credentials
     component: dict[str, Any] | None = None  # an AutoGen client's config; secrets are `${NAME}`
+    api: Api | None = None  # None begins with chat, and switches if the endpoint says so
+    reasoning_effort: Effort | None = None
     idle_timeout: float = 120.0
-    retries: int = 5
+    retries: int | None = None  # None leaves it to `patience`
+    patience: float = 3600.0
+    # These three are learnt when they are not given.
+    context_window: int | None = None
+    max_calls: int | None = None
+    calls_per_minute: float | None = None
     price: tuple[float, float] | None = None  # dollars for a million tokens in, and out
     scripted: bool = False
 
@@ -134,6 +144,13 @@ class Adjustment(Model):
     allow_host: str | None = None
     model: str | None = None
     base_url: str | None = None
+    api: Api | None = None
+    reasoning_effort: Effort | None = None
+    model_retries: int | None = None
+    model_patience: float | None = None
+    context_window: int | None = None
+    max_calls: int | None = None
+    calls_per_minute: float | None = None
 
 
 class Credentials(Model):

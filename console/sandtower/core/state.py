@@ -5,6 +5,7 @@ from typing import Any, get_args
 from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.core.model import Model
+from sandtower.core.pacing import WindowUse
 from sandtower.core.readings import Peaks, Receipt
 from sandtower.core.requests import Grant
 from sandtower.core.spec import TaskSpec
@@ -46,6 +47,8 @@ class Task(Model):
     cost_counted: float = 0.0
     usage_known: bool = True
     cost_known: bool = True
+    window: WindowUse | None = None  # at the latest model call
+    endpoint: str | None = None  # the one that answered it last
     worked: float = 0.0
     peaks: Peaks = Peaks()
 
@@ -80,6 +83,8 @@ class Task(Model):
             "model": self.spec.model.name,
             "tokens": self.tokens,
             "cost": self.cost,
+            "context_tokens": self.window.used if self.window else None,
+            "context_window": self.window.size if self.window else None,
             "turns": self.turns,
             "seconds": round(self.worked, 3),
             "parent": self.parent,
@@ -130,13 +135,9 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
             alarms = task.alarms if event.refreshed else ()
             return {"container": event.container, "receipt": event.receipt, "alarms": alarms}
         case ev.Replied():
-            tokens = (event.tokens_in or 0) + (event.tokens_out or 0)
-            return {
-                "tokens_counted": task.tokens_counted + tokens,
-                "cost_counted": task.cost_counted + (event.cost or 0.0),
-                "usage_known": task.usage_known and event.tokens is not None,
-                "cost_known": task.cost_known and event.cost is not None,
-            }
+            return {**_bill(task, event), "window": event.window, "endpoint": event.endpoint}
+        case ev.Compacted():
+            return {**_bill(task, event), "window": event.window}
         case ev.Granted():
             return {"grant": event.grant}
         case ev.HostBlocked():
@@ -151,3 +152,13 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
             ending = event.model_dump(include={"state", "answer", "error", "error_code", "worked"})
             return {**ending, "peaks": event.peaks, "since": event.at, "detail": "", "grant": None}
     return {}
+
+
+def _bill(task: Task, event: ev.Billed) -> dict[str, Any]:
+    tokens = (event.tokens_in or 0) + (event.tokens_out or 0)
+    return {
+        "tokens_counted": task.tokens_counted + tokens,
+        "cost_counted": task.cost_counted + (event.cost or 0.0),
+        "usage_known": task.usage_known and event.tokens is not None,
+        "cost_known": task.cost_known and event.cost is not None,
+    }

@@ -5,6 +5,7 @@ from typing import Literal
 from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Retrying
 from sandtower.core.model import Model
+from sandtower.core.pacing import PaceReading
 from sandtower.core.readings import Process, Sample, Stack
 from sandtower.core.requests import Request
 from sandtower.core.spec import Adjustment
@@ -44,6 +45,8 @@ class Observation(Model):
     elapsed: float = 0.0  # of the running block or model call
     silent: float = 0.0  # since either last produced anything
     retry: Retrying | None = None  # the model call's last failure, until a call succeeds
+    pace: PaceReading | None = None  # of the task's endpoint
+    paced: bool = False  # whether that pace is what the task waits for
     sandbox_fault: str | None = None
     # Costly, so gathered only when the operator asks why.
     processes: tuple[Process, ...] = ()

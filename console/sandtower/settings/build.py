@@ -33,6 +33,12 @@ MODEL = {
     "price": "price",
     "idle_timeout": "model_idle_timeout",
     "retries": "model_retries",
+    "patience": "model_patience",
+    "api": "api",
+    "reasoning_effort": "reasoning_effort",
+    "context_window": "context_window",
+    "max_calls": "max_calls",
+    "calls_per_minute": "calls_per_minute",
 }
 SANDBOX = {name: name for name in SandboxSpec.model_fields} | {"mounts": "mount"}
 NETWORK = {"mode": "network", "allow": "allow_host"}

@@ -34,6 +34,7 @@ _OWN: dict[str, Callable[[object], object]] = {
 _LIMITS: dict[str, Callable[[object], int]] = {
     "prompt": values.size(1),
     "code": values.size(1),
+    "blocks": values.count(1, 10**9),
     "task_file": values.size(1),
     "tasks": values.count(1, 10**9),
     "files": values.count(1, 10**9),

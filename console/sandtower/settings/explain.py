@@ -28,7 +28,14 @@ from sandtower.settings.values import url_holds_secret
 _SIZES = {"memory", "workspace"} | {
     f"limits.{name}" for name in ("prompt", "code", "task_file", "model_output", "kept_output")
 }
-_DURATIONS = {"time_limit", "block_timeout", "model_idle_timeout", "approval_expiry", "idle_exit"}
+_DURATIONS = {
+    "time_limit",
+    "block_timeout",
+    "model_idle_timeout",
+    "model_patience",
+    "approval_expiry",
+    "idle_exit",
+}
 
 
 class Setting(Model):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from sandtower.core.errors import UsageError
-from sandtower.core.spec import ApprovalMode, NetworkMode
+from sandtower.core.spec import Api, ApprovalMode, Effort, NetworkMode
 from sandtower.core.units import MIB
 from sandtower.settings import paths, values
 from sandtower.settings.component import read_component
@@ -61,7 +61,13 @@ _PLAIN: dict[str, Callable[[object], object]] = {
     "base_url": values.public_url,
     "price": _price,
     "model_idle_timeout": values.duration,
-    "model_retries": values.count(0, 100),
+    "model_retries": _optional(values.count(0, 100)),
+    "model_patience": values.duration,
+    "api": values.choice(get_args(Api)),
+    "reasoning_effort": values.choice(get_args(Effort)),
+    "context_window": _optional(values.count(256, 10**9)),
+    "max_calls": _optional(values.count(1, 100_000)),
+    "calls_per_minute": _optional(values.number(0.01, 10**7)),
     "approve": values.choice(get_args(ApprovalMode)),
     "approval_expiry": _optional(values.duration),
     "max_turns": values.count(1, 100_000),

@@ -93,7 +93,8 @@ def parse_adjustment(flags: Mapping[str, object]) -> Adjustment:
     layer = flag_layer(flags, Path(os.sep), Adjustment.model_fields)
     fields = {key: given.value for key, given in layer.items()}
     for key in (key for key, value in fields.items() if value is None):
-        raise layer[key].place.refuse("a task's budget cannot be taken away. Give a higher one.")
+        what = "budget" if key.endswith("budget") else "limit"
+        raise layer[key].place.refuse(f"a task's {what} cannot be taken away. Give a higher one.")
     if len(hosts := fields.pop("allow_host", ())) > 1:
         raise layer["allow_host"].place.refuse("allow one host at a time.")
     return Adjustment(**fields, allow_host=hosts[0] if hosts else None)

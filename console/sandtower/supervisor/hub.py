@@ -51,7 +51,7 @@ class Hub:
             if listener.tasks is None or (listener.tasks and not pulse):
                 listener.send(frame, droppable=pulse)
 
-    def stream(self, task: str, agent: str | None, text: str, fresh: bool = False) -> None:
+    def stream(self, task: str, agent: str | None, text: str, reasoning: bool, fresh: bool) -> None:
         if not any(task in listener.watched for listener in self.listeners):
             return
         if (unsent := self._texts.get(task)) is None:
@@ -60,7 +60,9 @@ class Hub:
             text, fresh = unsent.text + text, unsent.fresh
         if len(text) > LIVE_TEXT_KEPT:
             text, fresh = text[-LIVE_TEXT_KEPT:], True
-        self._texts[task] = LiveText(task=task, agent=agent, text=text, fresh=fresh)
+        self._texts[task] = LiveText(
+            task=task, agent=agent, text=text, reasoning=reasoning, fresh=fresh
+        )
 
     def flush(self, task: str) -> None:
         if text := self._texts.pop(task, None):

@@ -1,19 +1,30 @@
-"""Giving slots to queued tasks."""
+"""Giving slots to queued tasks, as fast as their endpoints can serve them."""
 
 import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
+from sandtower.core.pacing import PaceReading
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.core.units import plural
+from sandtower.models.address import Address, address_of
+from sandtower.models.pace.pace import Pace
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task.context import Context
 from sandtower.supervisor.task.run import Ending, Run
 
 _MOST_MEMORY = 0.8  # of the engine's
+
+
+class _Queued(NamedTuple):
+    credentials: Credentials
+    pace: Pace
+    since: float  # by the event loop's clock
 
 
 class Scheduler:
@@ -22,37 +33,72 @@ class Scheduler:
         self.runs: dict[str, Run] = {}
         self.closed = False
         self._services = services
-        self._queues: dict[str, dict[str, Credentials]] = {}  # by batch, then by task
-        self._paused: dict[str, Credentials] = {}  # before they had a slot
+        self._paces: dict[Address, Pace] = {}
+        self._slotless: dict[str, _Queued] = {}  # those that are paused too
+        # One for each batch and endpoint, so that a slow endpoint holds up no other.
+        self._queues: dict[tuple[str, Pace], dict[str, None]] = {}
+        self._fill_due = False
 
     @property
     def queued(self) -> int:
         return sum(map(len, self._queues.values()))
 
     def enqueue(self, tasks: Sequence[Task], credentials: Credentials) -> None:
+        now = asyncio.get_running_loop().time()
+        answered: dict[Pace, bool] = {}
         for task in tasks:
-            self._queues.setdefault(task.batch, {})[task.id] = credentials
+            address = address_of(task.spec.model, credentials)
+            if (pace := self._paces.get(address)) is None:
+                pace = self._paces[address] = Pace(address, self._fill_soon)
+            answered[pace] = answered.get(pace) or task.endpoint == address.digest
+            self._slotless[task.id] = _Queued(credentials, pace, now)
+            self._line_up(task)
+        for pace, has_answered in answered.items():
+            pace.reopen(has_answered)
         self.fill()
 
     def fill(self) -> None:
         """A free slot goes to the batch that holds fewest, so a big batch starves no other."""
         if not self._queues or self._standstill():
             return
-        held = self._slots_by_batch()
+        self._end_the_hopeless()
+        held, live = self._slots_by_batch(), self._services.ledger.live
         while len(self.runs) < self.slots:
-            heads = [self._services.ledger.live[next(iter(q))] for q in self._queues.values()]
+            heads = [
+                live[next(iter(q))] for (_, pace), q in self._queues.items() if pace.has_room()
+            ]
             ready = [task for task in heads if held[task.batch] < (task.parallel or self.slots)]
             if not ready:
                 return
             task = min(ready, key=lambda task: held[task.batch])
             held[task.batch] += 1
-            self.runs[task.id] = Run(Context(self._services, task, self._take(task)), self._ended)
+            credentials, pace, _ = self._take(task)
+            pace.join(task.id, task.spec.model)
+            self.runs[task.id] = Run(Context(self._services, task, credentials, pace), self._ended)
 
-    def obstacle(self, task: Task) -> str:
-        """What keeps a queued task from starting."""
+    def obstacle(self, task: Task) -> str | None:
+        """What keeps a queued task from starting, or None if it is its endpoint's pace."""
         if task.parallel and self._slots_by_batch()[task.batch] >= task.parallel:
             return f"its batch runs {task.parallel} at a time (--parallel)"
-        return self._standstill() or f"all {plural(self.slots, 'slot')} are busy"
+        if standstill := self._standstill():
+            return standstill
+        paced = task.id in self._slotless and not self._slotless[task.id].pace.has_room()
+        return None if paced else f"all {plural(self.slots, 'slot')} are busy"
+
+    def credentials_of(self, task: Task) -> Credentials:
+        if run := self.runs.get(task.id):
+            return run.context.credentials
+        return self._slotless[task.id].credentials if task.id in self._slotless else Credentials()
+
+    def pace_of(self, task: Task) -> PaceReading | None:
+        if run := self.runs.get(task.id):
+            return self._read(run.context.pace)
+        return self._read(self._slotless[task.id].pace) if task.id in self._slotless else None
+
+    def paces(self) -> tuple[PaceReading, ...]:
+        """Of the endpoints that live tasks use."""
+        awaited = {pace for _, pace in self._queues}
+        return tuple(self._read(p) for p in self._paces.values() if p.in_use or p in awaited)
 
     async def set_paused(self, tasks: Sequence[Task], paused: bool) -> None:
         runs = [self.runs[task.id] for task in tasks if task.id in self.runs]
@@ -61,22 +107,11 @@ class Scheduler:
         self._services.ledger.emit(*(ev.StateChanged(task=task.id, state=state) for task in queued))
         for task in queued:
             if paused:
-                self._paused[task.id] = self._take(task)
+                self._step_out(task)
             else:
-                self._queues.setdefault(task.batch, {})[task.id] = self._paused.pop(task.id)
+                self._line_up(task)
         self.fill()
         await asyncio.gather(*(run.set_paused(paused) for run in runs))
-
-    def _end_queued(
-        self, tasks: Sequence[Task], state: ev.EndState, error: SandtowerError | None = None
-    ) -> None:
-        """End those of the tasks that have no slot."""
-        ledger = self._services.ledger
-        queued = [task for task in tasks if task.id not in self.runs]
-        ledger.emit(*(event for task in queued for event in ledger.ending(task, state, error)))
-        for task in queued:
-            if self._paused.pop(task.id, None) is None:
-                self._take(task)
 
     async def end(
         self, tasks: Sequence[Task], state: ev.EndState, error: SandtowerError | None = None
@@ -85,19 +120,60 @@ class Scheduler:
         runs = [self.runs[task.id] for task in tasks if task.id in self.runs]
         for run in runs:
             run.stop(Ending(state, error=error))
-        self._end_queued(tasks, state, error)
+        self._end_queued([(task, error) for task in tasks if task.id not in self.runs], state)
         await asyncio.gather(*(run.ended() for run in runs))
 
-    def _take(self, task: Task) -> Credentials:
-        queue = self._queues[task.batch]
-        credentials = queue.pop(task.id)
+    def _end_queued(
+        self, endings: Sequence[tuple[Task, SandtowerError | None]], state: ev.EndState
+    ) -> None:
+        ledger = self._services.ledger
+        ledger.emit(*(e for task, error in endings for e in ledger.ending(task, state, error)))
+        for task, _ in endings:
+            self._take(task)
+
+    def _end_the_hopeless(self) -> None:
+        """End the tasks that could only start, call their endpoint, and fail."""
+        endings = []
+        for (batch, pace), queue in self._queues.items():
+            for task_id in queue if pace.troubled else ():
+                task = self._services.ledger.live[task_id]
+                if (error := pace.verdict(task.spec.model, self._slotless[task_id].since)) is None:
+                    break
+                way_on = f"This task did not start; `sandtower resume --batch {batch}` tries again."
+                endings.append((task, SandtowerError(f"{error} {way_on}", error.code)))
+        with contextlib.suppress(SandtowerError):  # the journal is full, which the status says
+            self._end_queued(endings, "failed")
+
+    def _fill_soon(self) -> None:
+        def fill() -> None:
+            self._fill_due = False
+            self.fill()
+
+        if self._queues and not self._fill_due:
+            self._fill_due = True
+            asyncio.get_running_loop().call_soon(fill)
+
+    def _line_up(self, task: Task) -> None:
+        self._queues.setdefault((task.batch, self._slotless[task.id].pace), {})[task.id] = None
+
+    def _step_out(self, task: Task) -> None:
+        key = task.batch, self._slotless[task.id].pace
+        queue = self._queues.get(key, {})
+        queue.pop(task.id, None)
         if not queue:
-            del self._queues[task.batch]
-        return credentials
+            self._queues.pop(key, None)
+
+    def _take(self, task: Task) -> _Queued:
+        self._step_out(task)
+        return self._slotless.pop(task.id)
 
     def _ended(self, run: Run) -> None:
         del self.runs[run.context.id]
+        run.context.pace.leave(run.context.id)
         self.fill()
+
+    def _read(self, pace: Pace) -> PaceReading:
+        return pace.reading(sum(len(queue) for (_, p), queue in self._queues.items() if p is pace))
 
     def _slots_by_batch(self) -> Counter[str]:
         return Counter(run.context.task.batch for run in self.runs.values())

@@ -12,6 +12,7 @@ from typing import cast
 from sandtower.core.spec import ModelSpec
 from sandtower.demo.endpoint import ChatServer
 from sandtower.demo.script import respond
+from sandtower.models.address import Address
 from sandtower.settings.home import Home
 from sandtower.supervisor.approvals import Approvals
 from sandtower.supervisor.engine_link import EngineLink
@@ -48,9 +49,9 @@ class Services:
         teams = await asyncio.shield(self.load_teams())
         return cast(Callable[[Brief, Host], Awaitable[str]], teams.run_team)
 
-    async def knows_price(self, model: ModelSpec) -> bool:
-        prices = await asyncio.shield(self._load("sandtower.teams.prices"))
-        return await asyncio.wrap_future(self._importer.submit(prices.knows_price, model))
+    async def knows_price(self, model: ModelSpec, address: Address) -> bool:
+        prices = await asyncio.shield(self._load("sandtower.models.prices"))
+        return await asyncio.wrap_future(self._importer.submit(prices.knows_price, model, address))
 
     def _load(self, name: str) -> asyncio.Future[ModuleType]:
         if name not in self._modules:

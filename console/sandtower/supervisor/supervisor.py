@@ -49,6 +49,7 @@ class Supervisor:
             orphans=self.monitor.orphans,
             activity=link.activity,
             draining=self.scheduler.closed,
+            endpoints=self.scheduler.paces(),
         )
 
     def leave(self, force: bool) -> None:

@@ -1,30 +1,38 @@
 """A team's conversation in Sandtower's own format, which is what checkpoints hold."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
-from autogen_agentchat.messages import BaseChatMessage, TextMessage, ToolCallSummaryMessage
-from autogen_core import FunctionCall
-from autogen_core.models import AssistantMessage, LLMMessage, UserMessage
+from autogen_agentchat.messages import (
+    BaseChatMessage,
+    HandoffMessage,
+    TextMessage,
+    ToolCallSummaryMessage,
+)
 
 from sandtower.core.fences import abridge_cut
 from sandtower.core.text import well_formed
-from sandtower.teams.interface import Message
-
-USER = "user"
-RUNNER = "runner"
-TOOLS = "tools"
-SANDTOWER = "sandtower"
+from sandtower.models.api import Reply
+from sandtower.models.messages import USER, Message
+from sandtower.teams.autogen.messages import from_autogen, result_for, said_by
 
 
 class Conversation:
+    """AutoGen's messages have no place for a provider's own fields, so those are kept here."""
+
     def __init__(self, prompt: str, history: Sequence[Message]) -> None:
         self.messages = list(history)
         # A task that is forked or spoken to before its first turn has a history with no prompt.
         if not history or not history[0].text.startswith(prompt):
             self.messages.insert(0, Message(role="user", source=USER, text=prompt))
-        self.cut_short: set[str] = set()  # replies that ended at a length limit
+        self._cut_short: set[str] = set()  # replies that ended at a length limit
         self._seen: set[str] = set()
         self._posted: set[str] = set()
+        self._replies: dict[tuple[str, ...], list[Message]] = defaultdict(list)
+        self._unanswered: list[Message] = []  # replies whose tool calls have no results yet
+        for message in history:
+            if message.role == "agent":
+                self._replies[_likeness(message)].append(message)
 
     def post(self, message: Message) -> TextMessage:
         """One of `messages`, in the form in which a team takes it."""
@@ -39,36 +47,76 @@ class Conversation:
 
     def as_kept(self, text: str) -> str:
         """A message's text as models, the runner and checkpoints get it."""
-        return abridge_cut(text) if text in self.cut_short else text
+        return abridge_cut(text) if text in self._cut_short else text
+
+    def note_reply(self, reply: Reply) -> None:
+        """The model has replied. What its agent makes of that is heard later."""
+        message = reply.message
+        if reply.finish == "cut":
+            self._cut_short.add(message.text)
+        else:
+            self._cut_short.discard(message.text)
+        self._replies[_likeness(message)].append(message)
+        if message.calls:
+            self._unanswered.append(message)
+
+    def recall(self, context: Sequence[Message]) -> list[Message]:
+        """An agent's context, with each reply as the model gave it."""
+        recalled, later = [], Counter[tuple[str, ...]]()
+        for message in reversed(context):  # since a context may have forgotten its beginning
+            if message.role == "agent":
+                likeness = _likeness(message)
+                later[likeness] += 1
+                if later[likeness] <= len(alike := self._replies.get(likeness, ())):
+                    message = alike[-later[likeness]]
+            recalled.append(message)
+        return recalled[::-1]
+
+    def hear_results(self, latest: Sequence[Message]) -> None:
+        """Take in the tool calls that an agent's context ends with, if it does and they are new."""
+        if latest and latest[0].calls and latest[-1].role == "tool":
+            [asked] = self.recall(latest[:1])
+            if asked in self._unanswered:
+                self._add_calls(asked, latest[1:])
 
     def hear(self, message: BaseChatMessage) -> None:
         """Take in what an agent said, once however often it is heard."""
         if message.id in self._seen:
             return
         self._seen.add(message.id)
-        said = self.as_kept(well_formed(message.to_model_text()))
-        if isinstance(message, ToolCallSummaryMessage):
-            new = [
-                Message(
-                    role="agent", source=message.source, text=describe_calls(message.tool_calls)
-                ),
-                Message(role="runner", source=TOOLS, text=said),
-            ]
+        agent, text = message.source, well_formed(message.to_model_text())
+        waiting = [reply for reply in self._unanswered if reply.source == agent]
+        report = Message(role="report", source=agent, text=text)
+        if isinstance(message, ToolCallSummaryMessage) and message.tool_calls:
+            [asked] = self.recall([said_by(agent, message.tool_calls, None)])
+            self._add_calls(asked, [result_for(agent, result) for result in message.results])
+            self.messages.append(report)
+        elif isinstance(message, HandoffMessage) and waiting:
+            self._add_calls(waiting[-1], _results_of_handoff(waiting[-1], message))
+            self.messages.append(report)
         else:
-            new = [Message(role="agent", source=message.source, text=said)]
-        self.messages += new
+            [said] = self.recall([said_by(agent, text, None)])
+            self.messages.append(said.model_copy(update={"text": self.as_kept(text)}))
+
+    def _add_calls(self, asked: Message, results: Sequence[Message]) -> None:
+        if asked in self._unanswered:
+            self._unanswered.remove(asked)
+        owner = {"source": results[0].source} if results else {}
+        self.messages += [asked.model_copy(update=owner), *results]
 
 
-def describe_calls(calls: Iterable[FunctionCall]) -> str:
-    return "\n".join(
-        " ".join(f"Calling the tool {call.name} with {call.arguments}".split()) for call in calls
-    )
+def _likeness(reply: Message) -> tuple[str, ...]:
+    """What is left of a reply in an agent's context, to know it again by."""
+    if reply.calls:
+        return tuple(part for call in reply.calls for part in (call.id, call.name, call.arguments))
+    return reply.source, reply.text
 
 
-def as_seen_by(agent: str, messages: Iterable[Message]) -> list[LLMMessage]:
+def _results_of_handoff(asked: Message, handoff: HandoffMessage) -> list[Message]:
+    """It carries the results of the other calls, and its own text is that of the handoff's."""
+    carried = {m.call_id: m for m in from_autogen(handoff.context) if m.role == "tool"}
     return [
-        AssistantMessage(content=message.text, source=agent)
-        if message.role == "agent" and message.source == agent
-        else UserMessage(content=message.text, source=message.source)
-        for message in messages
+        carried.get(call.id)
+        or Message(role="tool", source=asked.source, text=handoff.content, call_id=call.id)
+        for call in asked.calls
     ]

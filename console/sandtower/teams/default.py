@@ -7,9 +7,11 @@ from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import ChatCompletionClient
 
-from sandtower.core.fences import read_reply
+from sandtower.core.fences import is_refusal, read_reply
+from sandtower.models.faults import refusal
+from sandtower.models.messages import as_seen_by
+from sandtower.teams.autogen.messages import to_autogen
 from sandtower.teams.briefing import HOW_TO_ANSWER, HOW_TO_RUN_CODE
-from sandtower.teams.conversation import as_seen_by
 from sandtower.teams.hostcode.tools import HostTool
 from sandtower.teams.runner import Runner
 from sandtower.teams.session import Session
@@ -21,10 +23,11 @@ _ROLE = "You solve the user's task by writing code that runs in a sandbox."
 async def run_default_team(
     session: Session, client: ChatCompletionClient, tools: Sequence[HostTool]
 ) -> str:
-    if (answer := _answer(session)) and not await session.asked_for_more():
+    answer = _answer(session)
+    if answer and not is_refusal(answer) and not await session.asked_for_more():
         return answer
     parts = (_ROLE, HOW_TO_RUN_CODE, HOW_TO_ANSWER, session.sandbox_description)
-    history = as_seen_by(CODER, session.conversation.messages)
+    history = to_autogen(as_seen_by(CODER, session.conversation.messages))
     coder = AssistantAgent(
         CODER,
         client,
@@ -37,11 +40,16 @@ async def run_default_team(
     team = RoundRobinGroupChat([coder, Runner(session, when_idle="")], max_turns=2)
     while True:
         await team.run()
-        if answer := _answer(session):
+        answer = _answer(session)
+        if is_refusal(answer):
+            raise refusal(answer)
+        if answer:
             return answer
 
 
 def _answer(session: Session) -> str:
     """The runner responds to everything but an answer."""
     last = session.conversation.messages[-1]
-    return read_reply(last.text).answer if last.role == "agent" else ""
+    if last.role != "agent":
+        return ""
+    return read_reply(last.text, session.host.spec.limits.blocks).answer

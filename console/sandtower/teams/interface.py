@@ -2,21 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 from sandtower.core.blocks import Block, Code
-from sandtower.core.events import Noted, Replied, Retrying
-from sandtower.core.model import Model
+from sandtower.core.events import Noted
 from sandtower.core.readings import FileInfo, Image
 from sandtower.core.spec import Credentials, TaskSpec
-
-
-class Message(Model):
-    """One message of a conversation, as checkpoints store it."""
-
-    role: Literal["user", "agent", "runner"]  # "user": the prompt, the operator and Sandtower
-    source: str
-    text: str
+from sandtower.models.host import CallHost
+from sandtower.models.messages import Message
 
 
 @dataclass(frozen=True)
@@ -32,8 +25,8 @@ class Brief:
     history: Sequence[Message]  # from a checkpoint; empty at first, when the prompt opens it
 
 
-class Host(Protocol):
-    """What a team may ask of the supervisor, always on the supervisor's event loop.
+class TaskApi(Protocol):
+    """What a team may ask of the supervisor, in its process or from another.
 
     A SandtowerError from any method ends the task, and must leave `run_team` unchanged.
     """
@@ -45,18 +38,17 @@ class Host(Protocol):
     async def before_model_call(self) -> list[Message]:
         """Wait out a pause and check the budgets. Returns messages that the model must get."""
 
-    async def interruption(self) -> None:
-        """Returns when the operator interrupts. The team then drops its call and begins anew."""
-
-    def stream(self, agent: str, text: str) -> None: ...
-
-    def record(self, event: Replied | Retrying | Noted) -> None: ...
+    def record(self, event: Noted) -> None: ...
 
     async def run_blocks(self, blocks: Sequence[Code]) -> list[Block]:
         """Have each block decided and run, up to and including the first that is not `ok`."""
 
-    async def call_tool(self, name: str, arguments: str, call: Callable[[], Awaitable[str]]) -> str:
-        """Have a host tool call decided, and make it if approved. Returns the model's result."""
-
     async def finish_turn(self, messages: Sequence[Message]) -> None:
         """Checkpoint the whole conversation so far. The turn that answers is finished too."""
+
+
+class Host(CallHost, TaskApi, Protocol):
+    """The supervisor's side of a task. Model calls and host tools are made on its event loop."""
+
+    async def call_tool(self, name: str, arguments: str, call: Callable[[], Awaitable[str]]) -> str:
+        """Have a host tool call decided, and make it if approved. Returns the model's result."""

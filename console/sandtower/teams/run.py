@@ -2,13 +2,14 @@
 
 import contextlib
 
+from sandtower.models.calls import Caller
+from sandtower.teams.autogen.client import SupervisedClient
+from sandtower.teams.autogen.connect import connect
 from sandtower.teams.default import run_default_team
 from sandtower.teams.hostcode.own_team import run_own_team
 from sandtower.teams.hostcode.toolbox import Toolbox
 from sandtower.teams.hostcode.tools import HostTool
 from sandtower.teams.interface import Brief, Host
-from sandtower.teams.model.client import SupervisedClient
-from sandtower.teams.model.connect import connect
 from sandtower.teams.session import Session
 
 
@@ -22,7 +23,8 @@ async def run_team(brief: Brief, host: Host) -> str:
             return await run_own_team(brief.spec.team, brief, host, toolbox, schemas)
         session = Session(brief, host)
         endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
-        stack.push_async_callback(endpoint.client.close)
-        client = SupervisedClient(session, endpoint)
+        stack.push_async_callback(endpoint.close)
+        caller = await Caller.open(endpoint, host, session.secrets)
+        client = SupervisedClient(session, caller.complete, endpoint)
         tools = [HostTool(schema, session, toolbox.call) for schema in schemas]
         return await session.drive(run_default_team(session, client, tools))

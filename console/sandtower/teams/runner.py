@@ -13,8 +13,7 @@ from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Noted
 from sandtower.core.fences import fence, language_of, read_reply
 from sandtower.core.text import well_formed
-from sandtower.teams.conversation import RUNNER
-from sandtower.teams.interface import Message
+from sandtower.models.messages import RUNNER, Message
 from sandtower.teams.session import Session
 
 _FLAWS = {
@@ -30,6 +29,18 @@ _FLAWS = {
     "misplaced": (
         "has a code fence that does not start its line",
         "Write it again, with each fence on a line of its own.",
+    ),
+    "mislabelled": (
+        "has code that is not in a fence labelled python or sh",
+        "Write it again in such a fence to run it, or in one labelled text to show it.",
+    ),
+    "written_call": (
+        "has a tool call that is only text",
+        "Make the call itself if you have that tool. To run code, use a python or sh fence.",
+    ),
+    "crowded": (
+        "has more than the {most:,} blocks that `blocks` under [limits] allows",
+        "Write it again with fewer.",
     ),
     "empty": ("is empty", "Write code to run, or the final answer."),
 }
@@ -97,13 +108,13 @@ class Runner(CodeExecutorAgent):
 
     async def _respond(self, messages: Sequence[BaseChatMessage], token: CancellationToken) -> str:
         blocks = []
-        replies = self._latest_replies(messages)
+        replies, most = self._latest_replies(messages), self._session.host.spec.limits.blocks
         for reply in replies:
-            reading = read_reply(self._session.conversation.as_kept(reply.content))
+            reading = read_reply(self._session.conversation.as_kept(reply.content), most)
             flaw = reading.flaw
             if flaw and (flaw != "empty" or len(replies) == 1):
                 what, remedy = _FLAWS[flaw]
-                problem = f"The reply of {reply.source} {what}, so nothing ran."
+                problem = f"The reply of {reply.source} {what.format(most=most)}, so nothing ran."
                 self._session.host.record(Noted(text=f"{problem} It is asked for again."))
                 return f"{problem} {remedy}"
             blocks += [CodeBlock(block.code, block.language) for block in reading.blocks]

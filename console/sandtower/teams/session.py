@@ -14,10 +14,11 @@ from typing import Any, TypeVar
 from autogen_core import CancellationToken
 
 from sandtower.core.racing import cancel_all, drop_error
+from sandtower.models.messages import Message
+from sandtower.models.secrets import Secrets
 from sandtower.teams.briefing import describe_sandbox
-from sandtower.teams.conversation import SANDTOWER, Conversation
-from sandtower.teams.interface import Brief, Host, Message
-from sandtower.teams.secrets import Secrets
+from sandtower.teams.conversation import Conversation
+from sandtower.teams.interface import Brief, TaskApi
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ class Stopped(Exception):
 
 
 class Session:
-    def __init__(self, brief: Brief, host: Host) -> None:
+    def __init__(self, brief: Brief, host: TaskApi) -> None:
         self.brief = brief
         self.host = host
         self.secrets = Secrets(brief.spec.model, brief.credentials)
@@ -55,7 +56,7 @@ class Session:
         await self.guard(self.listen(), None)
         latest = reversed(self.conversation.messages)
         said = itertools.takewhile(lambda message: message.role == "user", latest)
-        return any(message.source != SANDTOWER for message in said)
+        return any(message.from_a_person for message in said)
 
     @property
     def unsaved(self) -> bool:

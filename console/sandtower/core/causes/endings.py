@@ -10,19 +10,21 @@ from sandtower.core.verdicts import Diagnosis, Fix, Observation
 
 _RESUME = Fix(label="resume", action="resume")
 _OTHER_URL = "Name the chat API, which usually ends in /v1: `sandtower resume {id} --base-url URL`."
+_REWORD = "Reword it with `sandtower fork {id} --turn {turn} --message TEXT`."
 
 # Resuming with nothing changed would fail in the same way.
 _MEND_FIRST = {
     "batch_cost_budget": "Go on outside its batch with `sandtower fork {id} --turn {turn}`.",
     "hardening": "Find what the engine does not enforce with `sandtower doctor`.",
     "image": "Mend the image (`sandtower doctor` checks it), then `sandtower resume {id}`.",
-    "model_auth": "Set OPENAI_API_KEY to a key that works, then `sandtower resume {id}`.",
+    "model_auth": "Set OPENAI_API_KEY to a key that works, then `sandtower resume --batch {batch}`.",
     "model_config": "Mend the model's settings (see `sandtower config`), and run the task again.",
-    "model_context": "Go back with `sandtower fork {id} --turn N`, or resume with another --model.",
-    "model_filter": "Reword it with `sandtower fork {id} --turn {turn} --message TEXT`.",
+    "model_context": "Give it more room: `sandtower resume {id} --model NAME --context-window N`.",
+    "model_filter": _REWORD,
     "model_not_found": _OTHER_URL,
     "model_protocol": _OTHER_URL,
-    "model_quota": "Add credit to the model's account, then `sandtower resume {id}`.",
+    "model_quota": "Add credit to the model's account, then `sandtower resume --batch {batch}`.",
+    "model_refusal": _REWORD,
     "model_tls": "Name the endpoint's authority in SSL_CERT_FILE, then `sandtower resume {id}`.",
     "model_unknown": "Name a model that the endpoint has: `sandtower resume {id} --model NAME`.",
     "setup": "Read `sandtower logs {id}`, mend the --setup command, and run the task again.",
@@ -64,7 +66,7 @@ def _way_on(task: Task) -> tuple[str, Fix | None]:
         fix = Fix(label=f"resume with {flag}", adjust=adjust, action="resume")
         return f"Give it more with `{resume} {flag}`.", fix
     if advice := _MEND_FIRST.get(task.error_code or ""):
-        return advice.format(id=task.id, turn=task.turns), None
+        return advice.format(id=task.id, batch=task.batch, turn=task.turns), None
     return f"Go on from its last turn, in a fresh sandbox, with `{resume}`.", _RESUME
 
 

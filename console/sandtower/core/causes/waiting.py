@@ -1,5 +1,6 @@
 """A task that waits for something outside its sandbox: a slot, a person or the model."""
 
+from sandtower.core.pacing import PaceReading
 from sandtower.core.requests import Request
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, plural
@@ -12,6 +13,13 @@ _REQUESTS_SHOWN = 3
 def queued(seen: Observation) -> Diagnosis:
     task = seen.task
     evidence = [f"It has waited {format_duration(seen.now - task.since)} for its turn to start."]
+    if seen.paced and seen.pace:
+        evidence.append("No sandbox starts for it while it could only wait for the model.")
+        return Diagnosis(
+            verdict="queued",
+            evidence=(*evidence, *_pace(seen.pace, seen.now)),
+            remedy=_while_paced(seen, seen.pace),
+        )
     evidence += [one_line(task.detail)] if task.detail else []
     if task.parallel:
         evidence.append(f"Its batch runs at most {plural(task.parallel, 'task')} at once.")
@@ -73,11 +81,12 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
     model = one_line(task.spec.model.name, 80)
     evidence = []
     if retry is not None:
-        tries = f"attempt {retry.attempt} of {retry.attempts}"
-        evidence.append(f"The call to {model} failed ({tries}): {one_line(retry.cause)}")
+        evidence.append(f"The call to {model} failed ({retry.which}): {one_line(retry.cause)}")
     wait = retry.at + retry.wait - seen.now if retry else 0.0
     if wait > 0:
         evidence.append(f"It is backing off, and tries again in {format_duration(wait)}.")
+    elif seen.paced:
+        evidence.append(f"Its call to {model} waits for its turn, which costs it no working time.")
     elif seen.silent >= _SLOW_MODEL:
         evidence.append(
             f"The model {model} has sent nothing for {format_duration(seen.silent)}. "
@@ -85,6 +94,11 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
         )
     elif retry is None or seen.silent < seen.now - retry.at - retry.wait - 0.5:
         return None  # any new attempt is getting an answer
+    if seen.pace and (seen.paced or seen.pace.slowed):
+        evidence += _pace(seen.pace, seen.now)
+        if seen.paced and wait <= 0:  # calling again would only put it back in the same line
+            remedy = _while_paced(seen, seen.pace)
+            return Diagnosis(verdict="model", evidence=tuple(evidence), remedy=remedy)
     return Diagnosis(
         verdict="model",
         evidence=tuple(evidence),
@@ -93,6 +107,27 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
             f"`sandtower kill {task.id}` and `sandtower resume {task.id} --model NAME`."
         ),
         fix=Fix(label="call the model again", action="interrupt"),
+    )
+
+
+def _pace(pace: PaceReading, now: float) -> list[str]:
+    facts = one_line(
+        f"The pace of {pace.model} at {pace.endpoint}: {'; '.join(pace.facts(now))}.", 400
+    )
+    return (
+        [facts, f"Its last calls failed: {one_line(pace.trouble, 400)}"]
+        if pace.trouble
+        else [facts]
+    )
+
+
+def _while_paced(seen: Observation, pace: PaceReading) -> str:
+    if not pace.trouble:
+        return "Nothing needs doing. It goes on by itself when its turn comes."
+    patience, task = format_duration(seen.task.spec.model.patience), seen.task.id
+    return (
+        f"It goes on by itself when the endpoint answers again, and gives up after {patience}. "
+        f"For another model, `sandtower kill {task}` and `sandtower resume {task} --model NAME`."
     )
 
 

@@ -14,7 +14,9 @@ from sandtower.supervisor.handlers.starting import require_prices
 async def adjust(session: Session, task: Task, change: Adjustment) -> None:
     if not task.ended and (change.model or change.base_url):
         raise UsageError("A live task keeps its model. Fork it to try another.")
-    await require_prices(session, [adjusted(task.spec, change)])
+    spec = adjusted(task.spec, change)
+    if change.cost_budget and not task.cost_counted:
+        await require_prices(session, [spec], session.scheduler.credentials_of(task))
     record = functools.partial(_record, session, task.id, change)
     if run := session.run_of(task):
         await run.adjust(change, record)

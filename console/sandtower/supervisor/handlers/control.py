@@ -100,7 +100,11 @@ def _interrupt(session: Session, task: Task) -> bool:
         session.ledger.emit(session.did(task, "interrupt", "the running block"))
         run.sandbox.interrupt()
     elif task.state in ("thinking", "running"):
-        session.ledger.emit(session.did(task, "interrupt", task.detail or "the model call"))
+        session.ledger.emit(
+            session.did(
+                task, "interrupt", "the model call" if task.state == "thinking" else task.detail
+            )
+        )
         run.attempt.host.interrupt()
     else:
         return False
@@ -124,6 +128,8 @@ async def _say(session: Session, task: Task, text: str, credentials: Credentials
         session.scheduler.enqueue([task], credentials)
     else:
         session.ledger.emit(said)
+        if run := session.run_of(task):
+            run.context.activity.news.set()
 
 
 async def _set_paused(session: Session, selection: cmd.Selection, paused: bool) -> cmd.Outcome:

@@ -63,14 +63,20 @@ async def on_snapshot(session: Session, command: cmd.GetSnapshot) -> str:
 
 async def on_why(session: Session, command: cmd.Why) -> Diagnosis:
     task = session.ledger.find(command.task)
-    if run := session.scheduler.runs.get(task.id):
+    scheduler = session.scheduler
+    if run := scheduler.runs.get(task.id):
         seen = await examine(run)
         if not (task := seen.task).ended:
-            return diagnose(seen)
-    if task.state == "queued":
-        task = task.model_copy(update={"detail": session.scheduler.obstacle(task)})
+            return diagnose(seen.model_copy(update={"pace": scheduler.pace_of(task)}))
+    obstacle = scheduler.obstacle(task) if task.state == "queued" else ""
     blocks = events.blocks(session.services.journal.db, [task.id])[task.id]
-    fault = task.error if task.error_code == "sandbox" else None
     return diagnose(
-        Observation(task=task, now=time.time(), blocks=tuple(blocks[-6:]), sandbox_fault=fault)
+        Observation(
+            task=task.model_copy(update={"detail": obstacle or ""}),
+            now=time.time(),
+            blocks=tuple(blocks[-6:]),
+            pace=scheduler.pace_of(task),
+            paced=obstacle is None,
+            sandbox_fault=task.error if task.error_code == "sandbox" else None,
+        )
     )

@@ -15,6 +15,7 @@ from sandtower.core.names import name_from
 from sandtower.core.readings import Peaks
 from sandtower.core.spec import Adjustment, Credentials, TaskSpec
 from sandtower.core.state import Task
+from sandtower.models.address import address_of
 from sandtower.settings.environment import require_key
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import checkpoints, tasks
@@ -141,7 +142,7 @@ async def admit(
 ) -> None:
     """Refuse now what could only fail later."""
     require_key(specs, credentials)
-    await require_prices(session, specs, batch_cost_budget)
+    await require_prices(session, specs, credentials, batch_cost_budget)
     await session.services.link.engine_for(session.hello)
     session.services.journal.require_room()
     if session.scheduler.closed:
@@ -149,11 +150,14 @@ async def admit(
 
 
 async def require_prices(
-    session: Session, specs: Sequence[TaskSpec], batch_cost_budget: float | None = None
+    session: Session,
+    specs: Sequence[TaskSpec],
+    credentials: Credentials,
+    batch_cost_budget: float | None = None,
 ) -> None:
     budgeted = [spec for spec in specs if spec.budget.cost_budget or batch_cost_budget]
     for model in {spec.model.model_dump_json(): spec.model for spec in budgeted}.values():
-        if not await session.services.knows_price(model):
+        if not await session.services.knows_price(model, address_of(model, credentials)):
             raise UsageError(
                 f"The price of {model.name} is unknown, so a cost budget cannot be kept. "
                 "Use --token-budget, or set its price in config.toml."

@@ -3,9 +3,10 @@
 import json
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from sandtower.teams.interface import Message
+from sandtower.models.memory import Memory
+from sandtower.models.messages import Message
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Checkpoint:
     messages: tuple[Message, ...] = ()
     heard: int = 0  # the last of the operator's messages that `messages` holds, by its event
     answer: str | None = None  # set if the turn was the task's last
+    memory: Memory = field(default_factory=Memory)
 
 
 def save(
@@ -23,9 +25,9 @@ def save(
     messages, kept = checkpoint.messages, 0
     while kept < min(len(messages), len(previous)) and messages[kept] == previous[kept]:
         kept += 1
-    added = json.dumps([message.model_dump() for message in messages[kept:]])
+    added = json.dumps([message.model_dump(exclude_defaults=True) for message in messages[kept:]])
     db.execute(
-        "INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             task,
             checkpoint.turn,
@@ -34,6 +36,7 @@ def save(
             added,
             checkpoint.heard,
             checkpoint.answer,
+            checkpoint.memory.model_dump_json(exclude_defaults=True),
         ),
     )
 
@@ -45,17 +48,21 @@ def load(db: sqlite3.Connection, task: str, turn: int | None = None) -> Checkpoi
     """
     messages: list[Message] = []
     found = None
-    for number, snapshot, kept, added, heard, answer in db.execute(
-        "SELECT turn, snapshot, kept, added, heard, answer FROM checkpoints WHERE task = ? "
-        "ORDER BY id",
+    for number, snapshot, kept, added, heard, answer, memory in db.execute(
+        "SELECT turn, snapshot, kept, added, heard, answer, memory FROM checkpoints "
+        "WHERE task = ? ORDER BY id",
         (task,),
     ).fetchall():
         messages[kept:] = map(Message.model_validate, json.loads(added))
         if turn in (None, number):
-            found = Checkpoint(number, snapshot, tuple(messages), heard, answer)
+            found = number, snapshot, heard, answer, memory
         if turn == number:
             break
-    return found
+    if found is None:
+        return None
+    number, snapshot, heard, answer, memory = found
+    remembered = Memory.model_validate_json(memory)
+    return Checkpoint(number, snapshot, tuple(messages), heard, answer, remembered)
 
 
 def turns(db: sqlite3.Connection, task: str) -> list[int]:

@@ -1,14 +1,16 @@
 """The journal's format, and opening one without harming what cannot be read."""
 
 import contextlib
+import os
 import sqlite3
 from pathlib import Path
 
 from sandtower.core.errors import SandtowerError
+from sandtower.supervisor.journal.migrations import FORMAT, migrate
 
-FORMAT = 1
 _APPLICATION = int.from_bytes(b"STWR")
 
+# Format 1. The migrations make today's format of it.
 _TABLES = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN;
@@ -52,12 +54,13 @@ CREATE TABLE audit (
 CREATE INDEX audit_by_task ON audit (task);
 
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 COMMIT;
 """
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
+    """Only for the supervisor, since this brings an older journal up to date."""
     fresh = not path.exists() or _is_blank(path)
     try:
         path.touch(mode=0o600)
@@ -65,12 +68,20 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
         if fresh:
             db.executescript(_TABLES)
         db.execute("PRAGMA journal_mode = WAL")
+        migrate(db)
     except (sqlite3.Error, OSError) as error:
         raise SandtowerError(
             f"Cannot write the journal {path}: {error}. Check the disk's space and permissions.",
             "journal",
         ) from error
     return db
+
+
+def verify(path: Path) -> None:
+    """Refuses a journal that is damaged or too new, and changes nothing."""
+    _is_blank(path)
+    if not os.access(path, os.W_OK):
+        raise SandtowerError(f"Cannot write the journal {path}. Check its permissions.", "journal")
 
 
 def open_for_reading(path: Path) -> sqlite3.Connection:

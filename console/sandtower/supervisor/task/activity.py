@@ -1,4 +1,4 @@
-"""What a task is doing now, and the clocks that stop while it is paused or waits for a person."""
+"""What a task is doing now, and the clocks that stop while it is paused or has to wait."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,10 @@ class Activity:
         self.doing: ev.LiveState = "starting"
         self.text = ""  # the tail of what it has produced
         self.paused = False
+        self.news = asyncio.Event()  # set when a model call that has yet to go should not
         self._agent: str | None = None
+        self._reasoning = False
+        self._paced = 0  # model calls that wait for their turn
         self._detail = ""
         self._waiting: list[Request] = []
         self._unpaused = asyncio.Event()
@@ -38,21 +41,31 @@ class Activity:
         self.clear_text()
         self._tell()
 
-    def stream(self, agent: str | None, text: str) -> None:
+    @property
+    def paced(self) -> bool:
+        return self._paced > 0
+
+    def stream(self, agent: str | None, text: str, reasoning: bool = False) -> None:
         if not text:
             return
-        fresh = agent != self._agent or not self.text
-        self._agent = agent
+        fresh = (agent, reasoning) != (self._agent, self._reasoning) or not self.text
+        self._agent, self._reasoning = agent, reasoning
         self.text = (text if fresh else self.text + text)[-LIVE_TEXT_KEPT:]
         self.quiet.restart()
-        self._services.hub.stream(self._task, agent, text, fresh)
+        self._services.hub.stream(self._task, agent, text, reasoning, fresh)
 
     def clear_text(self) -> None:
         self.text = ""
         self.quiet.restart()
 
     def live_text(self) -> LiveText:
-        return LiveText(task=self._task, agent=self._agent, text=self.text, fresh=True)
+        return LiveText(
+            task=self._task,
+            agent=self._agent,
+            text=self.text,
+            reasoning=self._reasoning,
+            fresh=True,
+        )
 
     @contextlib.contextmanager
     def waiting(self, request: Request) -> Iterator[None]:
@@ -68,10 +81,25 @@ class Activity:
                 with contextlib.suppress(SandtowerError):
                     self._tell()
 
+    @contextlib.contextmanager
+    def waiting_for_pace(self) -> Iterator[None]:
+        self._paced += 1
+        try:
+            with self.work.held(), self.quiet.held():
+                self._tell()
+                yield
+        finally:
+            self._paced -= 1
+            if self.doing == "thinking":
+                self.step.restart()
+            with contextlib.suppress(SandtowerError):
+                self._tell()
+
     def set_paused(self, paused: bool) -> None:
         if paused == self.paused:
             return
         self.paused = paused
+        self.news.set()
         for clock in (self.work, self.step, self.quiet):
             (clock.hold if paused else clock.release)()
         (self._unpaused.clear if paused else self._unpaused.set)()
@@ -87,6 +115,8 @@ class Activity:
             state, detail = "paused", ""
         elif self._waiting:
             state, detail = "waiting", f"request {self._waiting[0].id}"
+        elif self.paced and state == "thinking":
+            detail = "waiting for its turn to call"
         task = self._services.ledger.live.get(self._task)
         if task and (task.state, task.detail) != (state, detail):
             self._services.ledger.emit(ev.StateChanged(task=task.id, state=state, detail=detail))

@@ -22,14 +22,16 @@ class Attempt:
         self._context = context
         self._image = image
         self.network = Network(context)
-        # The sandbox starts now, while the model thinks.
         self.lease = Lease(
             context.services, engine, image, context.task, context.credentials, self._prepare
         )
+        # The sandbox starts while the model thinks, unless the model may be a long time coming.
+        if not context.pace.troubled:
+            self.lease.start()
         self.checkpointer = Checkpointer(context, self.lease)
         self._setup = None if self.checkpointer.resumed else context.task.spec.setup  # yet to run
         self._runner = Runner(context, self.lease, self.network)
-        self.host = TeamHost(context, self._runner, self.checkpointer)
+        self.host = TeamHost(context, self.lease, self._runner, self.checkpointer)
 
     async def answer(self) -> str:
         return await first_of(self.lease.lost(), self._converse())
@@ -54,11 +56,12 @@ class Attempt:
 
     async def _converse(self) -> str:
         context, checkpointer = self._context, self.checkpointer
+        run_team = await context.services.team_runner()
+        context.pace.team_ready(context.id)
         if self._setup:
             await self._runner.run_setup(self._setup)
             self._setup = None
             await checkpointer.save_now()
-        run_team = await context.services.team_runner()
         # A message said during the last model call, or to a finished task, gets its answer too.
         while checkpointer.committed.answer is None or self.host.unheard():
             answer = await run_team(await self._brief(), self.host)

@@ -8,11 +8,12 @@ from dataclasses import replace
 from sandtower.core import events as ev
 from sandtower.core.errors import EngineUnavailable, SandboxLost, SandtowerError
 from sandtower.core.racing import drop_error
+from sandtower.models.memory import Memory
+from sandtower.models.messages import Message
 from sandtower.supervisor.journal import checkpoints
 from sandtower.supervisor.journal.checkpoints import Checkpoint
 from sandtower.supervisor.task.context import Context
 from sandtower.supervisor.task.lease import Lease
-from sandtower.teams.interface import Message
 
 
 class Checkpointer:
@@ -27,10 +28,10 @@ class Checkpointer:
         self._saving: asyncio.Task[None] | None = None
         self._warned: set[str] = set()
 
-    async def finish_turn(self, messages: Sequence[Message], heard: int) -> None:
+    async def finish_turn(self, messages: Sequence[Message], heard: int, memory: Memory) -> None:
         """Starts the snapshot, which goes on beside the next model call."""
         await self.settled()
-        self.latest = Checkpoint(self.latest.turn + 1, "", tuple(messages), heard)
+        self.latest = Checkpoint(self.latest.turn + 1, "", tuple(messages), heard, memory=memory)
         # A turn that ends on an agent's words may be the answer, which is committed with it.
         self._held = True
         if messages[-1].role != "agent":

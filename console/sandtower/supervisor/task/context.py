@@ -4,6 +4,7 @@ from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
+from sandtower.models.pace.pace import Pace
 from sandtower.supervisor.journal import samples
 from sandtower.supervisor.ledger import Extra
 from sandtower.supervisor.services import Services
@@ -18,10 +19,13 @@ def shutting_down() -> SandtowerError:
 
 
 class Context:
-    def __init__(self, services: Services, task: Task, credentials: Credentials) -> None:
+    def __init__(
+        self, services: Services, task: Task, credentials: Credentials, pace: Pace
+    ) -> None:
         self.id = task.id
         self.services = services
         self.credentials = credentials
+        self.pace = pace
         self.activity = Activity(services, task)
         self.record = Record(task.peaks, samples.load(services.journal.db, task.id))
         self.draining = False  # stop at the next checkpoint

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from sandtower.core import events as ev
@@ -12,11 +13,12 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.racing import cancel_all, first_of
 from sandtower.core.spec import TaskSpec
 from sandtower.core.text import clip, well_formed
+from sandtower.models.messages import OPERATOR, SANDTOWER, Message
 from sandtower.supervisor.journal import events, tasks
 from sandtower.supervisor.task.checkpointer import Checkpointer
 from sandtower.supervisor.task.context import Context, shutting_down
+from sandtower.supervisor.task.lease import Lease
 from sandtower.supervisor.task.runner import Runner, refusal
-from sandtower.teams.interface import Message
 
 T = TypeVar("T")
 
@@ -29,7 +31,13 @@ _FRESH_SANDBOX = (
 
 
 class TeamHost:
-    def __init__(self, context: Context, runner: Runner, checkpointer: Checkpointer) -> None:
+    def __init__(
+        self, context: Context, lease: Lease, runner: Runner, checkpointer: Checkpointer
+    ) -> None:
+        self.id = context.id
+        self.pace = context.pace
+        self.memory = checkpointer.committed.memory
+        self._lease = lease
         self._context = context
         self._runner = runner
         self._checkpointer = checkpointer
@@ -56,14 +64,15 @@ class TeamHost:
             raise shutting_down()
         self._require_budget()
         self._interrupted.clear()
+        self._context.activity.news.clear()
         self._context.activity.begin("thinking")
         messages = []
         if self._tell_of_sandbox:
             self._tell_of_sandbox = False
-            messages.append(Message(role="user", source="sandtower", text=_FRESH_SANDBOX))
+            messages.append(Message(role="user", source=SANDTOWER, text=_FRESH_SANDBOX))
         for said in self.unheard():
             self._heard = said.seq
-            messages.append(Message(role="user", source="operator", text=said.text))
+            messages.append(Message(role="user", source=OPERATOR, text=said.text))
         return messages
 
     def interrupt(self) -> None:
@@ -72,26 +81,41 @@ class TeamHost:
     async def interruption(self) -> None:
         await self._interrupted.wait()
 
-    def stream(self, agent: str, text: str) -> None:
-        if not self._closed:
-            self._context.record.retry = None
-            self._context.activity.stream(agent, well_formed(text))
+    async def news(self) -> None:
+        await self._context.activity.news.wait()
 
-    def record(self, event: ev.Replied | ev.Retrying | ev.Noted) -> None:
+    def waiting_for_pace(self) -> AbstractContextManager[None]:
+        return self._context.activity.waiting_for_pace()
+
+    def stream(self, agent: str, text: str, reasoning: bool) -> None:
+        if not self._closed:
+            self._lease.start()
+            self._context.record.retry = None
+            self._context.activity.quiet.restart()
+            self._context.activity.stream(agent, text, reasoning)
+
+    def record(self, event: ev.Replied | ev.Compacted | ev.Retrying | ev.Noted) -> None:
         self._require_open()
-        context = self._context
+        context, activity = self._context, self._context.activity
         if isinstance(event, ev.Replied):
             event = event.model_copy(update={"turn": self._checkpointer.latest.turn + 1})
             context.record.retry = None
             self._calls += 1
         if isinstance(event, ev.Retrying):
             context.record.retry = event.model_copy(update={"at": time.time()})
+            if activity.doing == "thinking":  # a failed try was only another way of waiting
+                activity.work.take_back(activity.step.elapsed)
+                activity.step.restart()
         if not isinstance(event, ev.Noted):
-            context.activity.clear_text()
+            activity.clear_text()
         context.emit(event)
 
     async def run_blocks(self, blocks: Sequence[Code]) -> list[Block]:
-        return await self._act(lambda: self._runner.run_blocks(blocks))
+        ran = await self._act(lambda: self._runner.run_blocks(blocks))
+        for block in ran:
+            if block.outcome == "denied":
+                self._keep_denial(block.output)
+        return ran
 
     async def call_tool(self, name: str, arguments: str, call: Callable[[], Awaitable[str]]) -> str:
         return await self._act(lambda: self._call_tool(name, arguments, call))
@@ -99,7 +123,7 @@ class TeamHost:
     async def finish_turn(self, messages: Sequence[Message]) -> None:
         self._require_open()
         self._calls = 0
-        await self._checkpointer.finish_turn(messages, self._heard)
+        await self._checkpointer.finish_turn(messages, self._heard, self.memory)
 
     async def close(self) -> None:
         """Stop whatever the team set going, and refuse it anything more."""
@@ -129,7 +153,9 @@ class TeamHost:
         draft = approvals.draft(context.id, "tool", well_formed(f"{name} {arguments}"))
         decided = await approvals.ask(draft, self._runner.waiting, context.credentials)
         if decided.decision != "approved":
-            return f"The call was denied and did not run. {refusal(decided)}"
+            denial = f"The call was denied and did not run. {refusal(decided)}"
+            self._keep_denial(denial)
+            return denial
         await context.activity.unpaused()
         self._interrupted.clear()
         context.activity.begin("running", f"tool {name}")
@@ -146,6 +172,11 @@ class TeamHost:
                 ev.ToolFinished(request=decided.request, ok=ok, output=output, seconds=seconds)
             )
         return output
+
+    def _keep_denial(self, text: str) -> None:
+        """So that no compaction loses it."""
+        if text not in self.memory.denials:
+            self.memory = self.memory.model_copy(update={"denials": (*self.memory.denials, text)})
 
     def _require_budget(self) -> None:
         context, task = self._context, self._context.task

@@ -35,6 +35,8 @@ class Lease:
         self.touched = False  # whether its files may differ from the last checkpoint's
         self.visited = False  # by an operator's shell, which may change them at any time
         self._task = task
+        self._ledger = services.ledger
+        self._wanted = asyncio.Event()
         self._store = services.files.store
         # An owner for each sandbox: whatever a failed removal leaves is then a provable orphan.
         self._owner = Owner.claim(services.home.owners)
@@ -42,15 +44,22 @@ class Lease:
         self._opening = asyncio.create_task(self._open(image, credentials, prepare))
         self._opening.add_done_callback(drop_error)
 
+    def start(self) -> None:
+        """Until this or `ready` is called, there is no container."""
+        self._wanted.set()
+
     async def ready(self) -> Sandbox:
-        await asyncio.wait([self._opening])
-        if self._opening.cancelled():
-            raise SandboxLost("The sandbox was closed before it was ready.")
-        return self._opening.result()
+        self.start()
+        return await self._opened()
+
+    async def settle(self) -> None:
+        """Wait for a sandbox that is starting, and start none."""
+        if self._wanted.is_set():
+            await asyncio.wait([self._opening])
 
     async def lost(self) -> NoReturn:
         """Raises if the sandbox fails to start, or goes away."""
-        sandbox = await self.ready()
+        sandbox = await self._opened()
         raise SandboxLost(await asyncio.shield(sandbox.lost))
 
     async def snapshot(self, store: Store) -> Stored:
@@ -73,13 +82,21 @@ class Lease:
             await self._started.close()
         self._owner.release()
 
+    async def _opened(self) -> Sandbox:
+        await asyncio.wait([self._opening])
+        if self._opening.cancelled():
+            raise SandboxLost("The sandbox was closed before it was ready.")
+        return self._opening.result()
+
     async def _open(
         self,
         image: Image,
         credentials: Credentials,
         prepare: Callable[[Sandbox], Awaitable[None]] | None,
     ) -> Sandbox:
-        task, given = self._task, credentials.variables()
+        await self._wanted.wait()
+        task = self._task = self._ledger.task(self._task.id)  # its limits may have changed by now
+        given = credentials.variables()
         self._started = sandbox = await start_sandbox(
             self.engine,
             task.spec.sandbox,

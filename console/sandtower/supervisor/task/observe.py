@@ -28,6 +28,7 @@ def glance(run: Run) -> Observation:
         elapsed=activity.step.elapsed,
         silent=activity.quiet.elapsed,
         retry=record.retry,
+        paced=activity.paced,
         sandbox_fault=record.sandbox_fault,
     )
 

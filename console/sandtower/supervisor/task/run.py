@@ -108,8 +108,7 @@ class Run:
     async def _settled_sandbox(self) -> Sandbox | None:
         """The sandbox, after waiting for one that is starting."""
         if self.attempt:
-            with contextlib.suppress(SandtowerError):
-                await self.attempt.lease.ready()
+            await self.attempt.lease.settle()
         return self.sandbox
 
     async def _apply_network(self) -> None:

@@ -7,8 +7,8 @@ from autogen_agentchat.messages import BaseChatMessage
 
 from sandtower.core.events import Noted
 from sandtower.core.fences import read_reply
+from sandtower.models.messages import Message
 from sandtower.teams.hostcode.restore import AlreadyDone, restore
-from sandtower.teams.interface import Message
 from sandtower.teams.runner import is_complaint
 from sandtower.teams.session import Session
 
@@ -41,7 +41,9 @@ def _answer(messages: Sequence[Message], reason: str | None) -> str:
     for message in reversed(messages):
         if message.role == "runner" and message.text != NO_CODE and not is_complaint(message.text):
             return message.text.strip()
-        if message.role == "agent":
+        if message.role == "report":
+            return message.text.strip()
+        if message.role == "agent" and not message.calls:
             reading = read_reply(message.text)
             if reading.flaw == "length":
                 raise RuntimeError(f"it stopped on a reply of {message.source} that was cut off")

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from sandtower.core.blocks import Block, Code
-from sandtower.core.events import Noted, Replied, Retrying
+from sandtower.core.events import Noted
 from sandtower.core.spec import TaskSpec
+from sandtower.models.api import Prompt, Reply
+from sandtower.models.messages import Message
 from sandtower.teams.hostcode.link import Link
-from sandtower.teams.interface import Message
 
 
 class RemoteHost:
@@ -19,13 +20,11 @@ class RemoteHost:
         self.spec = TaskSpec.model_validate(spec)
         return [Message.model_validate(message) for message in messages]
 
-    async def interruption(self) -> None:
-        await self._link.call("interruption")
+    async def complete(self, prompt: Prompt) -> Reply | None:
+        reply = await self._link.call("complete", prompt.model_dump(mode="json"))
+        return None if reply is None else Reply.model_validate(reply)
 
-    def stream(self, agent: str, text: str) -> None:
-        self._link.tell("stream", agent, text)
-
-    def record(self, event: Replied | Retrying | Noted) -> None:
+    def record(self, event: Noted) -> None:
         self._link.tell("record", event.model_dump())
 
     async def run_blocks(self, blocks: Sequence[Code]) -> list[Block]:

@@ -12,8 +12,8 @@ from autogen_agentchat.messages import TextMessage
 from autogen_agentchat.teams import BaseGroupChat, GraphFlow, MagenticOneGroupChat
 from autogen_core import AgentId
 
-from sandtower.teams.conversation import TOOLS, as_seen_by
-from sandtower.teams.interface import Message
+from sandtower.models.messages import Message, as_seen_by
+from sandtower.teams.autogen.messages import TOOLS, to_autogen
 from sandtower.teams.session import Session
 
 
@@ -24,7 +24,7 @@ class AlreadyDone(Exception):
 async def restore(team: Team, session: Session) -> list[TextMessage] | None:
     """Returns the task to run the team with, or None if it only has to go on."""
     conversation = session.conversation
-    history = conversation.messages
+    history = [message for message in conversation.messages if not message.private]
     spoken = [conversation.post(m) for m in history if m.role != "user" and m.source != TOOLS]
     if not spoken or not isinstance(team, BaseGroupChat) or isinstance(team, MagenticOneGroupChat):
         return [conversation.post(message) for message in history]
@@ -37,7 +37,7 @@ async def restore(team: Team, session: Session) -> list[TextMessage] | None:
     if finished:
         if not await session.asked_for_more():
             raise AlreadyDone
-        thread.append(conversation.post(history[-1]))
+        thread.append(conversation.post(conversation.messages[-1]))
         await team.reset()
 
     state = await team.save_state()
@@ -85,11 +85,13 @@ async def _replay_graph(team: GraphFlow, spoken: Sequence[TextMessage]) -> bool:
 def _restore_member(name: str, member: dict[str, Any], session: Session) -> None:
     history = session.conversation.messages
     if context := member["agent_state"].get("llm_context"):
-        context["messages"] += [message.model_dump() for message in as_seen_by(name, history)]
+        context["messages"] += [m.model_dump() for m in to_autogen(as_seen_by(name, history))]
     else:
         own = [place for place, message in enumerate(history) if message.source == name]
         unheard = history[own[-1] + 1 :] if own else history
-        member["message_buffer"] = [session.conversation.post(m).dump() for m in unheard]
+        member["message_buffer"] = [
+            session.conversation.post(m).dump() for m in unheard if not m.private
+        ]
 
 
 def _restore_order(manager: dict[str, Any], names: list[str], history: Sequence[Message]) -> None:

@@ -11,35 +11,52 @@ from pydantic import TypeAdapter
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import HostCode
+from sandtower.models.address import address_of
+from sandtower.models.api import Endpoint
+from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.briefing import HOW_TO_RUN_CODE
 from sandtower.teams.hostcode.context import TeamContext, TeamTask
 from sandtower.teams.hostcode.converse import NO_CODE, converse
-from sandtower.teams.hostcode.link import Link
+from sandtower.teams.hostcode.link import Handlers, Link
+from sandtower.teams.hostcode.remote_endpoint import serve_call
 from sandtower.teams.hostcode.remote_host import RemoteHost
 from sandtower.teams.hostcode.tools import HostTool
 from sandtower.teams.hostcode.worker import explain, is_users, load, serve
 from sandtower.teams.interface import Brief
-from sandtower.teams.model.client import SupervisedClient
-from sandtower.teams.model.connect import connect
 from sandtower.teams.runner import Runner
 from sandtower.teams.session import Session
 
 
-async def run(link: Link, code: Any, sent: Any, schemas: list[ToolSchema]) -> str:
-    factory, brief = HostCode.model_validate(code), TypeAdapter(Brief).validate_python(sent)
-    host = RemoteHost(link, brief.spec)
-    session = Session(brief, host)
-    endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
-    inputs = tuple(file.path for file in brief.inputs if file.kind != "folder")
-    context = TeamContext(
-        model_client=SupervisedClient(session, endpoint),
-        runner=Runner(session, when_idle=NO_CODE),
-        tools=[HostTool(schema, session, host.call_tool) for schema in schemas],
-        task=TeamTask(brief.task, brief.name, brief.spec.prompt, inputs, brief.spec),
-        sandbox=session.sandbox_description,
-        instructions=f"{HOW_TO_RUN_CODE}\n\n{session.sandbox_description}",
-    )
-    return await session.drive(_build_and_run(factory, context, session))
+class _Worker:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._endpoint: Endpoint | None = None  # set for a client that only AutoGen can call
+
+    def handlers(self) -> Handlers:
+        return {"run": self._run, "send": self._send}
+
+    async def _run(self, code: Any, sent: Any, schemas: list[ToolSchema]) -> str:
+        factory, brief = HostCode.model_validate(code), TypeAdapter(Brief).validate_python(sent)
+        host = RemoteHost(self._link, brief.spec)
+        session = Session(brief, host)
+        if not address_of(brief.spec.model, brief.credentials).speaks_openai:
+            from sandtower.teams.autogen.connect import connect  # loading the SDK takes a second
+
+            self._endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
+        inputs = tuple(file.path for file in brief.inputs if file.kind != "folder")
+        context = TeamContext(
+            model_client=SupervisedClient(session, host.complete, self._endpoint),
+            runner=Runner(session, when_idle=NO_CODE),
+            tools=[HostTool(schema, session, host.call_tool) for schema in schemas],
+            task=TeamTask(brief.task, brief.name, brief.spec.prompt, inputs, brief.spec),
+            sandbox=session.sandbox_description,
+            instructions=f"{HOW_TO_RUN_CODE}\n\n{session.sandbox_description}",
+        )
+        return await session.drive(_build_and_run(factory, context, session))
+
+    async def _send(self, watcher: int, prompt: Any) -> Any:
+        assert self._endpoint is not None
+        return await serve_call(self._link, self._endpoint, watcher, prompt)
 
 
 async def _build_and_run(factory: HostCode, context: TeamContext, session: Session) -> str:
@@ -70,4 +87,4 @@ def _cause(error: BaseException, folder: str) -> str:
 
 
 if __name__ == "__main__":
-    serve(lambda link: {"run": lambda *arguments: run(link, *arguments)})
+    serve(lambda link: _Worker(link).handlers())

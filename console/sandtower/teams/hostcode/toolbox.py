@@ -5,9 +5,9 @@ import asyncio
 from autogen_core.tools import ToolSchema
 
 from sandtower.core.errors import SandtowerError
+from sandtower.models.secrets import Secrets
 from sandtower.teams.hostcode.child import Child, Died
 from sandtower.teams.interface import Brief, Host
-from sandtower.teams.secrets import Secrets
 
 
 class ToolFailed(Exception):

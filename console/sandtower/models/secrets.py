@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,6 +27,10 @@ class Secrets:
                 text = text.replace(value, label)
         return well_formed(text)
 
+    def hide_within(self, value: Any) -> Any:
+        """As `hide`, for every text in a piece of JSON."""
+        return _map_texts(value, self.hide)
+
     def line(self, text: str, width: int = 240) -> str:
         """For the words of a server or of an exception, on their way into an error."""
         text = self.hide(text)
@@ -37,12 +41,6 @@ class Secrets:
 
 def fill_variables(value: Any, credentials: Credentials) -> Any:
     """A component config with each `${NAME}` replaced."""
-    if isinstance(value, dict):
-        return {key: fill_variables(item, credentials) for key, item in value.items()}
-    if isinstance(value, list):
-        return [fill_variables(item, credentials) for item in value]
-    if not isinstance(value, str):
-        return value
 
     def look_up(match: re.Match[str]) -> str:
         if (found := _variable(match[1], credentials)) is None:
@@ -53,7 +51,15 @@ def fill_variables(value: Any, credentials: Credentials) -> Any:
             )
         return found
 
-    return REFERENCE.sub(look_up, value)
+    return _map_texts(value, lambda text: REFERENCE.sub(look_up, text))
+
+
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _variable(name: str, credentials: Credentials) -> str | None:

@@ -2,7 +2,6 @@
 
 import functools
 import ssl
-import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import httpx2
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.hosts import is_loopback
+from sandtower.core.proxies import find_proxy
 
 # Silence is timed elsewhere, by a clock that a sleeping machine does not advance.
 TIMEOUT = httpx2.Timeout(None, connect=4.0)
@@ -32,15 +32,11 @@ def open_http(url: httpx2.URL, environ: Mapping[str, str]) -> httpx2.AsyncClient
 
 
 def proxy_for(url: httpx2.URL, environ: Mapping[str, str]) -> str | None:
-    def setting(name: str) -> str:
-        return environ.get(f"{name}_proxy") or environ.get(f"{name.upper()}_PROXY") or ""
-
-    proxy = setting(url.scheme) or setting("all")
-    bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-    local = is_loopback(url.host) or url.host == "0.0.0.0"
-    if not proxy or local or bypass(url.netloc.decode(), {"no": setting("no")}):
+    if is_loopback(url.host):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    port = url.port or (443 if url.scheme == "https" else 80)
+    found = find_proxy(environ, url.scheme, url.raw_host.decode(), port)
+    return found.url if found else None
 
 
 def _bundles(environ: Mapping[str, str]) -> tuple[str | None, str | None]:

@@ -1,0 +1,76 @@
+"""One model call: what is asked, what arrives meanwhile, and what comes back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from sandtower.core.model import Model
+from sandtower.models.address import Address
+from sandtower.models.faults import Fault
+from sandtower.models.messages import Message
+from sandtower.models.quirks import Lesson
+
+Finish = Literal["whole", "cut", "filtered", "refused"]
+
+
+class Prompt(Model):
+    """All that one call sends."""
+
+    agent: str
+    messages: tuple[Message, ...]
+    tools: tuple[dict[str, Any], ...] = ()  # each has a name, a description and its parameters
+    tool_choice: str = "auto"  # or "required", or "none"
+    forced_tool: str | None = None
+    options: dict[str, Any] = {}  # such as `temperature`, under their Chat Completions names
+    number: int = 0  # by which an adapter finds what it could not put into JSON
+
+
+class TokenUsage(Model):
+    read: int
+    written: int  # with the reasoning
+    cache_read: int = 0  # these two are parts of `read`
+    cache_written: int = 0
+
+
+class Reply(Model):
+    message: Message
+    reasoning: str = ""
+    finish: Finish = "whole"
+    usage: TokenUsage | None = None  # None if the endpoint did not say
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A part of a reply. An empty one is only a sign of life."""
+
+    text: str = ""
+    reasoning: str = ""
+    hidden: int = 0  # characters of tool calls and of the provider's own fields
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + len(self.reasoning) + self.hidden
+
+
+class Watcher(Protocol):
+    """Is told of a reply as it arrives."""
+
+    def on_headers(self, headers: Mapping[str, str]) -> None: ...
+
+    def on_piece(self, piece: Piece) -> None: ...
+
+
+class Endpoint(Protocol):
+    """Makes single tries of a call. Timing, pacing and retrying are done above it."""
+
+    address: Address
+
+    async def send(
+        self, prompt: Prompt, lessons: frozenset[Lesson], watcher: Watcher
+    ) -> Reply | Fault:
+        """`lessons` are what the endpoint's earlier refusals have taught."""
+
+    async def model_names(self) -> list[str]:
+        """Empty if it does not tell."""
+
+    async def close(self) -> None: ...

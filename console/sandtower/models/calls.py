@@ -1,0 +1,148 @@
+"""A task's model calls as the operator sees them: made to fit, streamed, recorded and priced."""
+
+import asyncio
+import functools
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.events import Noted, Replied
+from sandtower.core.pacing import WindowUse
+from sandtower.core.racing import first_of
+from sandtower.core.spec import Limits
+from sandtower.core.units import format_count, format_size
+from sandtower.models.api import Endpoint, Prompt, Reply
+from sandtower.models.compaction import size_of_prompt
+from sandtower.models.compactor import Compactor
+from sandtower.models.faults import Fault, refusal
+from sandtower.models.host import CallHost
+from sandtower.models.messages import Message
+from sandtower.models.prices import bill, listed_window
+from sandtower.models.secrets import Secrets
+from sandtower.models.tries import BLOCKS_IN_A_REPLY, Answer, Overtaken, Sender, Tries
+from sandtower.models.window import Window
+
+
+class Caller:
+    def __init__(
+        self, endpoint: Endpoint, host: CallHost, secrets: Secrets, window: Window
+    ) -> None:
+        self._host = host
+        self._secrets = secrets
+        self._window = window
+        self._sender = Sender(endpoint, host)
+        self._compactor = Compactor(self._sender, host, secrets, window)
+
+    @classmethod
+    async def open(cls, endpoint: Endpoint, host: CallHost, secrets: Secrets) -> "Caller":
+        # The first look-up loads the price list, which takes a while.
+        listed = await asyncio.to_thread(listed_window, endpoint.address)
+        return cls(endpoint, host, secrets, Window(host, listed))
+
+    async def complete(self, prompt: Prompt) -> Reply | None:
+        """`prompt` holds the agent's whole context. None asks for it to be prepared again."""
+        try:
+            return await first_of(self._complete(prompt), self._host.interruption())
+        except Overtaken:
+            return None
+
+    async def _complete(self, whole: Prompt) -> Reply:
+        tries = Tries(asyncio.get_running_loop().time())
+        show = functools.partial(self._host.stream, whole.agent)
+        prompt = await self._compactor.fit(whole)
+        while True:
+            outcome = await self._sender.send(prompt, self._window.use(prompt).used, tries, show)
+            if isinstance(outcome, Answer):
+                reply = self._cleaned(outcome)
+                read = reply.usage.read if reply.usage else None
+                if not (read and (size := self._window.lost_messages(prompt, read))):
+                    self._window.counted(prompt, read)
+                    self._record(prompt, reply, outcome)
+                    return _accepted(reply, self._secrets)
+                fault = _loss(size)
+                self._window.refused(prompt, size)
+                self._record(prompt, reply, outcome)
+                self._host.record(Noted(text=f"{fault.cause}. Its reply is not used."))
+            else:
+                fault = outcome
+                self._window.refused(prompt, fault.window)
+            prompt = await self._after_overflow(whole, prompt, fault, tries)
+
+    async def _after_overflow(
+        self, whole: Prompt, refused: Prompt, fault: Fault, tries: Tries
+    ) -> Prompt:
+        if fault.code == "model_rate_limit":
+            self._sender.plan_retry(fault, tries)
+            return await self._compactor.fit(whole)
+        smaller = await self._compactor.fit(whole)
+        if size_of_prompt(smaller) >= size_of_prompt(refused):
+            self._window.forget()
+            raise fault.error("compaction cannot make room")
+        return smaller
+
+    def _cleaned(self, answer: Answer) -> Reply:
+        """Without secrets, and within the limits on a reply."""
+        reply, limits = answer.reply, self._host.spec.limits
+        message = reply.message
+        if answer.capped:
+            text = self._secrets.hide(message.text)[: limits.code]
+        elif len(message.calls) > limits.blocks:
+            text = f"({len(message.calls):,} tool calls, of the {limits.blocks:,} that are allowed)"
+        else:
+            return Reply.model_validate(self._secrets.hide_within(reply.model_dump()))
+        return Reply(
+            message=Message(role="agent", source=message.source, text=text),
+            reasoning=self._secrets.hide(reply.reasoning)[: limits.code],
+            finish="cut",
+            usage=reply.usage,
+        )
+
+    def _record(self, prompt: Prompt, reply: Reply, answer: Answer) -> None:
+        host, usage = self._host, reply.usage
+        use = self._window.use(prompt)
+        host.record(
+            Replied(
+                agent=prompt.agent,
+                text=reply.message.readable,
+                reasoning=reply.reasoning,
+                seconds=answer.seconds,
+                window=WindowUse(used=usage.read + usage.written, size=use.size) if usage else use,
+                endpoint=host.pace.address.digest,
+                **bill(host.spec.model, host.pace.address, usage),
+            )
+        )
+        if warning := _limit_met(prompt.agent, answer, host.spec.limits):
+            host.record(Noted(text=warning, level="warning"))
+
+
+def _accepted(reply: Reply, secrets: Secrets) -> Reply:
+    if reply.finish == "filtered":
+        raise SandtowerError(
+            "The provider's content filter stopped the reply. Reword the task.", "model_filter"
+        )
+    if reply.finish == "refused":
+        raise refusal(secrets.line(reply.message.text))
+    return reply
+
+
+def _loss(size: int) -> Fault:
+    return Fault(
+        kind="full",
+        code="model_context",
+        cause="The endpoint silently dropped a part of the conversation, at about "
+        f"{format_count(size)} tokens",
+        fix="Give the server a larger context window, or split the task.",
+    )
+
+
+def _limit_met(agent: str, answer: Answer, limits: Limits) -> str | None:
+    if answer.capped:
+        return (
+            f"The reply of {agent} was stopped at {format_size(BLOCKS_IN_A_REPLY * limits.code)}, "
+            f"{BLOCKS_IN_A_REPLY} times the limit on code. To allow more, raise `code` (now "
+            f"{format_size(limits.code)}) under [limits] in config.toml."
+        )
+    if (count := len(answer.reply.message.calls)) > limits.blocks:
+        return (
+            f"The reply of {agent} has {count:,} tool calls, and none was made. To allow more, "
+            f"raise `blocks` (now {limits.blocks:,}) under [limits] in config.toml."
+        )
+    return None

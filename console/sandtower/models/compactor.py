@@ -1,0 +1,159 @@
+"""Keeping an agent's calls within the context window.
+
+Each compaction spoils the provider's cache, so it comes late and then frees half the room.
+"""
+
+import asyncio
+from dataclasses import dataclass
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.events import Compacted
+from sandtower.core.fences import without_thoughts
+from sandtower.core.text import clip
+from sandtower.core.units import KIB, format_count
+from sandtower.models.api import Prompt, TokenUsage
+from sandtower.models.compaction import AgentContext
+from sandtower.models.faults import Fault
+from sandtower.models.host import CallHost
+from sandtower.models.memory import Compaction
+from sandtower.models.prices import Bill, bill
+from sandtower.models.secrets import Secrets
+from sandtower.models.summary import summary_prompt
+from sandtower.models.tries import Sender, Tries
+from sandtower.models.watch import Show
+from sandtower.models.window import Window
+
+_FULL = 0.85  # of the window. The rest is for the reply
+# Shares of the room, which is what the parts that always stay leave of that.
+_AFTERWARDS, _RECENT, _SUMMARY, _CLIPPED = 0.5, 0.2, 0.2, 0.8
+_LONGEST_SUMMARY, _SHORTEST_SUMMARY = 12 * KIB, 200
+_SUMMARY_CALL = 0.6  # of the window
+_SMALLEST_SUMMARY_CALL = 600
+_NO_SUMMARY = "(The model wrote no summary.)"
+_NOTHING_SPENT = Bill(tokens_in=0, tokens_out=0, cost=0.0)
+
+
+@dataclass(frozen=True)
+class _Room:
+    """In bytes."""
+
+    window: int
+    fixed: int
+
+    @property
+    def free(self) -> int:
+        # A long prompt leaves less for the reply, rather than nothing for the work.
+        return max(int(_FULL * self.window) - self.fixed, (self.window - self.fixed) // 2)
+
+    def share(self, share: float) -> int:
+        return int(share * self.free)
+
+
+class Compactor:
+    def __init__(self, sender: Sender, host: CallHost, secrets: Secrets, window: Window) -> None:
+        self._sender = sender
+        self._host = host
+        self._secrets = secrets
+        self._window = window
+
+    async def fit(self, whole: Prompt) -> Prompt:
+        """The prompt as it is to be sent. Where nothing can make room, the endpoint may judge."""
+        agent, memory = whole.agent, self._host.memory
+        context = AgentContext(whole, memory.denials)
+        compaction = context.applicable(memory.compactions.get(agent))
+        prompt = context.under(compaction)
+        use = self._window.use(prompt)
+        if use.size is None or use.used <= _FULL * use.size:
+            return prompt
+        room = _Room(int(use.size / self._window.density(agent)), context.least_size())
+        if room.free <= 0:
+            self._refuse_if_given(room, agent)
+        elif context.size(compaction) > room.fixed + room.free:
+            return context.under(await self._compact(context, agent, compaction, room))
+        return prompt
+
+    async def _compact(
+        self, context: AgentContext, agent: str, old: Compaction, room: _Room
+    ) -> Compaction:
+        host = self._host
+        recent = max(context.recent(room.share(_RECENT)), old.summarised)
+        new = context.dropping(old, recent)
+        # Older turns are summarised only if they, and not the recent ones, are what takes the room.
+        saving = context.size(new) - context.size(new.model_copy(update={"summarised": recent}))
+        crowded = context.size(new) > room.fixed + room.share(_AFTERWARDS)
+        if crowded and saving > room.share(_SUMMARY) / 2:
+            while new.summarised < recent:
+                new, usage = await self._summarise(context, agent, new, recent, room)
+                self._commit(
+                    context, agent, old, new, bill(host.spec.model, host.pace.address, usage)
+                )
+                old = new
+        if context.size(new) > room.fixed + room.free:
+            new = context.clipping(new, room.fixed + room.share(_CLIPPED))
+        if context.size(new) >= context.size(old):
+            return old
+        self._commit(context, agent, old, new, _NOTHING_SPENT)
+        return new
+
+    async def _summarise(
+        self, context: AgentContext, agent: str, old: Compaction, end: int, room: _Room
+    ) -> tuple[Compaction, TokenUsage | None]:
+        """One call, for as much of the work up to `end` as it holds."""
+        length = min(max(room.share(_SUMMARY), _SHORTEST_SUMMARY), _LONGEST_SUMMARY)
+        size, work = int(_SUMMARY_CALL * room.window), context.work[old.summarised : end]
+        tries = Tries(asyncio.get_running_loop().time())
+        while True:
+            task = self._host.spec.prompt
+            prompt, count = summary_prompt(agent, task, old.summary, work, size, length)
+            outcome = await self._sender.send(
+                prompt, self._window.use(prompt).used, tries, self._show_progress(agent)
+            )
+            if not isinstance(outcome, Fault):
+                break
+            size //= 2
+            if size < _SMALLEST_SUMMARY_CALL:
+                self._window.forget()
+                raise outcome.error("even for a summary of it")
+        reply = outcome.reply
+        written = without_thoughts(reply.message.text) if reply.finish in ("whole", "cut") else ""
+        summary = clip(self._secrets.hide(written).strip(), length) or old.summary or _NO_SUMMARY
+        changes = {"summarised": old.summarised + count, "summary": summary}
+        return old.model_copy(update=changes), reply.usage
+
+    def _show_progress(self, agent: str) -> Show:
+        """A summary is no reply of the agent's, so its text is not shown as one."""
+        return lambda _text, _reasoning: self._host.stream(agent, "", False)
+
+    def _commit(
+        self, context: AgentContext, agent: str, old: Compaction, new: Compaction, spent: Bill
+    ) -> None:
+        host = self._host
+        compactions = {**host.memory.compactions, agent: new}
+        host.memory = host.memory.model_copy(update={"compactions": compactions})
+        dropped, clipped = context.count_changes(old, new)
+        summarised = new.summarised - old.summarised
+        host.record(
+            Compacted(
+                agent=agent,
+                dropped=dropped,
+                summarised=summarised,
+                clipped=clipped,
+                summary=new.summary if summarised else "",
+                before=self._window.use(context.under(old)).used,
+                window=self._window.use(context.under(new)),
+                **spent,
+            )
+        )
+
+    def _refuse_if_given(self, room: _Room, agent: str) -> None:
+        """A window that was only learnt may have grown since, so the endpoint is asked anyway."""
+        given = self._host.spec.model.context_window
+        needed = int(room.fixed * self._window.density(agent))
+        if given and needed >= given:
+            raise SandtowerError(
+                "The instructions, the prompt, the operator's messages and the denials take about "
+                f"{format_count(needed)} tokens, so compaction cannot make room in a context "
+                f"window of {format_count(given)}. Resume with a larger --context-window or "
+                "model, or split the task.",
+                "model_context",
+            )

@@ -1,0 +1,93 @@
+"""One try of a call under its clocks and its cap, from the pace's leave to a reply or a fault."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+
+from sandtower.core.clock import Stopwatch
+from sandtower.core.racing import first_of
+from sandtower.core.text import well_formed
+from sandtower.core.units import format_duration
+from sandtower.models.api import Endpoint, Piece, Prompt, Reply
+from sandtower.models.faults import Fault
+from sandtower.models.messages import Message
+from sandtower.models.pace.pace import Pace, Ticket
+from sandtower.models.quirks import Lesson
+
+# How many times the allowed silence a reply may send nothing but signs of life.
+SIGNS_OF_LIFE = 15
+
+Show = Callable[[str, bool], None]  # takes a text, and whether it is reasoning
+
+
+class Watch:
+    """Implements `api.Watcher`."""
+
+    def __init__(self, pace: Pace, ticket: Ticket, show: Show, silence: float, cap: int) -> None:
+        """`cap` is how many characters the reply may have, with its reasoning and its calls."""
+        self.capped = False
+        self._pace, self._ticket, self._show = pace, ticket, show
+        self._silence = Stopwatch(silence)
+        self._stall = Stopwatch(SIGNS_OF_LIFE * silence)
+        self._room = self._cap = cap
+        self._overflow = asyncio.Event()
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+
+    async def run(
+        self, endpoint: Endpoint, prompt: Prompt, lessons: frozenset[Lesson]
+    ) -> Reply | Fault:
+        if Lesson.UNSTREAMED in lessons:  # nothing can arrive before the end
+            self._silence.limit = self._stall.limit
+        outcome = await first_of(
+            self._too_long(prompt.agent), endpoint.send(prompt, lessons, self), self._too_quiet()
+        )
+        if isinstance(outcome, Reply):
+            self._pace.progressed(self._ticket)
+            message = outcome.message
+            parts = (message.text, outcome.reasoning, *(call.arguments for call in message.calls))
+            self.capped = self.capped or sum(map(len, parts)) > self._cap
+        return outcome
+
+    def on_headers(self, headers: Mapping[str, str]) -> None:
+        self._pace.read_headers(self._ticket, headers)
+
+    def on_piece(self, piece: Piece) -> None:
+        self._silence.restart()
+        if not piece.size or self._room < 0:
+            return
+        self._stall.restart()
+        self._pace.progressed(self._ticket)
+        if piece.reasoning:
+            self._reasoning.append(piece.reasoning)
+            self._show(well_formed(piece.reasoning), True)
+        if piece.text:
+            self._text.append(piece.text)
+        if piece.text or piece.hidden:
+            self._show(well_formed(piece.text), False)
+        self._room -= piece.size
+        if self._room < 0:
+            self._overflow.set()
+
+    async def _too_long(self, agent: str) -> Reply | Fault:
+        await self._overflow.wait()
+        self.capped = True
+        message = Message(role="agent", source=agent, text=well_formed("".join(self._text)))
+        return Reply(message=message, reasoning=well_formed("".join(self._reasoning)), finish="cut")
+
+    async def _too_quiet(self) -> Reply | Fault:
+        while True:
+            await first_of(self._silence.expired(), self._stall.expired())
+            # Time in the server's own queue is not silence.
+            if not self._pace.stands_in_line(self._ticket, within=self._silence.limit):
+                break
+            self._silence.restart()
+            self._stall.restart()
+        stalled = self._silence.elapsed < self._silence.limit
+        what = "nothing but signs of life" if stalled else "nothing"
+        limit = self._stall.limit if stalled else self._silence.limit
+        return Fault(
+            kind="down",
+            code="model_timeout",
+            cause=f"The model sent {what} for {format_duration(limit)}",
+            fix="Raise model_idle_timeout if it is only slow, then resume.",
+        )

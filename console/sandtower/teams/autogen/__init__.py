@@ -1,0 +1,1 @@
+"""The adapters between AutoGen's model clients and Sandtower's own calls."""

@@ -1,1 +1,0 @@
-"""Model clients: reaching an endpoint, reading its stream, and naming its faults."""
