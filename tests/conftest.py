@@ -11,7 +11,7 @@ from sandtower.core.errors import SandtowerError
 from sandtower.settings.home import Home
 from tests.support.endpoint import Endpoint
 
-pytest_plugins = ["tests.support.needs", "tests.support.tower"]
+pytest_plugins = ["tests.support.bench", "tests.support.needs", "tests.support.tower"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -12,9 +12,8 @@ from sandtower.core.spec import SandboxSpec
 from sandtower.demo.scenes import SCENES
 from sandtower.demo.script import compose
 from sandtower.demo.tasks import SALES
-from sandtower.teams.conversation import RUNNER, as_seen_by
-from sandtower.teams.interface import Message
-from sandtower.teams.model.shaping import alternate
+from sandtower.models.messages import RUNNER, Message, as_seen_by
+from sandtower.models.shaping import alternate
 
 PROMPTS = {scene.name: scene.prompt for scene in SCENES}
 DENIED = "The block was denied and did not run."
@@ -26,8 +25,8 @@ def converse(name, *turns):
 
     def reply():
         sent = alternate(as_seen_by("coder", history))
-        roles = {"UserMessage": "user", "AssistantMessage": "assistant"}
-        return compose([{"role": roles[m.type], "content": m.content} for m in sent])
+        roles = {"user": "user", "agent": "assistant"}
+        return compose([{"role": roles[m.role], "content": m.text} for m in sent])
 
     for turn in turns:
         history.append(Message(role="agent", source="coder", text=reply()))

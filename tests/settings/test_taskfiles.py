@@ -218,7 +218,12 @@ def test_anything_is_read_or_refused_by_name(desk, content):
 def test_the_examples_load_with_every_example_profile(desk, name):
     shutil.copy(EXAMPLES / "config.toml", desk.home.config)
     desk.environ["AZURE_OPENAI_API_KEY"] = "key"
-    models = {None: "gpt-5-mini", "local": "llama3.2", "research": "gpt-5-mini", "azure": "gpt-4o"}
+    models = {
+        None: "gpt-5.4-mini",
+        "local": "llama3.2",
+        "research": "gpt-5.4-mini",
+        "azure": "gpt-5.4",
+    }
     for profile, model in models.items():
         plan = desk.plan(file=str(EXAMPLES / name), profile=profile)
         assert (len(plan.specs), plan.loosened, plan.warnings) == (3, [], [])

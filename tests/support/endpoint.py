@@ -68,7 +68,8 @@ def shell(code):
 
 
 def status(code, message="scripted fault", **headers):
-    """A step that answers with an HTTP error."""
+    """A step that answers with an HTTP error. What is not a text is sent as the whole body."""
+    whole = {"error": {"message": message}} if isinstance(message, str) else message
 
     def step(exchange):
         exchange.send_response(code)
@@ -76,9 +77,28 @@ def status(code, message="scripted fault", **headers):
         for name, value in headers.items():
             exchange.send_header(name.replace("_", "-"), str(value))
         exchange.end_headers()
-        exchange.wfile.write(json.dumps({"error": {"message": message}}).encode())
+        exchange.wfile.write(json.dumps(whole).encode())
 
     return step
+
+
+def body(text, kind="application/json"):
+    def step(exchange):
+        exchange.send_response(200)
+        exchange.send_header("Content-Type", kind)
+        exchange.end_headers()
+        exchange.wfile.write(text.encode())
+
+    return step
+
+
+def events(*chunks):
+    lines = [f"data: {json.dumps(chunk)}\n\n" for chunk in chunks]
+    return body("".join(lines) + "data: [DONE]\n\n", "text/event-stream")
+
+
+def delta(finish=None, **fields):
+    return {"model": "another-name", "choices": [{"delta": fields, "finish_reason": finish}]}
 
 
 def cut(text):

@@ -9,7 +9,7 @@ from sandtower.core.blocks import Block
 from sandtower.core.errors import SandboxLost
 from sandtower.core.readings import FileInfo
 from sandtower.core.spec import Budget, NetworkSpec, SandboxSpec
-from sandtower.teams.interface import Message
+from sandtower.models.messages import Message
 from sandtower.teams.session import Session
 from tests.support.endpoint import python, shell, status
 from tests.support.waiting import eventually

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sandtower.core import commands as cmd
 from sandtower.core.spec import Credentials, HostCode
+from tests.support.bench import calls, is_running, started
 from tests.support.endpoint import python
 from tests.support.waiting import eventually
-from tests.teams.host import calls, is_running, started
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SUM = """\

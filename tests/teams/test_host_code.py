@@ -8,9 +8,9 @@ import pytest
 
 from sandtower.core.spec import Budget, Credentials, HostCode
 from sandtower.teams.hostcode import own_team, team_worker
+from tests.support.bench import calls, is_running, started
 from tests.support.endpoint import python, status
 from tests.support.waiting import eventually
-from tests.teams.host import calls, is_running, started
 
 TOOLS = """
 import os, pathlib, time

@@ -17,14 +17,16 @@ from autogen_core.model_context import BufferedChatCompletionContext
 from pydantic import BaseModel
 
 from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
+from sandtower.models.calls import Caller
+from sandtower.models.messages import Message
+from sandtower.teams.autogen.client import SupervisedClient
+from sandtower.teams.autogen.connect import connect
 from sandtower.teams.hostcode.converse import converse
-from sandtower.teams.interface import Brief, Message
-from sandtower.teams.model.client import SupervisedClient
-from sandtower.teams.model.connect import connect
+from sandtower.teams.interface import Brief
 from sandtower.teams.runner import Runner
 from sandtower.teams.session import Session
+from tests.support.bench import IMAGE
 from tests.support.endpoint import python
-from tests.teams.host import IMAGE
 
 
 def round_robin(members, _):
@@ -59,10 +61,12 @@ def reply(exchange):
 
 async def run(bench, make, history=(), context=lambda: None, **fields):
     prompt = bench.endpoint.script("", *[reply] * 20) + "the task"
-    bench.spec = TaskSpec(prompt=prompt, model=ModelSpec(base_url=bench.endpoint.url), **fields)
+    spec = TaskSpec(prompt=prompt, model=ModelSpec(base_url=bench.endpoint.url), **fields)
+    bench.prepare(spec, Credentials())
     session = Session(Brief("t", "n", bench.spec, Credentials(), IMAGE, (), history), bench)
     endpoint = await connect(bench.spec.model, Credentials(), session.secrets)
-    client = SupervisedClient(session, endpoint)
+    caller = await Caller.open(endpoint, bench, session.secrets)
+    client = SupervisedClient(session, caller.complete, endpoint)
     planner, coder, reviewer = (
         AssistantAgent(name, client, system_message=name, model_context=context())
         for name in ("planner", "coder", "reviewer")
@@ -71,7 +75,7 @@ async def run(bench, make, history=(), context=lambda: None, **fields):
     try:
         return await session.drive(converse(team, session))
     finally:
-        await endpoint.client.close()
+        await endpoint.close()
 
 
 @pytest.mark.parametrize("make", [round_robin, limited, selector, graph])

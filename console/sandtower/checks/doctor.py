@@ -8,33 +8,34 @@ import stat
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from sandtower.checks.daemon import judge_daemon
 from sandtower.checks.finding import Finding, fail, failed, ok, warn
 from sandtower.checks.lifeline import try_lifeline
+from sandtower.checks.model import examine_model
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import SandboxSpec
-from sandtower.core.text import one_line
 from sandtower.core.units import GIB, format_size, plural
 from sandtower.sandbox.engine import Engine
 from sandtower.sandbox.image.ensure import present_image
 from sandtower.sandbox.survey import daemon_settings
 from sandtower.settings.engine import resolve_engine
 from sandtower.settings.home import Home
-from sandtower.settings.resolve import Plan, plan_tasks, require_key
-from sandtower.supervisor.journal.schema import open_for_writing
+from sandtower.settings.resolve import plan_tasks
+from sandtower.supervisor.journal.schema import verify
 
 
-async def examine(home: Home, environ: Mapping[str, str]) -> list[Finding]:
-    """Changes no setting, builds no image, and contacts nothing but the engine."""
+async def examine(
+    home: Home, environ: Mapping[str, str], flags: Mapping[str, object] = {}, *, call: bool = False
+) -> list[Finding]:
+    """Changes no setting and builds no image. It contacts the engine, and with `call` the model."""
     local, spec = [_home(home), *_journal(home)], SandboxSpec()
     try:
-        plan = plan_tasks(home, environ, Path.cwd(), prompts=["doctor"])
+        plan = plan_tasks(home, environ, Path.cwd(), prompts=["doctor"], flags=flags)
     except SandtowerError as error:
         local.append(failed("settings", error))
     else:
-        local += [_settings(home), _model(plan)]
+        local += [_settings(home), await examine_model(plan.specs[0], plan.credentials, call=call)]
         spec = plan.specs[0].sandbox
     findings = []
     try:
@@ -84,32 +85,11 @@ def _settings(home: Home) -> Finding:
     return ok("settings", f"{home.config} {found}.")
 
 
-def _model(plan: Plan) -> Finding:
-    model, credentials = plan.specs[0].model, plan.credentials
-    try:
-        require_key(plan.specs, credentials)
-    except SandtowerError as error:
-        # Not a failure: the demo needs no key, and neither does a run with --base-url.
-        return failed("model", error).model_copy(update={"status": "warn"})
-    if model.component is not None:
-        return ok("model", "An AutoGen client, from the settings. It was not called.")
-    inherited = credentials.base_url.get_secret_value() if credentials.base_url else ""
-    url = urlsplit(model.base_url or inherited)
-    server = url.netloc.rpartition("@")[2] or "OpenAI"  # the rest may hold a password
-    key = "a key" if credentials.api_key else "no key"
-    detail = one_line(f"{model.name} at {server}, with {key}. It was not called.")
-    local = url.hostname in ("localhost", "127.0.0.1", "::1")
-    if credentials.api_key and url.scheme == "http" and not local:
-        fix = "Use an https address, or unset OPENAI_API_KEY."
-        return warn("model", f"{detail} The key would travel unencrypted.", fix)
-    return ok("model", detail)
-
-
 def _journal(home: Home) -> list[Finding]:
     if not os.access(home.journal, os.F_OK):
         return []
     try:
-        open_for_writing(home.journal).close()
+        verify(home.journal)
     except SandtowerError as error:
         return [failed("journal", error)]
     return [ok("journal", f"Intact, {format_size(home.journal.stat().st_size)}.")]

@@ -25,9 +25,10 @@ def describe(event: ev.Event) -> Entry | None:
         case ev.Replied():
             spent = f"{format_duration(event.seconds)}, tokens {format_count(event.tokens)}"
             return Entry(f"{event.agent} replied ({spent})", event.text)
+        case ev.Compacted():
+            return Entry(event.headline, event.summary)
         case ev.Retrying():
-            which = f"Retry {event.attempt} of {event.attempts - 1}"
-            return Entry(f"{event.cause.rstrip('.')}. {which} in {format_duration(event.wait)}.")
+            return Entry(event.headline)
         case ev.Requested(request=request):
             waits = " waits for approval" if event.asked else ""
             return Entry(f"request {request.id}{waits}: {subject(request)}", request.content)

@@ -1,5 +1,7 @@
 """How a model's endpoint and a task's context window stand, and the words for both."""
 
+import math
+
 from sandtower.core.model import Model
 from sandtower.core.units import format_count, format_duration, plural
 
@@ -48,12 +50,14 @@ class PaceReading(Model):
         return ", ".join(limits) or "no limit known"
 
     def facts(self, now: float) -> list[str]:
-        """The pace, the queue and the next try."""
-        facts = [self.pace, f"{self.in_flight} in flight"]
+        """The pace, the next try and the queue."""
+        facts = [self.pace]
+        if self.next_try is not None:
+            facts.append(f"next try in {format_duration(math.ceil(max(self.next_try - now, 1)))}")
         if self.waiting:
             facts.append(f"{plural(self.waiting, 'call')} waiting")
         if self.queued:
             facts.append(f"{plural(self.queued, 'task')} queued")
-        if self.next_try is not None:
-            facts.append(f"next try in {format_duration(self.next_try - now)}")
+        if self.in_flight:
+            facts.append(f"{self.in_flight} in flight")
         return facts

@@ -56,7 +56,7 @@ class Window:
         self._floors[prompt.agent] = max(proven, 1.25 * self._floors.get(prompt.agent, 0.0))
 
     def forget(self) -> None:
-        """A task is failing for want of room, and the server may be given more before it resumes."""
+        """A task fails for want of room, and the server may be given more before it resumes."""
         self._host.pace.window = self._met = None
         self._remember(window=None)
 
@@ -102,7 +102,7 @@ def _digest(prompt: Prompt, count: int) -> str:
 
 
 def _only_grew(prompt: Prompt, gauge: Gauge) -> bool:
-    """Whether the prompt is the one that was gauged with more added, so that its count must rise."""
+    """Whether the prompt is the gauged one with more added, so that its count must rise."""
     if size_of_prompt(prompt) < gauge.size + _SURE_GROWTH:
         return False
     old, new = prompt.messages[: gauge.messages], prompt.messages[gauge.messages :]

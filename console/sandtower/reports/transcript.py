@@ -16,6 +16,8 @@ def tell(events: Iterable[ev.Event]) -> Iterator[Step]:
         match event:
             case ev.Replied():
                 reply = event.text
+                if event.reasoning:
+                    yield Step(event.at, event.agent, "reasoning", event.reasoning)
                 yield _reply(event)
             case ev.Requested(request=request):
                 requests[request.id] = request
@@ -75,8 +77,10 @@ def _remark(event: ev.Event) -> Step | None:
         case ev.ToolFinished():
             what = f"{'ok' if event.ok else 'failed'}, {format_duration(event.seconds)}"
             return Step(event.at, "tool", what, event.output, tone=_tone(event.ok))
+        case ev.Compacted():
+            return Step(event.at, "sandtower", event.headline, event.summary, tone="notable")
         case ev.Retrying():
-            what = f"model call failed, attempt {event.attempt} of {event.attempts}: {event.cause}"
+            what = f"model call failed, {event.which}: {event.cause}"
             return Step(event.at, "sandtower", what, tone="notable")
         case ev.HostBlocked():
             what = f"blocked {event.host} port {event.port}: {event.reason}"

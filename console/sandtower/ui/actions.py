@@ -96,6 +96,9 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("fork", "F", "fork", "Fork a new task from a past turn", _CHANGE),
         Action("export", "E", "export", "Export a report"),
     ),
+    "An ended task": (
+        Action("other_model", "M", "model", "Resume or retry it with another model", _CHANGE),
+    ),
     "Text": (
         Action("search", "/", "search", "Search the text"),
         Action("next_match", "n", "next", "Go to the next match", _KEY),

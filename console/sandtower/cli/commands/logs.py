@@ -34,7 +34,7 @@ async def logs(
     follow
         Keep printing, with live output, until the task ends.
     full
-        Print all the output that was kept, not just the part that the model got.
+        Print the model's reasoning, and all the output that was kept, not just the model's part.
     """
     async with await call.connect() as connection:
         found = await find_task(connection, task)
@@ -52,6 +52,7 @@ class _Log:
         self._ended = False
         self._asked: dict[str, str] = {}  # the content of undecided requests
         self._streamed = ""
+        self._reasoned = False  # the coming reply's reasoning was printed live
         self._speaking = False  # live text is being printed
         self._mid_line = False
 
@@ -81,12 +82,24 @@ class _Log:
         if self._as_json:
             output.show_json(event.model_dump(mode="json"), indent=None)
         elif entry := describe(event):
+            if isinstance(event, ev.Replied | ev.Retrying):
+                self._show_reasoning(event)
             body = await self._body(event, entry.body)
             if isinstance(event, ev.Replied | ev.BlockFinished):
                 body = self._unseen(body)
             self._heading(f"{timestamp(event.at, '%H:%M:%S')} {one_line(entry.heading, 2000)}")
             if body:
                 output.show(output.quoted(body))
+
+    def _show_reasoning(self, event: ev.Replied | ev.Retrying) -> None:
+        seen, self._reasoned = self._reasoned, False
+        if isinstance(event, ev.Replied) and event.reasoning and not seen:
+            heading = f"{timestamp(event.at, '%H:%M:%S')} {one_line(event.agent)} reasoned"
+            if self._full:
+                self._heading(heading)
+                output.show(output.quoted(event.reasoning))
+            else:
+                self._heading(f"{heading} (--full prints it)")
 
     async def _body(self, event: ev.Event, body: str) -> str:
         match event:
@@ -121,9 +134,12 @@ class _Log:
         if not live.text:
             return
         if not self._speaking:
-            self._heading(f"{'':8} {one_line(live.agent) + ' writes' if live.agent else 'output'}")
+            verb = "reasons" if live.reasoning else "writes"
+            self._heading(f"{'':8} {f'{one_line(live.agent)} {verb}' if live.agent else 'output'}")
             self._speaking = True
-        if len(self._streamed) < _REMEMBERED:
+        if live.reasoning:
+            self._reasoned = True
+        elif len(self._streamed) < _REMEMBERED:
             self._streamed += live.text
         text = output.quoted(live.text)
         if self._mid_line:

@@ -72,6 +72,7 @@ def _show_task(task: Task, blocks: list[Block]) -> None:
             "model": spec.model.name,
             "spent": f"{plural(task.turns, 'turn')}, {format_duration(task.worked)}, "
             f"tokens {format_count(task.tokens)}, cost {format_cost(task.cost)}",
+            "context window": str(task.window) if task.window else None,
             "container": task.container,
             "peaks": f"cpu {peaks.cpu:.0f}% of {sandbox.cpus:.0%}, "
             f"memory {format_size(peaks.memory)} of {format_size(sandbox.memory)}, "

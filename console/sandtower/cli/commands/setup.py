@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 from sandtower.cli import output
 from sandtower.cli.completion import Shell, completion_script
 from sandtower.cli.engine import open_engine, run_tidily
-from sandtower.cli.flags import Text, Texts
+from sandtower.cli.flags import NO_ENDPOINT_FLAGS, EndpointFlags, Text, Texts
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.table import show_table
 from sandtower.core.readings import Image
@@ -32,12 +32,25 @@ def config(*, profile: Profile = None, call: Invocation = PLAIN) -> None:
     output.note(f"\nThe settings file is {call.home.config}{missing}.")
 
 
-def doctor(*, call: Invocation = PLAIN) -> int:
-    """Check the engine, the image, the model settings and the home. Exits with 1 on a failure."""
+def doctor(
+    *,
+    call_model: Annotated[bool, Parameter(name="--call")] = False,
+    profile: Profile = None,
+    flags: EndpointFlags = NO_ENDPOINT_FLAGS,
+    call: Invocation = PLAIN,
+) -> int:
+    """Check the engine, the image, the model settings and the home. Exits with 1 on a failure.
+
+    Parameters
+    ----------
+    call_model
+        Make one tiny real call to the model.
+    """
     call.require_writable()
     from sandtower.checks.doctor import examine
 
-    findings = run_tidily(examine(call.home, os.environ))
+    given = flags.given() | ({} if profile is None else {"profile": profile})
+    findings = run_tidily(examine(call.home, os.environ, given, call=call_model))
     if call.json:
         output.show_json([finding.model_dump(mode="json") for finding in findings])
     else:

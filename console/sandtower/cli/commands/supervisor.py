@@ -1,6 +1,7 @@
 """The supervisor itself. `status` and `shutdown` start none, and work with any version of it."""
 
 import contextlib
+import time
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -15,6 +16,8 @@ from sandtower.client.launch import NotRunning
 from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.live import Status
+from sandtower.core.pacing import PaceReading
+from sandtower.core.text import one_line
 
 
 async def status(*, call: Invocation = PLAIN) -> None:
@@ -48,11 +51,17 @@ def _details(found: Status) -> dict[str, str | None]:
     engine = f"Docker {found.engine.version}" if found.engine else None
     return {
         "slots": _slots(found),
+        "models": "\n".join(map(_pace, found.endpoints)),
         "engine": found.engine_error or engine,
         "journal": found.journal_error,
         "orphans": f"{found.orphans}; `sandtower reap` lists them" if found.orphans else None,
         "doing": "draining" if found.draining else found.activity,
     }
+
+
+def _pace(pace: PaceReading) -> str:
+    facts = one_line(f"{pace.model} at {pace.endpoint}: {'; '.join(pace.facts(time.time()))}", 400)
+    return f"{facts}\n  {one_line(pace.trouble, 400)}" if pace.trouble else facts
 
 
 def _slots(found: Status) -> str:

@@ -17,7 +17,7 @@ _MEND_FIRST = {
     "batch_cost_budget": "Go on outside its batch with `sandtower fork {id} --turn {turn}`.",
     "hardening": "Find what the engine does not enforce with `sandtower doctor`.",
     "image": "Mend the image (`sandtower doctor` checks it), then `sandtower resume {id}`.",
-    "model_auth": "Set OPENAI_API_KEY to a key that works, then `sandtower resume --batch {batch}`.",
+    "model_auth": "Set OPENAI_API_KEY to a valid key, then `sandtower resume --batch {batch}`.",
     "model_config": "Mend the model's settings (see `sandtower config`), and run the task again.",
     "model_context": "Give it more room: `sandtower resume {id} --model NAME --context-window N`.",
     "model_filter": _REWORD,

@@ -125,7 +125,7 @@ class Pace:
         self._expected[task] = math.inf
 
     def team_ready(self, task: str) -> None:
-        """Its first call is due. If none comes, as from a team with its own client, others start."""
+        """Its first call is due. If none comes, as from a team's own client, others start."""
         due = self._loop.time() + _CALL_DUE
         self._trial_ends = min(self._trial_ends, due)
         if task in self._expected:

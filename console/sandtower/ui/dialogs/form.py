@@ -22,7 +22,7 @@ class Form(Dialog[bool]):
 
     DEFAULT_CSS = """
     Form Horizontal { height: 1; }
-    Form Horizontal Static { width: 15; color: $foreground 65%; }
+    Form Horizontal Static { width: 17; color: $foreground 65%; }
     """
     SCOPES: ClassVar[tuple[str, ...]] = ("Forms", "Fields", "Dialogs")
 

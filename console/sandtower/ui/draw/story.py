@@ -19,6 +19,7 @@ OUTPUT = [Span("  ▏ ", "faint")]
 
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*([^`\s]*)[^`\n]*$", re.MULTILINE)
 _MOST_BLOCKS = 100
+_WINDOW_SHOWN_FROM = 0.05
 _CAUSES = {
     "timeout": "timed out",
     "oom": "out of memory",
@@ -42,6 +43,14 @@ def remark(sign: str, text: str, ink: str = "dim") -> Listing:
 
 def output(text: str) -> Listing:
     return Listing(text.replace("\r\n", "\n"), gutter=OUTPUT)
+
+
+def side_text(label: str, text: str, head: int, tail: int = 0) -> list[Section]:
+    """A model's words that are no reply, such as its reasoning. A fence in them is not code."""
+    if not text.strip():
+        return []
+    words = Listing(text.replace("\r\n", "\n").strip("\n"), "dim", OUTPUT, words=True)
+    return [[Row([Span(label, "dim italic")], INDENT)], Fold(words, head, tail)]
 
 
 def reply_parts(text: str) -> list[Listing]:
@@ -84,7 +93,11 @@ class Story:
             case ev.Replied():
                 self._reply = event.text
                 parts = [Fold(part, 40, 8) for part in reply_parts(event.text)]
-                return [speaker(event.agent, "accent", when, _usage(event)), *parts]
+                reasoning = side_text("reasoning", event.reasoning, 1)
+                return [speaker(event.agent, "accent", when, _usage(event)), *reasoning, *parts]
+            case ev.Compacted():
+                mark = remark("≡", event.headline, "")
+                return [[Row()], mark, *side_text("summary", event.summary, 2)]
             case ev.Requested():
                 return self._request(event)
             case ev.Decided():
@@ -168,10 +181,7 @@ def _opening(event: ev.Submitted, when: Line) -> list[Section]:
 def _aside(event: ev.Event) -> Listing | None:
     match event:
         case ev.Retrying():
-            again = (
-                f"Try {event.attempt} of {event.attempts}, again in {format_duration(event.wait)}."
-            )
-            return remark("↻", f"{event.cause} {again}")
+            return remark("↻", event.headline)
         case ev.HostBlocked():
             return remark("⊘", f"blocked {event.host}:{event.port}: {event.reason}", "bad")
         case ev.Granted(grant=None):
@@ -189,11 +199,13 @@ def _usage(event: ev.Replied) -> Line:
     tokens = "tokens unknown"
     if (total := event.tokens) is not None:
         tokens = plural(total, "token") if total < 1000 else f"{format_count(total)} tokens"
+    share = event.window.share if event.window else None
     facts = (
         f"turn {event.turn}" if event.turn else "",
         format_duration(event.seconds),
         tokens,
         format_cost(event.cost) if event.cost else "",
+        f"window {share:.0%}" if share and share >= _WINDOW_SHOWN_FROM else "",
     )
     return join(([Span(fact, "dim")] for fact in facts if fact), " · ")
 

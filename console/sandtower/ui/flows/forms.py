@@ -1,19 +1,20 @@
-"""The actions on a task that need a form: limits, fork and export."""
+"""The actions on a task that need a form: limits, another model, fork and export."""
 
 import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sandtower.core import commands as cmd
+from sandtower.core.adjust import adjusted, describe
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
-from sandtower.core.units import format_cost, format_duration, format_size
+from sandtower.core.units import format_cost, format_count, format_duration, format_size
 from sandtower.reports.formats import format_of
 from sandtower.settings.resolve import parse_adjustment
 from sandtower.ui.dialogs.form import Form
 from sandtower.ui.dialogs.prompt import Field
 from sandtower.ui.flows.files import host_path
-from sandtower.ui.flows.operations import credentials, naming
+from sandtower.ui.flows.operations import credentials, naming, selection
 
 if TYPE_CHECKING:
     from sandtower.ui.app import Console
@@ -43,8 +44,9 @@ async def raise_limits(ui: "Console", task: Task) -> None:
         if not task.ended:
             await ui.session.call(cmd.Adjust(task=task.id, adjust=adjust))
             return f"Changed the limits of {naming([task])}."
-        select = cmd.Selection(tasks=(task.id,))
-        resume = cmd.Resume(select=select, credentials=credentials([task]), adjust=adjust)
+        resume = cmd.Resume(
+            select=selection([task]), credentials=credentials([task]), adjust=adjust
+        )
         if problems := (await ui.session.call(resume)).problems:
             raise SandtowerError(problems[0])
         return f"Resumed {naming([task])} with new limits."
@@ -52,6 +54,39 @@ async def raise_limits(ui: "Console", task: Task) -> None:
     fields = {key: Field(hint=f"now {value}") for key, value in now.items()}
     verb = "resume with these" if task.ended else "apply"
     await ui.ask(Form(f"Limits of {task.name}", fields, apply, verb))
+
+
+async def change_model(ui: "Console", tasks: list[Task]) -> None:
+    model, window = tasks[0].spec.model, tasks[0].window
+    usual = "retry" if all(task.state == "done" for task in tasks) else "resume"
+
+    async def start(values: dict[str, str]) -> str:
+        way = values.pop("go_on_by", usual).lower()
+        if way not in ("resume", "retry"):
+            raise UsageError("Write resume, to go on from the last turn, or retry, to start anew.")
+        if not values:
+            raise UsageError("Fill in what should change, such as the model.")
+        adjust = parse_adjustment(values)
+        changed = [task.model_copy(update={"spec": adjusted(task.spec, adjust)}) for task in tasks]
+        command = cmd.Resume if way == "resume" else cmd.Retry
+        outcome = await ui.session.call(
+            command(select=selection(tasks), credentials=credentials(changed), adjust=adjust)
+        )
+        if not outcome.tasks:
+            raise SandtowerError(" ".join(outcome.problems[:3]))
+        ui.desk.follow_up(outcome.tasks)
+        done = f"{'Resumed' if way == 'resume' else 'Started'} {naming(outcome.tasks)}"
+        return " ".join([f"{done} with {describe(adjust)}.", *outcome.problems[:3]])
+
+    now = {
+        "model": model.name,
+        "base_url": model.base_url or "the default",
+        "context_window": format_count(window.size) if window and window.size else "unknown",
+        "reasoning_effort": model.reasoning_effort or "the model's own",
+    }
+    fields = {key: Field(hint=f"now {value}") for key, value in now.items()}
+    fields["go_on_by"] = Field(hint=f"resume or retry; {usual} if left empty")
+    await ui.ask(Form(f"Another model for {naming(tasks)}", fields, start, "start"))
 
 
 async def fork(ui: "Console", task: Task) -> None:

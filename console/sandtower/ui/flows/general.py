@@ -16,6 +16,7 @@ from sandtower.ui.dialogs.sheet import Sheet
 from sandtower.ui.draw.line import Span, fit, join
 from sandtower.ui.draw.rows import Row, Section, subheading
 from sandtower.ui.draw.tasks import LOOKS
+from sandtower.ui.flows.operations import Operations
 from sandtower.ui.keymap import offered
 
 if TYPE_CHECKING:
@@ -32,11 +33,10 @@ async def show_help(ui: "Console", actors: list[Actor]) -> None:
     """The keys of the focused pane come first, and the familiar ones last."""
     scopes = [scope for actor in actors for scope in actor.SCOPES]
     sections: list[Section] = []
-    ordered = sorted([*scopes, "A task", "Approvals"], key=lambda s: _LATE.get(s, 0))
+    ordered = sorted([*scopes, *Operations.SCOPES, "Approvals"], key=lambda s: _LATE.get(s, 0))
     for scope in dict.fromkeys(ordered):
-        rows = subheading(
-            scope if scope in scopes or scope == "A task" else f"{scope} (in its pane)"
-        )
+        here = scope in (*scopes, *Operations.SCOPES)
+        rows = subheading(scope if here else f"{scope} (in its pane)")
         for action in filter(ui.keymap.allows, SCOPES[scope]):
             keys = fit([Span(f"  {ui.keymap.keys(action.name)}", "accent bold")], 16)
             danger = [Span("  dangerous", "bad")] if Is.DANGER in action.traits else []

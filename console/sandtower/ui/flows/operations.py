@@ -31,12 +31,12 @@ def naming(tasks: list[Task]) -> str:
     return one_line(tasks[0].name, 60) if len(tasks) == 1 else plural(len(tasks), "task")
 
 
-def _select(tasks: list[Task]) -> cmd.Selection:
+def selection(tasks: list[Task]) -> cmd.Selection:
     return cmd.Selection(tasks=tuple(task.id for task in tasks))
 
 
 class Operations(Actor):
-    SCOPES: ClassVar[tuple[str, ...]] = ("A task",)
+    SCOPES: ClassVar[tuple[str, ...]] = ("A task", "An ended task")
 
     def __init__(self, ui: "Console") -> None:
         self._ui = ui
@@ -91,9 +91,9 @@ class Operations(Actor):
     async def do_pause(self) -> None:
         tasks = self._tasks
         if going := [task for task in tasks if task.state != "paused" and not task.ended]:
-            self._report("Paused", await self._call(cmd.Pause(select=_select(going))))
+            self._report("Paused", await self._call(cmd.Pause(select=selection(going))))
         elif paused := [task for task in tasks if task.state == "paused"]:
-            self._report("Unpaused", await self._call(cmd.Unpause(select=_select(paused))))
+            self._report("Unpaused", await self._call(cmd.Unpause(select=selection(paused))))
         else:
             raise SandtowerError(f"Nothing to pause: {naming(tasks)} ended.")
 
@@ -121,22 +121,29 @@ class Operations(Actor):
             raise SandtowerError(f"Nothing to kill: {naming(self._tasks)} ended.")
         if await self._confirm("kill", live, "Sandboxes go. Files and transcripts are kept."):
             self._ui.tell(f"Killing {naming(live)}…")
-            self._report("Killed", await self._call(cmd.Kill(select=_select(live))))
+            self._report("Killed", await self._call(cmd.Kill(select=selection(live))))
 
     async def do_resume(self) -> None:
         tasks = self._tasks
-        resume = cmd.Resume(select=_select(tasks), credentials=credentials(tasks))
+        resume = cmd.Resume(select=selection(tasks), credentials=credentials(tasks))
         self._report("Resumed", await self._call(resume))
 
     async def do_retry(self) -> None:
         tasks = self._tasks
-        retry = cmd.Retry(select=_select(tasks), credentials=credentials(tasks))
+        retry = cmd.Retry(select=selection(tasks), credentials=credentials(tasks))
         if await self._confirm(
             "retry", tasks, "A new task starts from the same prompt and inputs."
         ):
             outcome = await self._call(retry)
             self._ui.desk.follow_up(outcome.tasks)
             self._report("Started", outcome)
+
+    async def do_other_model(self) -> None:
+        from sandtower.ui.flows.forms import change_model
+
+        if not (ended := [task for task in self._tasks if task.ended]):
+            raise SandtowerError("A task keeps its model while it runs. Kill it first.")
+        await change_model(self._ui, ended)
 
     async def do_fork(self) -> None:
         from sandtower.ui.flows.forms import fork

@@ -4,7 +4,7 @@ from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.live import LiveText, Push
 from sandtower.ui.draw.rows import Fold, Section
-from sandtower.ui.draw.story import Story, output, reply_parts, speaker
+from sandtower.ui.draw.story import Story, output, reply_parts, side_text, speaker
 from sandtower.ui.state.session import Session
 
 _FIRST_PAGE = 80
@@ -22,6 +22,7 @@ class Feed:
         self._first = self._last = 0
         self._early: list[ev.Event] | None = []  # pushed while the first page was on its way
         self._agent: str | None = None
+        self._reasoning = False
         self._live = ""
         self._output: Fold | None = None
         self._live_sections: list[Section] | None = None
@@ -67,6 +68,9 @@ class Feed:
                 self._output = Fold(output(self._live), 0, 10)
                 self._output.open = opened
                 self._live_sections = [self._output]
+            elif self._reasoning:
+                thoughts = side_text("reasoning", self._live, 0, 4)
+                self._live_sections = [speaker(self._agent, "accent", []), *thoughts]
             else:
                 self._live_sections = [speaker(self._agent, "accent", []), *reply_parts(self._live)]
         return self._live_sections
@@ -80,10 +84,11 @@ class Feed:
             return
         self._last = event.seq
         self.story.add(event)
-        if isinstance(event, ev.Replied | ev.BlockFinished | ev.Retrying | ev.Ended):
+        if isinstance(event, ev.Billed | ev.BlockFinished | ev.Retrying | ev.Ended):
             self._live, self._live_sections, self._output = "", None, None
 
     def _extend(self, text: LiveText) -> None:
-        before = "" if text.fresh or text.agent != self._agent else self._live
-        self._agent, self._live_sections = text.agent, None
+        goes_on = not text.fresh and (text.agent, text.reasoning) == (self._agent, self._reasoning)
+        before = self._live if goes_on else ""
+        self._agent, self._reasoning, self._live_sections = text.agent, text.reasoning, None
         self._live = (before + text.text)[-(_REPLY_KEPT if text.agent else _OUTPUT_KEPT) :]

@@ -1,10 +1,15 @@
 """The top of every page: the fleet in one line, and whatever keeps it from working."""
 
+import time
+
+from sandtower.core.pacing import PaceReading
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count
 from sandtower.ui.draw.line import Line, Span, join, measure, shorten, spread, wrap
 from sandtower.ui.widgets.canvas import Note
 from sandtower.ui.widgets.opening import BRAND
+
+_PACES_SHOWN = 3
 
 
 class Header(Note):
@@ -87,6 +92,8 @@ class Header(Note):
         lines += [
             [Span(text, "bad")] for text in (status.engine_error, status.journal_error) if text
         ]
+        slowed = [pace for pace in status.endpoints if pace.slowed]
+        lines += [shorten(_pace(pace), width) for pace in slowed[:_PACES_SHOWN]]
         desk = self.ui.desk
         if desk.no_model and desk.page is desk.main and not (desk.saw_work or session.read_only):
             lines.append([Span(desk.no_model)])
@@ -96,3 +103,10 @@ class Header(Note):
             activity = [Span("○ ", "accent"), Span(one_line(status.activity), "dim")]
             lines.append(shorten(activity, width))
         return lines
+
+
+def _pace(pace: PaceReading) -> Line:
+    """It is neither amber nor red, since nothing has failed and nobody is needed."""
+    name = [Span("↻ " if pace.trouble else "≈ ", "accent"), Span(one_line(pace.model, 28))]
+    facts = [*pace.facts(time.time()), one_line(pace.trouble or "")]
+    return join([name, *([Span(fact, "dim")] for fact in facts if fact)], " · ")

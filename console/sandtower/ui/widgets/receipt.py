@@ -76,6 +76,7 @@ def _use(task: Task) -> list[Row]:
         "model": task.spec.model.name + (" (scripted)" if task.spec.model.scripted else ""),
         "turns": f"{task.turns} of {budget.max_turns}",
         "tokens": format_count(task.tokens) + token_limit,
+        "context window": str(task.window) if task.window else None,
         "cost": format_cost(task.cost) + cost_limit,
         "working time": f"{format_duration(task.worked)} of {format_duration(budget.time_limit)}",
         "time for a block": format_duration(budget.block_timeout),

@@ -158,7 +158,7 @@ class Transcript(Pager):
         hint, vitals = self.ui.keymap.hint, self.session.vitals.get(task.id)
         if task.ended:
             keys = [hint("say", "continues it")] if task.state == "done" else []
-            keys = keys or [hint("why"), hint("resume"), hint("retry")]
+            keys = keys or [hint("why"), hint("resume"), hint("retry"), hint("other_model")]
             return [[Row(join(keys), [Span("  ")])]]
         now = [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
         detail = [Span(one_line(task.detail), "dim")] if task.detail else []

@@ -4,8 +4,6 @@ import asyncio
 import itertools
 import json
 import socket
-import subprocess
-import sys
 import threading
 
 import httpx2
@@ -13,38 +11,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandtower.core.spec import Credentials, Limits, ModelSpec
+from sandtower.core.spec import Credentials, Limits
 from sandtower.demo.endpoint import ChatServer
-from sandtower.teams.model import calls
-from sandtower.teams.model.stream import Assembler
-from sandtower.teams.model.transport import proxy_for
-from sandtower.teams.prices import cost_of, knows_price
-from tests.support.endpoint import cut, python, status
+from sandtower.models.chat import ChatReader
+from sandtower.models.pace import health
+from sandtower.models.transport import proxy_for
+from tests.support.endpoint import body, cut, delta, events, python, status
 from tests.support.tls import make_certificate
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 KEY = "sk-test-0123456789abcdef"
-
-
-def body(text, kind="application/json"):
-    def step(exchange):
-        exchange.send_response(200)
-        exchange.send_header("Content-Type", kind)
-        exchange.end_headers()
-        exchange.wfile.write(text.encode())
-
-    return step
-
-
-def events(*chunks):
-    lines = [f"data: {json.dumps(chunk)}\n\n" for chunk in chunks]
-    return body("".join(lines) + "data: [DONE]\n\n", "text/event-stream")
-
-
-def delta(finish=None, **fields):
-    return {"model": "another-name", "choices": [{"delta": fields, "finish_reason": finish}]}
 
 
 def watch(seen):
@@ -77,7 +55,7 @@ async def test_usage_and_cost_are_real(bench):
     await bench.run(step, model={"name": "mine"})
     replies = bench.recorded("reply")
     assert {(reply.tokens_in, reply.tokens_out) for reply in replies} == {(1000, 100)}
-    assert [reply.cost for reply in replies] == [pytest.approx(0.00045), 0.002, None]
+    assert [reply.cost for reply in replies] == [pytest.approx(0.0012), 0.002, None]
     assert bench.endpoint.calls[0]["stream_options"] == {"include_usage": True}
 
 
@@ -86,15 +64,6 @@ async def test_missing_usage_is_unknown(bench, usage):
     await bench.run(events({**delta("stop", content="done"), "usage": usage}))
     [reply] = bench.recorded("reply")
     assert (reply.tokens_in, reply.tokens_out, reply.cost) == (None, None, None)
-
-
-def test_prices_need_no_autogen_and_count_cached_tokens():
-    assert knows_price(ModelSpec())
-    assert not knows_price(ModelSpec(name="llama3.2"))
-    assert not knows_price(ModelSpec(scripted=True))
-    assert cost_of(ModelSpec(), 10_000, 0, cached=10_000) == pytest.approx(0.00025)
-    check = "import sys, sandtower.teams.prices; assert 'autogen_core' not in sys.modules"
-    subprocess.run([sys.executable, "-c", check], check=True)
 
 
 @pytest.mark.parametrize(
@@ -118,9 +87,9 @@ def test_a_stream_may_be_split_anywhere(pieces, cuts, end):
     lines = [f"data: {json.dumps(delta(content=p), ensure_ascii=False)}" for p in pieces]
     data = f"{end}\n".join([": ping", *lines, "data: [DONE]", ""]).encode()
     edges = [0, *sorted(cuts), None]
-    reply = Assembler()
-    shown = [reply.feed(data[start:stop]) or "" for start, stop in itertools.pairwise(edges)]
-    assert reply.finish().content == "".join(shown) == "".join(pieces)
+    reply = ChatReader("coder", "model")
+    shown = [reply.feed(data[start:stop]).text for start, stop in itertools.pairwise(edges)]
+    assert reply.finish().message.text == "".join(shown) == "".join(pieces)
 
 
 async def test_length_is_noticed_in_a_chunk_that_also_holds_the_usage(bench):
@@ -178,7 +147,7 @@ async def test_a_full_window_is_reported_with_the_servers_figures(bench):
 async def test_passing_faults_are_retried_visibly(bench, fault, cause):
     assert await bench.run([fault, fault, "done"]) == "done"
     first, second = bench.recorded("retry")
-    assert (first.attempt, second.attempt, second.attempts) == (1, 2, 6)
+    assert (first.attempt, second.attempt, second.attempts) == (1, 2, 0)
     assert cause in first.cause
     assert second.wait > first.wait
     assert (len(bench.endpoint.calls), len(bench.recorded("reply")), bench.ran) == (3, 1, [])
@@ -223,15 +192,12 @@ async def test_lasting_faults_fail_at_once(bench, step, code):
 async def test_an_endpoint_that_was_never_reached_is_given_up_early(
     bench, closed_port, monkeypatch
 ):
-    sleep = asyncio.sleep
-    monkeypatch.setattr(calls, "FIRST_WAIT", 0.5)
-    monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleep(min(seconds, 0.01)))
+    monkeypatch.setattr(health, "FIRST_WAIT", 0.5)
     url = f"http://127.0.0.1:{closed_port}/v1"
     error = await bench.failure(model={"base_url": url, "retries": 50})
-    waits = [event.wait for event in bench.recorded("retry")]
     assert error.code == "model_unreachable"
     assert url in str(error)
-    assert 1 < sum(waits) <= 8
+    assert 2 < len(bench.recorded("retry")) <= 5
 
 
 async def test_interrupting_drops_the_backoff_and_the_call(bench):
@@ -323,7 +289,7 @@ async def test_bad_settings_are_named(bench, model, credentials, told):
 async def test_azure_works_through_its_component_config(bench):
     seen = []
     config = {
-        "model": "gpt-4o",
+        "model": "gpt-5.4",
         "azure_endpoint": bench.endpoint.url.removesuffix("/v1"),
         "azure_deployment": "mine",
         "api_version": "2024-10-21",

@@ -1,42 +1,86 @@
 """A supervisor's side of the team interface that records what it is asked, and runs nothing."""
 
 import asyncio
+import contextlib
 import json
 
 import psutil
+import pytest
 
 from sandtower.core.blocks import Block
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Image
 from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
-from sandtower.teams.interface import Brief, Message
-from sandtower.teams.run import run_team
+from sandtower.models.address import address_of
+from sandtower.models.memory import Memory
+from sandtower.models.messages import Message
+from sandtower.models.pace import health
+from sandtower.models.pace.pace import Pace
+from sandtower.teams.interface import Brief
 from tests.support.waiting import eventually
 
 IMAGE = Image(reference="image", digest="sha256:0", python="3.12.1", packages=("pandas 2.2.3",))
 
 
 class Bench:
+    id = "t1"
+
     def __init__(self, endpoint):
         self.endpoint = endpoint
         self.spec = None
+        self.pace = None  # kept from run to run, as by a supervisor. None stands for a new one
+        self.memory = Memory()
         self.inbox = []
         self.events = []
         self.pieces = []
+        self.thoughts = []
         self.ran = []
         self.tool_calls = []
         self.checkpoints = []
+        self.memories = []  # one for each checkpoint
         self.interrupted = asyncio.Event()
 
     async def run(
-        self, *steps, prompt="the task", history=(), inputs=(), credentials=None, model=None, **spec
+        self,
+        *steps,
+        prompt="the task",
+        history=(),
+        memory=None,
+        inputs=(),
+        credentials=None,
+        model=None,
+        **spec,
     ):
+        from sandtower.teams.run import run_team
+
         model = ModelSpec(**{"base_url": self.endpoint.url, **(model or {})})
         self.spec = TaskSpec(prompt=self.endpoint.script(prompt, *steps), model=model, **spec)
         credentials = credentials or Credentials()
-        return await run_team(
-            Brief("t1", "name", self.spec, credentials, IMAGE, inputs, history), self
-        )
+        self.prepare(self.spec, credentials, memory)
+        try:
+            return await run_team(
+                Brief(self.id, "name", self.spec, credentials, IMAGE, inputs, history), self
+            )
+        finally:
+            self.pace.leave(self.id)
+
+    def prepare(self, spec, credentials, memory=None):
+        self.spec, self.memory = spec, memory or Memory()
+        address = address_of(spec.model, credentials)
+        if self.pace is None or self.pace.address != address:
+            self.pace = Pace(address)
+        self.pace.reopen(has_answered=False)
+        self.pace.join(self.id, spec.model)
+
+    async def resume(self, turn, *steps, **options):
+        """Go on after a turn as a new supervisor would, from what its journal holds."""
+        self.pace = None
+        history = [
+            Message.model_validate_json(m.model_dump_json()) for m in self.checkpoints[turn - 1]
+        ]
+        memory = Memory.model_validate_json(self.memories[turn - 1].model_dump_json())
+        del self.checkpoints[turn:], self.memories[turn:]
+        return await self.run(*steps, history=history, memory=memory, **options)
 
     async def failure(self, *steps, **options):
         try:
@@ -74,8 +118,15 @@ class Bench:
         await self.interrupted.wait()
         self.interrupted.clear()
 
-    def stream(self, agent, text):
-        self.pieces.append((agent, text))
+    async def news(self):
+        await asyncio.Event().wait()
+
+    def waiting_for_pace(self):
+        return contextlib.nullcontext()
+
+    def stream(self, agent, text, reasoning):
+        if text:
+            (self.thoughts if reasoning else self.pieces).append((agent, text))
 
     def record(self, event):
         event.model_dump_json()  # as the journal does
@@ -99,6 +150,13 @@ class Bench:
 
     async def finish_turn(self, messages):
         self.checkpoints.append(list(messages))
+        self.memories.append(self.memory)
+
+
+@pytest.fixture
+def bench(endpoint, monkeypatch):
+    monkeypatch.setattr(health, "FIRST_WAIT", 0.01)
+    return Bench(endpoint)
 
 
 def calls(*wanted):
