@@ -63,7 +63,9 @@ def test_progress_shows_backoff_and_the_command_that_approves(shared):
     busy = [status(429, retry_after=0), status(503, retry_after=0), shell("echo $((6 * 7))")]
     with shared.background(*shared.scripted(busy), "--name", "busy") as run:
         run.prints("sandtower deny")
-        assert re.search(r"429.*Retry 1 of 5 in .*\n.*503.*Retry 2 of", run.stderr, re.DOTALL)
+        assert re.search(
+            r"429.*attempt 1; next try in .*\n.*503.*attempt 2;", run.stderr, re.DOTALL
+        )
         assert "  | echo $((6 * 7))" in run.stderr
         shared.cli(*re.search(r"sandtower (approve \d+ --sha256 \w+)", run.stderr)[1].split())
         run.ends()

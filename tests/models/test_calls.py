@@ -147,7 +147,7 @@ async def test_a_full_window_is_reported_with_the_servers_figures(bench):
 async def test_passing_faults_are_retried_visibly(bench, fault, cause):
     assert await bench.run([fault, fault, "done"]) == "done"
     first, second = bench.recorded("retry")
-    assert (first.attempt, second.attempt, second.attempts) == (1, 2, 0)
+    assert (first.attempt, second.attempt) == (1, 2)
     assert cause in first.cause
     assert second.wait > first.wait
     assert (len(bench.endpoint.calls), len(bench.recorded("reply")), bench.ran) == (3, 1, [])

@@ -4,6 +4,7 @@ import json
 import threading
 
 from sandtower.demo.endpoint import ChatServer
+from sandtower.models.shaping import RESULTS_SEEN
 
 
 class Endpoint:
@@ -45,7 +46,7 @@ class Endpoint:
         messages = exchange.body["messages"]
         keys = [key for key in list(self._scripts) if key in _prompt(exchange.body)]
         steps = self._scripts[max(keys, key=len)] if keys else ()
-        turn = sum(message["role"] == "assistant" for message in messages)
+        turn = sum(map(_is_reply, messages))
         step = steps[turn] if turn < len(steps) else f"Answer: {messages[-1]['content']}"
         if isinstance(step, list):
             step = step.pop(0) if len(step) > 1 else step[0]
@@ -53,6 +54,10 @@ class Endpoint:
             step(exchange)
         else:
             exchange.reply(step)
+
+
+def _is_reply(message):
+    return message["role"] == "assistant" and message["content"] != RESULTS_SEEN.text
 
 
 def _prompt(body):

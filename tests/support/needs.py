@@ -5,6 +5,7 @@ test that needs more fails on every machine until it is marked. Where a marked n
 test is left out and the summary says so. With `--every-test` it fails instead.
 """
 
+import functools
 import os
 import shutil
 import tempfile
@@ -15,7 +16,6 @@ import pytest
 # Docker's client, and the shell with its plainest tools, without which make does not work.
 _EVERYWHERE = ("docker", "sh", "cat", "echo", "env", "false", "sleep", "touch", "true")
 _MACHINE = pytest.StashKey[str]()  # the machine's own PATH
-_COMMON = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser):
@@ -45,25 +45,20 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """Around the test's fixtures too, whatever their scope."""
-    with tempfile.TemporaryDirectory(prefix="path-") as own, pytest.MonkeyPatch.context() as patch:
-        _link(_programs(item), Path(own), item.config)
-        patch.setenv("PATH", os.pathsep.join([own, _common_folder(item.config)]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", _folder_with((*_EVERYWHERE, *_programs(item)), item.config))
         return (yield)
 
 
-def _common_folder(config):
-    """It lasts for the whole run, as a supervisor that several tests share does."""
-    if _COMMON not in config.stash:
-        folder = config.stash[_COMMON] = tempfile.mkdtemp(prefix="path-")
-        config.add_cleanup(lambda: shutil.rmtree(folder))
-        _link(_EVERYWHERE, Path(folder), config)
-    return config.stash[_COMMON]
-
-
-def _link(programs, folder, config):
-    for program in programs:
+@functools.cache
+def _folder_with(programs, config):
+    """It lasts for the whole run, as a supervisor or an engine that several tests share does."""
+    folder = tempfile.mkdtemp(prefix="path-")
+    config.add_cleanup(lambda: shutil.rmtree(folder))
+    for program in set(programs):
         if found := shutil.which(program, path=config.stash[_MACHINE]):
-            (folder / program).symlink_to(found)
+            (Path(folder) / program).symlink_to(found)
+    return folder
 
 
 def _programs(item):

@@ -68,7 +68,7 @@ class InThisProcess:
         return cls()
 
     async def call(self, _, *arguments):
-        return await team_worker.run(None, *arguments)
+        return await team_worker.Worker(None).handlers()["run"](*arguments)
 
     async def close(self):
         pass
@@ -106,11 +106,8 @@ async def test_tools_run_in_the_submitters_environment(bench, code, monkeypatch,
     assert (bench.ran, len(bench.checkpoints), *capfd.readouterr()) == ([], 4, "", "")
 
     history, made = bench.checkpoints[2], len(bench.tool_calls)
-    assert await bench.run(*steps, history=history) == "done"
-    assert bench.sent()[-2:] == [
-        ("assistant", 'Calling the tool add with {"a": 1}'),
-        ("user", "tools: 2"),
-    ]
+    assert await bench.run(*steps, history=history, tools=tools) == "done"
+    assert bench.endpoint.calls[-1] == bench.endpoint.calls[-2]
     assert len(bench.tool_calls) == made
 
 

@@ -62,8 +62,8 @@ class Exchange(BaseHTTPRequestHandler):
 class ChatServer(ThreadingHTTPServer):
     request_queue_size = 512
 
-    def __init__(self, respond: Callable[[Exchange], None]) -> None:
-        super().__init__(("127.0.0.1", 0), Exchange)
+    def __init__(self, respond: Callable[[Exchange], None], port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), Exchange)
         self.respond = respond
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from sandtower.models.messages import IMAGE, SANDTOWER, USER, Message
 
 _GO_ON = Message(role="user", source=USER, text="Go on.")
-_RESULTS_SEEN = Message(role="agent", source=SANDTOWER, text="I have the tools' results.")
+RESULTS_SEEN = Message(role="agent", source=SANDTOWER, text="I have the tools' results.")
 
 
 def alternate(messages: Sequence[Message]) -> tuple[Message, ...]:
@@ -30,7 +30,7 @@ def alternate(messages: Sequence[Message]) -> tuple[Message, ...]:
             if last == "user":
                 turns[-1] = _join(turns[-1], _signed(message))
             else:
-                turns += [_RESULTS_SEEN] if last == "tool" else []
+                turns += [RESULTS_SEEN] if last == "tool" else []
                 turns.append(_as_user(message) if message.role == "runner" else _signed(message))
     if not turns or turns[-1].role == "agent":
         turns.append(_GO_ON)

@@ -21,7 +21,7 @@ from sandtower.models.watch import Show, Watch
 # A model can repeat itself without end, so a reply may only be as long as this many code blocks.
 BLOCKS_IN_A_REPLY = 4
 _LONGEST_RETRY_AFTER = 600.0
-_LISTING_TIME = 1.5  # less than the pace's trial, which holds the other calls back meanwhile
+_LISTING_TIME = 3.0
 _NAMES_SHOWN = 5
 
 
@@ -159,6 +159,7 @@ class Sender:
 
     async def _nearest_models(self) -> str:
         names: list[str] = []
+        self._host.pace.hold_back(_LISTING_TIME + 1)
         with contextlib.suppress(TimeoutError):
             names = await asyncio.wait_for(self._endpoint.model_names(), _LISTING_TIME)
         by_lower = {name[:200].lower(): name for name in names[:5000]}

@@ -1,9 +1,11 @@
 """How many calls an endpoint serves at once, learnt from its refusals and from its queueing."""
 
 import math
+from collections import deque
 
 _FORGOTTEN = 256
 _FIRST_PROOF, _LONGEST_PROOF = 4, 32  # answers that it takes to try one more at once
+_REMEMBERED = 64  # answers
 _QUEUED_IN_A_ROW = 4
 _SLACK = 0.25  # seconds by which a wait must be longer than usual to count
 
@@ -16,6 +18,7 @@ class Concurrency:
         self._proof = _FIRST_PROOF
         self._proven: int | None = None  # the limit before its last rise
         self._refused_beside: int | None = None
+        self._taken_beside: deque[int] = deque(maxlen=_REMEMBERED)
 
     def lower(self, limit: int) -> None:
         if self.limit is not None and limit < self.limit:
@@ -30,20 +33,23 @@ class Concurrency:
         """Whether a refusal that names no limit is likely due to the `others` in flight."""
         same = others == self._refused_beside
         self._refused_beside = others
+        if others <= max(self._taken_beside, default=0):
+            return False
         if self._proven is not None and others >= self._proven:
             return True
-        return others > 0 and same and in_a_row
+        return same and in_a_row
 
-    def answered(self, others: int) -> None:
-        """`others` were in flight when the call was sent."""
-        if self.limit is None or others + 1 < self.limit:
+    def answered(self, ahead: int, still_ahead: int) -> None:
+        """`ahead` calls were in flight when this one was sent, and `still_ahead` of them are now."""
+        self._taken_beside.append(still_ahead)  # those that were to be refused have gone by now
+        if ahead + 1 != self.limit:
             return
         self._answers += 1
         if self._answers >= self._proof:
             if self._step > 1:  # the last rise held, so the limit may well have gone
                 self._proof = _FIRST_PROOF
             self._proven = self.limit
-            self.limit += self._step
+            self.limit = ahead + 1 + self._step
             self._step, self._answers = 2 * self._step, 0
             if self.limit > _FORGOTTEN:
                 self.forget()

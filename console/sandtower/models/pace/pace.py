@@ -18,9 +18,9 @@ from sandtower.models.pace.health import Health
 from sandtower.models.pace.rate import Rate
 from sandtower.models.quirks import Lesson
 
-# A refusal comes at once. So a batch begins with a few calls, and the rest follow as soon as one is
-# answered, or after this long without a refusal.
-_TRIAL_CALLS, _TRIAL_TIME = 4, 2.0
+# A refusal comes at once. So a batch begins with a few calls, each answer lets two more go, and all
+# the rest follow after this long.
+_TRIAL_CALLS, _TRIAL_TIME = 4, 1.0
 _CALL_DUE = 5.0  # seconds within which a team that is ready is expected to make its first call
 _LEAD = 1.5  # seconds before its first call could go that a task is started
 _HEAD_START = 10.0  # seconds by which the call of a task under way goes before a new task's
@@ -77,7 +77,8 @@ class Pace:
         self._count = 0
         self._last_sent = -math.inf
         self._moved = (0.0, 0.0)  # when the last call that ended was sent, and when it ended
-        self._trial_ends = math.inf
+        self._trial_calls, self._trial_ends = _TRIAL_CALLS, math.inf
+        self._trial_begun = False
         self._timer: asyncio.TimerHandle | None = None
 
     # For the scheduler
@@ -94,7 +95,8 @@ class Pace:
         """Tasks have been queued. `has_answered` tells that the endpoint once answered them."""
         self._health.has_answered |= has_answered
         if self.troubled or not self._members:
-            self._trial_ends = math.inf
+            self.hold_back(math.inf)
+            self._trial_begun = False
         self._health.try_afresh()
         self._dispatch()
 
@@ -109,7 +111,7 @@ class Pace:
             probing = now < self._last_sent + _TRIAL_TIME and self._in_flight
             return tried and due and not (expected or probing)
         pending = expected + sum(ticket.not_before <= now for ticket in self._waiting)
-        if now < self._trial_ends and pending + self._unanswered() >= _TRIAL_CALLS:
+        if now < self._trial_ends and pending + self._unanswered() >= self._trial_calls:
             return False
         most = self._most_at_once()
         if most is not None and len(self._in_flight) + pending > most:
@@ -183,11 +185,14 @@ class Pace:
             replying=len(self._in_flight) - len(unanswered),
         )
         ticket.replying = True
-        self._concurrency.answered(ticket.ahead)
+        self._concurrency.answered(ticket.ahead, self._in_flight.index(ticket))
         self._health.answered(ticket.sent)
-        if not self.troubled:
-            self._trial_ends = 0.0
+        self._trial_calls += 1
         self._dispatch()
+
+    def hold_back(self, seconds: float) -> None:
+        """A refusal is being looked into. Until then, only a few calls are to meet the same."""
+        self._trial_calls, self._trial_ends = _TRIAL_CALLS, self._loop.time() + seconds
 
     def stands_in_line(self, ticket: Ticket, within: float) -> bool:
         """Whether the server has, within so many seconds, worked on a call ahead of this one."""
@@ -216,7 +221,7 @@ class Pace:
         self._health.failed(fault, ticket.sent, now)
         others = len(self._in_flight)
         if fault.kind == "barred":
-            self._trial_ends = now + _TRIAL_TIME
+            self.hold_back(2 * _TRIAL_TIME)
         elif fault.kind == "crowded" and ticket.shared:
             self._concurrency.lower(max(others, ticket.ahead // 2))
         elif fault.kind != "down":
@@ -248,7 +253,9 @@ class Pace:
             self._send(ticket, now)
         if self._timer:
             self._timer.cancel()
-        if self._waiting:
+        if now < self._trial_ends < wake:
+            wake = self._trial_ends
+        if self._waiting or now < self._trial_ends < math.inf:
             later = (ticket.not_before for ticket in self._waiting if ticket.not_before > now)
             self._timer = self._loop.call_at(min([wake, *later]), self._dispatch)
         self._changed()
@@ -266,7 +273,8 @@ class Pace:
             ticket.shared = self._in_flight[-1].shared = True
         self._in_flight.append(ticket)
         self._last_sent = now
-        self._trial_ends = min(self._trial_ends, now + _TRIAL_TIME)
+        if not self._trial_begun:
+            self._trial_begun, self._trial_ends = True, min(self._trial_ends, now + _TRIAL_TIME)
         self._rate.sent(ticket.number, now)
         for counted, allowance in self._allowances.items():
             allowance.spent += ticket.cost(counted)
@@ -276,7 +284,8 @@ class Pace:
         ticket.admitted.set_result(None)
 
     def _is_full(self, now: float) -> bool:
-        if now < self._trial_ends and self._unanswered() >= (1 if self._barred else _TRIAL_CALLS):
+        on_trial = 1 if self._barred else self._trial_calls
+        if now < self._trial_ends and self._unanswered() >= on_trial:
             return True
         most = self._most_at_once()
         return most is not None and len(self._in_flight) >= most

@@ -7,13 +7,15 @@ forgotten.
 
 from collections import deque
 
-# Slower limits are kept by pausing, so that refusals which have nothing to do with the rate cannot
-# bring a batch to a crawl.
-_SLOWEST = 0.5
+from sandtower.models.pace.chance import Chance
+
+_SLOWEST = 0.1  # slower limits are kept by pausing
 _FORGOTTEN = 200.0
 _GENTLE_CUT, _HARD_CUT = 0.92, 0.7
 _GENTLE_RISE, _SEARCHING_RISE, _STEEPEST_RISE = 0.006, 0.06, 0.15
-_GENTLE_CALLS = 10
+_GENTLE_STEPS = 10
+# An endpoint takes about a second to object, so the rate rises by no more steps than this in one.
+_STEPS_A_SECOND = 2.0
 _FIRST_PAUSE = 1.0
 _LONGEST_PAUSE = 60.0  # after it, one call finds out whether a longer Retry-After still holds
 _REMEMBERED = 64
@@ -24,7 +26,8 @@ class Rate:
 
     def __init__(self) -> None:
         self.per_second: float | None = None
-        self.refused_in_a_row = 0
+        self._in_a_row = 0
+        self._chance = Chance()
         self._next_at = 0.0
         self._taken: deque[tuple[int, float]] = deque(maxlen=_REMEMBERED)  # sent, not refused
         self._latest = 0
@@ -32,6 +35,7 @@ class Rate:
         self._last_refused = 0
         self._estimated_at: float | None = None  # while the rate is only its first estimate
         self._near_limit = False
+        self._steps = 0.0  # since the last cut
 
     def ready_at(self, ahead: int = 0) -> float:
         """When a call may go that has `ahead` others before it."""
@@ -42,7 +46,9 @@ class Rate:
         self._taken.append((number, now))
         if self.per_second is None:
             return
-        self.per_second *= 1 + self._rise(number - self._cut_after)
+        step = min(_STEPS_A_SECOND / self.per_second, 1.0)
+        self._steps += step
+        self.per_second *= 1 + step * self._rise()
         self._next_at = now + 1 / self.per_second
         if self.per_second > _FORGOTTEN:
             self.forget()
@@ -52,24 +58,29 @@ class Rate:
         self._taken = deque((call for call in self._taken if call[0] != number), _REMEMBERED)
         follows_a_refusal = number == self._last_refused + 1
         self._last_refused = max(self._last_refused, number)
+        if self._chance.explains_refusal(number, now):
+            return
+        self._steps = 0.0
         if self.per_second is None:
-            self._cut_after, self._estimated_at, self.refused_in_a_row = self._latest, now, 1
+            self._cut_after, self._estimated_at, self._in_a_row = self._latest, now, 1
             self._next_at = now + min(pause, _FIRST_PAUSE)
         if self.per_second is None or number <= self._cut_after:
             if self._estimated_at is not None:  # the rest of a burst corrects the estimate
                 self.per_second = max(self._taken_since(self._estimated_at - 1), 1)
             return
-        self.refused_in_a_row = self.refused_in_a_row + 1 if follows_a_refusal else 1
+        self._in_a_row = self._in_a_row + 1 if follows_a_refusal else 1
         self._cut_after, self._estimated_at = self._latest, None
         # With little to send, the rate has risen far above what was ever tried.
         tried = min(self.per_second, 2 * max(self._taken_since(now - 1), 1))
-        if self.refused_in_a_row == 1:
+        if higher := self._chance.rate_to_return_to(number, tried, now):
+            self.per_second, self._near_limit = higher, False
+        elif self._in_a_row == 1:
             self.per_second = max(tried * _GENTLE_CUT, _SLOWEST)
             self._near_limit = True
             self._next_at = min(self._next_at, now + 0.5 / self.per_second)
         else:
             # Only the second in a row says much of the rate. More say that the endpoint is shut.
-            if self.refused_in_a_row == 2:
+            if self._in_a_row == 2:
                 self.per_second = max(tried * _HARD_CUT, _SLOWEST)
                 self._near_limit = False
             self._next_at = now + min(pause, _LONGEST_PAUSE)
@@ -80,7 +91,7 @@ class Rate:
     def _taken_since(self, moment: float) -> int:
         return sum(at >= moment for _, at in self._taken)
 
-    def _rise(self, calls_since_cut: int) -> float:
+    def _rise(self) -> float:
         least = _GENTLE_RISE if self._near_limit else _SEARCHING_RISE
-        growth = 1.25 ** min(max(calls_since_cut - _GENTLE_CALLS, 0), 30)
+        growth = 1.25 ** min(max(self._steps - _GENTLE_STEPS, 0), 30)
         return min(max(least, _GENTLE_RISE * growth), _STEEPEST_RISE)

@@ -27,7 +27,7 @@ from sandtower.teams.runner import Runner
 from sandtower.teams.session import Session
 
 
-class _Worker:
+class Worker:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._endpoint: Endpoint | None = None  # set for a client that only AutoGen can call
@@ -87,4 +87,4 @@ def _cause(error: BaseException, folder: str) -> str:
 
 
 if __name__ == "__main__":
-    serve(lambda link: _Worker(link).handlers())
+    serve(lambda link: Worker(link).handlers())
