@@ -4,6 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3
 	&& echo $$python && break; done)
 BIN := .venv/bin
 READY := .venv/ready
+INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c requirements.lock
 
 .PHONY: demo setup image check test check-model bench screenshots lock
 
@@ -26,10 +27,11 @@ test: check image
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 check-model: image
+	$(INSTALL) --group check-model
 	$(BIN)/python -m benchmarks.real_model $(ARGS)
 
 bench: image
-	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c requirements.lock --group bench
+	$(INSTALL) --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 screenshots: image

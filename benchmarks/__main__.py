@@ -16,6 +16,11 @@ MODULES = {
     "waiting": "crowd",
     "thousand": "endurance",
     "download": "download",
+    "limited": "providers",
+    "bucket": "providers",
+    "serial": "providers",
+    "outage": "providers",
+    "window": "providers",
     "soak": "soak",
 }
 

@@ -19,6 +19,7 @@ from sandtower.core.spec import ApprovalMode, ApprovalSpec, Credentials, ModelSp
 from sandtower.core.state import Task
 from sandtower.demo.endpoint import ChatServer, Exchange
 from sandtower.settings.home import Home
+from tests.support.tower import Tower
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,7 @@ async def rig(respond: Callable[[Exchange], None] = echo_once) -> AsyncIterator[
                 model.respond = respond
                 yield ready
             finally:
-                await connection.call(cmd.Shutdown(mode="force"))
-                await connection.closed()
+                await Tower(home, None).stop()  # which may not be the one that was started
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from sandtower.checks.doctor import examine
 from sandtower.core.readings import EngineInfo
 from sandtower.sandbox.survey import DaemonSettings
 from sandtower.settings.home import Home
+from tests.support.endpoint import status
 from tests.support.engines import Relay, owned_in
 
 
@@ -100,3 +101,20 @@ def test_a_lax_daemon():
     assert "cgroup v2" in found["limits"].fix
     assert '"icc": false' in found["inter-container traffic"].fix
     assert judged(unenforced=("swap",))["limits"].status == "warn"
+
+
+async def test_the_model_is_called_once_and_only_when_asked(home, no_engine, endpoint):
+    async def model(call, **flags):
+        found = await examine(home, no_engine, {"base_url": endpoint.url, **flags}, call=call)
+        return next(finding for finding in found if finding.check == "model")
+
+    assert "It was not called." in (await model(False)).detail
+    assert endpoint.calls == []
+    endpoint.script("", ["ok", status(401), status(500)])
+    called = await model(True)
+    assert (called.status, len(endpoint.calls)) == ("ok", 1)
+    assert all(words in called.detail for words in ('replied "ok"', "tokens", "holds 400k"))
+    refused, down = await model(True), await model(True)
+    assert (refused.status, down.status, len(endpoint.calls)) == ("fail", "fail", 3)
+    assert "refused the API key" in refused.detail
+    assert "resume" not in (refused.fix + down.fix).lower()

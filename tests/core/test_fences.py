@@ -107,3 +107,36 @@ def test_half_a_block_never_runs_and_is_never_the_answer(block, data):
 def test_any_text_has_exactly_one_reading(text):
     reading = read_reply(text)
     assert [bool(reading.blocks), bool(reading.answer), bool(reading.flaw)].count(True) == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "[THINK]\n```python\nno\n```\n[/THINK]```python\na\n```",
+        "```python\na\n```\n```",
+        "```python\na\n```\n```\nThat prints it.",
+        "```python\na\n```\nIt prints:\n```\n42\n```",
+        "The data:\n```\n1,2\n```\n```python\na\n```",
+        "```ipython\na\n```",
+    ],
+)
+def test_the_good_block_runs_whatever_stands_beside_it(reply):
+    assert read_reply(reply) == Reading(blocks=(Code(language="python", code="a\n"),))
+
+
+@pytest.mark.parametrize(
+    ("reply", "flaw"),
+    [
+        ("Thought: add.\n<code>\nprint(1)\n</code>", "mislabelled"),
+        ("<code>print(1)</code>", "mislabelled"),
+        ("```tool_code\nprint(1)\n```", "mislabelled"),
+        ("```python-repl\nprint(1)\n```", "mislabelled"),
+        ('{"name": "add", "arguments": {"a": 1}}', "written_call"),
+        ('```json\n{"name": "python", "parameters": {"code": "1"}}\n```', "written_call"),
+        ('<tool_call>{"name": "add"}</tool_call>', "written_call"),
+        ("Use <code>len</code> for that.", None),
+        ('{"name": "Ada", "age": 36}', None),
+    ],
+)
+def test_an_action_in_another_form_is_no_answer(reply, flaw):
+    assert read_reply(reply).flaw == flaw

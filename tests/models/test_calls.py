@@ -262,12 +262,17 @@ async def test_the_submitters_proxy_carries_the_call(bench):
         ("https://a.example.com", "http://proxy.example.com:1"),
         ("https://a.inner.example.com", None),
         ("http://a.example.com", None),
+        ("https://10.1.2.3", None),
+        ("https://192.0.2.1", "http://proxy.example.com:1"),
         ("https://localhost:1", None),
         ("https://[::1]:1", None),
     ],
 )
 def test_the_proxy_is_chosen_by_scheme_and_host(url, proxy):
-    environ = {"https_proxy": "proxy.example.com:1", "NO_PROXY": "x, .inner.example.com"}
+    environ = {
+        "https_proxy": "proxy.example.com:1",
+        "NO_PROXY": "x, 10.0.0.0/8, .inner.example.com",
+    }
     assert proxy_for(httpx2.URL(url), environ) == proxy
 
 

@@ -75,7 +75,7 @@ def test_time_in_the_servers_line_is_not_silence_and_the_line_is_shortened():
     outcome = finished(served_at_once=1, tasks=24, calls=5, model={"idle_timeout": 15}, **SLOW)
     assert len(outcome.answered) == 24 * 5  # none was dropped and made again
     assert outcome.rate >= 0.9 / 7.25
-    assert outcome.limits_learnt and min(outcome.limits_learnt) <= 8
+    assert min(outcome.limits_learnt) <= 8
 
 
 @pytest.mark.parametrize("first_token", [(0.5, 3), (0.2, 30)])

@@ -1,10 +1,15 @@
 """A home written in format 1 opens whole. The fixture is never made again: only added to."""
 
+import contextlib
+import json
 import shutil
 from pathlib import Path
 
 from sandtower.core import commands as cmd
 from sandtower.core.spec import Credentials
+from sandtower.settings.home import Home
+from sandtower.supervisor.journal import schema
+from sandtower.supervisor.journal.migrations import FORMAT
 from sandtower.workspace.store import Store
 from tests.support.endpoint import shell
 
@@ -36,3 +41,22 @@ async def test_its_history_reads_and_its_unfinished_task_resumes(tower):
     await tower.decide(await tower.request(unfinished.id))
     assert (await tower.ended(unfinished.id)).answer.split() == ["Answer:", "one"]
     assert "Then show the file." in tower.endpoint.heard(prompt)
+
+
+def test_migrating_keeps_every_row_and_doctor_does_not_migrate(tmp_path):
+    def rows(db):
+        tables = ("events", "tasks", "audit", "holdings", "samples")
+        return {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables}
+
+    journal = Home.at(shutil.copytree(STORED, tmp_path / "home")).journal
+    schema.verify(journal)
+    with contextlib.closing(schema.open_for_reading(journal)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+        before = rows(db)
+    with contextlib.closing(schema.open_for_writing(journal)) as db:
+        assert (db.execute("PRAGMA user_version").fetchone(), rows(db)) == ((FORMAT,), before)
+        memories = [json.loads(text) for (text,) in db.execute("SELECT memory FROM checkpoints")]
+        retries = db.execute("SELECT json_extract(spec, '$.model.retries') FROM specs").fetchall()
+    [denial] = {denial for memory in memories for denial in memory.get("denials", ())}
+    assert "Keep the input." in denial
+    assert set(retries) == {(None,)}

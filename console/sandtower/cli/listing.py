@@ -49,6 +49,9 @@ def show_answers(tasks: Sequence[Task]) -> None:
     show_table(("TASK", "STATE", ">TIME", ">TOKENS", ">COST", "ANSWER"), rows)
     if len(tasks) > 1:
         output.show(f"\n{_totals(tasks)}")
+    failed = (task for task in tasks if task.state == "failed")
+    for batch in dict.fromkeys(task.batch for task in failed):
+        output.note(f"`sandtower resume --batch {batch}` tries the failed tasks again.")
 
 
 def _totals(tasks: Sequence[Task]) -> str:

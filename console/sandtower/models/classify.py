@@ -20,7 +20,7 @@ _CHECK_URL = "Check --base-url or OPENAI_BASE_URL, which usually ends in /v1."
 _ANSWERED = "The endpoint answered HTTP {status}: {said}"
 _FULL = "The conversation does not fit the context window of {model}: {said}"
 _LARGER = "Resume with a larger window or model, or split the task."
-_SLOWER = "Resume the task when the limit has lifted, or with a longer --model-patience."
+_SLOWER = "Try again when the limit has lifted, or with a longer --model-patience."
 
 # The kind, the code, the cause and the fix.
 _FAULTS: dict[Meaning, tuple[FaultKind, str, str, str]] = {
@@ -29,14 +29,14 @@ _FAULTS: dict[Meaning, tuple[FaultKind, str, str, str]] = {
         "barred",
         "model_auth",
         "The endpoint refused the API key (HTTP {status})",
-        "Set OPENAI_API_KEY to a valid key, then resume.",
+        "Set OPENAI_API_KEY to a valid key, then try again.",
     ),
     Meaning.FORBIDDEN: ("barred", "model_auth", _ANSWERED, "Check that the key may use the model."),
     Meaning.NO_CREDIT: (
         "barred",
         "model_quota",
         "The API key's quota is used up",
-        "Add credit or use another key, then resume.",
+        "Add credit or use another key, then try again.",
     ),
     Meaning.RATE_LIMIT: ("limited", "model_rate_limit", _ANSWERED, _SLOWER),
     Meaning.OVER_TOKEN_RATE: (

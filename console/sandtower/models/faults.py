@@ -16,7 +16,7 @@ FaultKind = Literal[
     "final",  # this call cannot succeed
 ]
 
-LATER = "Resume the task when the endpoint is well again."
+LATER = "Try again when the endpoint is well."
 
 
 class Fault(Model):

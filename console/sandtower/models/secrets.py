@@ -46,7 +46,7 @@ def fill_variables(value: Any, credentials: Credentials) -> Any:
         if (found := _variable(match[1], credentials)) is None:
             raise SandtowerError(
                 f"The model's component config needs the variable {match[1]}. "
-                "Set it, then resume the task.",
+                "Set it, then try again.",
                 "model_config",
             )
         return found

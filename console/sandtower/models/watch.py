@@ -89,5 +89,5 @@ class Watch:
             kind="down",
             code="model_timeout",
             cause=f"The model sent {what} for {format_duration(limit)}",
-            fix="Raise model_idle_timeout if it is only slow, then resume.",
+            fix="Raise model_idle_timeout if it is only slow, then try again.",
         )

@@ -40,7 +40,7 @@ class Concurrency:
         return same and in_a_row
 
     def answered(self, ahead: int, still_ahead: int) -> None:
-        """`ahead` calls were in flight when this one was sent, and `still_ahead` of them are now."""
+        """`ahead` calls were in flight when it was sent, and `still_ahead` of them remain."""
         self._taken_beside.append(still_ahead)  # those that were to be refused have gone by now
         if ahead + 1 != self.limit:
             return
