@@ -1,253 +1,126 @@
-"""Whole tasks against llama.cpp's server and a small model, checked against the server's counters.
+"""What is checked. The prompts suit SmolLM2-135M-Instruct, which can copy code but not write it."""
 
-Run it with `make check-model ARGS="--model FILE.gguf"`. The prompts suit SmolLM2-135M-Instruct.
-"""
-
-import argparse
-import asyncio
-import contextlib
-import json
-import os
-import shutil
-import socket
-import sys
-import tempfile
+import csv
+import re
+import shlex
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import httpx2
-
-from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
+from benchmarks.real_model.rig import ROOT, Rig
 from sandtower.core import events as ev
-from sandtower.core.errors import SandtowerError
-from sandtower.core.live import LiveText
 from sandtower.sandbox.interface import CODE_USER
-from sandtower.settings.home import Home
 
-CODE = "Repeat this code exactly:\n```python\nimport os\nprint(os.getuid(), 1234 * 5678)\n```"
-RAMBLE = "Write a python block that prints 1234*5678."
+Result = tuple[str, bool, str]  # the claim, whether it holds, and the evidence
+
 WINDOW = 768
-PATIENCE = 600
+# The server's count of prompt tokens leaves out those that it had cached.
+ALONE = ("--parallel", "1", "--ctx-size", str(WINDOW), "--no-cache-prompt")
+RAMBLE = "Write a python block that prints 1234*5678."
+# A small model may never come to an answer. That is its own failure, and the only one allowed.
+ITS_OWN_END = {"done", "max_turns"}
 
 
-@dataclass(frozen=True)
-class Run:
-    task: dict[str, Any]
-    replies: list[ev.Replied]
-    notes: str
-    pieces: list[str]  # of the first reply, as a console gets them
-    server_in: int
-    server_out: int
-
-    @property
-    def counted(self) -> tuple[int, int]:
-        return (
-            sum(reply.tokens_in or 0 for reply in self.replies),
-            sum(reply.tokens_out or 0 for reply in self.replies),
-        )
-
-    @property
-    def outcome(self) -> tuple[str | None, int, str | None]:
-        return self.task["error_code"], len(self.task["blocks"]), self.task["answer"] or None
-
-    def __str__(self) -> str:
-        return "error {}, {} blocks, answer {!r}".format(*self.outcome)
+def copying(code: str) -> str:
+    return f"Repeat this code exactly:\n```python\n{code}\n```"
 
 
-@dataclass(frozen=True)
-class Rig:
-    program: str
-    model: Path
-    home: Home
-
-    async def run(self, prompt: str, *flags: str, turns: int = 1, config: str = "") -> Run:
-        """One task on a server of its own, so that all that the server counts is the task's."""
-        self.home.config.write_text(config)
-        async with self._server(*flags) as http, await Connection.open(self.home) as connection:
-            await connection.call(cmd.Attach())
-            watching = asyncio.create_task(_first_reply(connection))
-            try:
-                task = await self._sandtower(prompt, turns, f"{http.base_url}v1")
-                pieces = await watching
-            finally:
-                watching.cancel()
-            events = await connection.call(cmd.GetEvents(task=task["id"], after=0, limit=1000))
-            counters = await _counters_when_idle(http)
-        return Run(
-            task,
-            [event for event in events if isinstance(event, ev.Replied)],
-            " ".join(event.text for event in events if isinstance(event, ev.Noted)),
-            pieces,
-            counters["prompt_tokens_total"],
-            counters["tokens_predicted_total"],
-        )
-
-    async def _sandtower(self, prompt: str, turns: int, url: str) -> dict[str, Any]:
-        environ = {name: value for name, value in os.environ.items() if "OPENAI" not in name}
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "sandtower", "run", prompt, "--headless", "--json"),
-            *("--base-url", url, "--model", self.model.stem),
-            *("--approve", "auto", "--max-turns", str(turns)),
-            env={**environ, "SANDTOWER_HOME": str(self.home.data)},
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-        )
-        out, err = await process.communicate()
-        if not isinstance(tasks := json.loads(out or "null"), list):
-            raise SandtowerError(f"The task did not start. {err.decode().strip()}")
-        return dict(tasks[0])
-
-    @contextlib.asynccontextmanager
-    async def _server(self, *flags: str) -> AsyncIterator[httpx2.AsyncClient]:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        log = self.home.data / "llama-server.log"
-        with log.open("w") as output:
-            process = await asyncio.create_subprocess_exec(
-                *(self.program, "--model", self.model, "--host", "127.0.0.1", "--port", str(port)),
-                *("--threads", "1", "--parallel", "1", "--temp", "0", "--ctx-size", str(WINDOW)),
-                # The server's count of prompt tokens leaves out those that it had cached.
-                *("--metrics", "--no-cache-prompt", *flags),
-                stdout=output,
-                stderr=output,
-            )
-        try:
-            url = f"http://127.0.0.1:{port}/"
-            async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=None) as http:
-                while not await _is_ready(http):
-                    if process.returncode is not None:
-                        last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                        raise SandtowerError(f"{self.program} did not start: {last}")
-                    await asyncio.sleep(0.1)
-                async with asyncio.timeout(PATIENCE):
-                    yield http
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
+PRODUCT = copying("import os\nprint(os.getuid(), 1234 * 5678)")
 
 
-async def _is_ready(http: httpx2.AsyncClient) -> bool:
-    try:
-        return (await http.get("health")).is_success
-    except httpx2.TransportError:
-        return False
-
-
-async def _counters_when_idle(http: httpx2.AsyncClient) -> dict[str, int]:
-    while True:
-        lines = (await http.get("metrics")).text.splitlines()
-        pairs = (line.removeprefix("llamacpp:").split() for line in lines if line[:1] != "#")
-        counters = {name: int(value) for name, value in pairs if value.isdigit()}
-        if not counters["requests_processing"]:
-            return counters
-        await asyncio.sleep(0.1)
-
-
-async def _first_reply(connection: Connection) -> list[str]:
-    pieces: list[LiveText] = []
-    async for push in connection.pushes():
-        if isinstance(push, ev.Submitted):
-            pieces += await connection.call(cmd.Watch(tasks=(push.task,)))
-        elif isinstance(push, LiveText):
-            pieces.append(push)
-        elif isinstance(push, ev.Replied | ev.Ended):
-            break
-    return [piece.text for piece in pieces if piece.agent and piece.text]
-
-
-async def checks(rig: Rig) -> AsyncIterator[tuple[str, bool, str]]:
-    run = await rig.run(CODE, "--predict", "48", turns=2)
-    if not run.replies:
-        raise SandtowerError(f"The model never replied. {run.task['error']}")
-    first, streamed = run.replies[0], "".join(run.pieces)
+async def replies(rig: Rig) -> AsyncIterator[Result]:
+    run = await rig.run([PRODUCT, "--max-turns", "2"], [*ALONE, "--predict", "48"])
+    first, streamed = run.all(ev.Replied)[0], "".join(run.pieces)
     yield (
         "a reply streams",
         len(run.pieces) > 1 and first.text.startswith(streamed),
         f"{len(streamed)} of {len(first.text)} characters in {len(run.pieces)} pieces",
     )
-    server = run.server_in, run.server_out
     yield (
         "usage is the server's",
-        run.counted == server and run.task["tokens"] == sum(server),
-        f"tokens in and out: ours {run.counted}, the server's {server}",
+        run.tokens == run.server_tokens and run.tasks[0]["tokens"] == sum(run.tokens),
+        f"tokens in and out: ours {run.tokens}, the server's {run.server_tokens}",
     )
-    block = next(iter(run.task["blocks"]), {"code": "", "output": ""})
-    yield (
-        "its code runs in a sandbox",
-        block["code"] in first.text and block["output"] == f"{CODE_USER} {1234 * 5678}\n",
-        f"{block['code']!r} printed {block['output']!r}",
-    )
+    printed = [f"{CODE_USER} {1234 * 5678}\n"]
+    yield "its code runs in a sandbox", run.outputs[:1] == printed, f"it printed {run.outputs[:1]}"
 
     # One token less leaves out only the end mark, so the block looks whole.
-    run = await rig.run(CODE, "--predict", str((first.tokens_out or 0) - 1))
+    short = str((first.tokens_out or 0) - 1)
+    run = await rig.run([PRODUCT, "--max-turns", "1"], [*ALONE, "--predict", short])
+    same = [reply.text for reply in run.all(ev.Replied)] == [first.text]
+    yield "a cut reply does not run", same and not run.outputs, f"cut at {short} tokens: {run}"
+
+    arguments = [PRODUCT, "--max-turns", "2", "--api", "responses"]
+    run = await rig.run(arguments, [*ALONE, "--predict", "48"])
     yield (
-        "a cut reply does not run",
-        run.outcome == ("max_turns", 0, None) and [r.text for r in run.replies] == [first.text],
-        f"the same text, cut at {run.server_out} tokens: {run}",
+        "the Responses API works",
+        run.outputs[:1] == printed and run.tokens == run.server_tokens,
+        f"{run}; tokens ours {run.tokens}, the server's {run.server_tokens}",
     )
 
-    run = await rig.run(RAMBLE, "--ignore-eos", turns=2)
-    totals = [(reply.tokens_in or 0) + (reply.tokens_out or 0) for reply in run.replies]
+
+async def rambles(rig: Rig) -> AsyncIterator[Result]:
+    run = await rig.run([RAMBLE, "--max-turns", "2"], [*ALONE, "--ignore-eos"])
+    totals = [reply.tokens for reply in run.all(ev.Replied)]
     yield (
         "a ramble is asked for again",
-        run.outcome == ("max_turns", 0, None)
-        and totals == [WINDOW, WINDOW]
-        and run.counted == (run.server_in, run.server_out),
+        (run.endings, run.outputs, totals) == (["max_turns"], [], [WINDOW, WINDOW]),
         f"calls of {totals} tokens in a window of {WINDOW}: {run}",
     )
 
-    run = await rig.run(RAMBLE, "--ignore-eos", config="[limits]\ncode = 16")
-    yield (
-        "our own cap stops a ramble",
-        run.outcome == ("max_turns", 0, None)
-        and "[limits]" in run.notes
-        and not run.task["tokens"],
-        f"{run}; tokens {run.task['tokens']}",
-    )
-
-    run = await rig.run("word " * WINDOW)
-    yield (
-        "a full window fails clearly",
-        run.outcome == ("model_context", 0, None) and run.server_out == 0,
-        f"{run.task['error_code']}: {run.task['error']}",
-    )
+    config = "[limits]\ncode = 16"
+    run = await rig.run([RAMBLE, "--max-turns", "1"], [*ALONE, "--ignore-eos"], config)
+    named = any("[limits]" in note.text for note in run.all(ev.Noted))
+    yield "our own cap stops a ramble", named and run.endings == ["max_turns"], str(run)
 
 
-async def report(program: str, model: Path) -> bool:
-    passed = True
-    with tempfile.TemporaryDirectory() as folder:
-        home = Home.at(Path(folder))
-        async with await Connection.open(home) as connection:
-            try:
-                async for name, ok, evidence in checks(Rig(program, model, home)):
-                    print(f"{'ok' if ok else 'FAILED':6} {name:28} {evidence}", flush=True)
-                    passed &= ok
-            finally:
-                await connection.call(cmd.Shutdown(mode="force"))
-                await connection.closed()
-    return passed
+async def readme(rig: Rig) -> AsyncIterator[Result]:
+    line = re.findall(r"^sandtower run (.*)", (ROOT / "README.md").read_text(), re.MULTILINE)[0]
+    server = ["--ctx-size", "8192", "--predict", "200"]
+    run = await rig.run([*shlex.split(line), "--max-turns", "4"], server)
+    answers = [(task["answer"] or "")[:60] for task in run.tasks]
+    yield "the README's example runs", set(run.endings) <= ITS_OWN_END, f"{run}; {answers}"
+
+    code = 'import pandas\nprint(pandas.read_csv("sales.csv").revenue.sum())'
+    arguments = [copying(code), "--input", "examples/sales.csv", "--max-turns", "2"]
+    run = await rig.run(arguments, server)
+    rows = csv.DictReader((ROOT / "examples" / "sales.csv").read_text().splitlines())
+    total = sum(int(row["revenue"]) for row in rows)
+    yield "its code reads the CSV", run.outputs[:1] == [f"{total}\n"], f"{run.outputs[:1]}; {run}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, required=True, help="a GGUF file")
-    parser.add_argument("--server", default="llama-server", help="llama.cpp's server program")
-    options = parser.parse_args()
-    if not (program := shutil.which(options.server)):
-        parser.error(f"there is no {options.server}. Install llama.cpp, or give --server.")
-    if not options.model.is_file():
-        parser.error(f"there is no file {options.model}.")
-    try:
-        sys.exit(0 if asyncio.run(report(program, options.model)) else 1)
-    except SandtowerError as error:
-        sys.exit(str(error))
-    except TimeoutError:
-        sys.exit(f"A task took more than {PATIENCE} s. Try a smaller model.")
+async def slots(rig: Rig) -> AsyncIterator[Result]:
+    prompts = [copying(f"print({number} * 111)") for number in range(1, 7)]
+    wanted = {f"{number * 111}\n" for number in range(1, 7)}
+    servers = {
+        "six tasks share two slots": ["--parallel", "2", "--ctx-size", "2048"],
+        "and one small window": ["--parallel", "4", "--kv-unified", "--ctx-size", "1024"],
+    }
+    for claim, server in servers.items():
+        run = await rig.run([*prompts, "--max-turns", "2"], [*server, "--predict", "48"])
+        yield (
+            claim,
+            set(run.endings) <= ITS_OWN_END and wanted <= set(run.outputs),
+            f"{run}; {len(run.all(ev.Retrying))} calls were made again",
+        )
 
 
-if __name__ == "__main__":
-    main()
+async def window(rig: Rig) -> AsyncIterator[Result]:
+    server = [*ALONE, "--predict", "64"]
+    for claim, count, turns in (("an output", 900, 2), ("a conversation", 30, 8)):
+        prompt = copying(f"print(list(range({count})))")
+        run = await rig.run([prompt, "--max-turns", str(turns)], server)
+        compactions, last = run.all(ev.Compacted), run.all(ev.Billed)[-1]
+        yield (
+            f"{claim} outgrows the window",
+            set(run.endings) <= ITS_OWN_END
+            and {compaction.window.size for compaction in compactions} == {WINDOW}
+            and isinstance(last, ev.Replied)
+            and run.tokens == run.server_tokens,
+            f"{run}; {len(compactions)} compactions, "
+            f"{sum(bool(compaction.summary) for compaction in compactions)} with a summary",
+        )
+
+    run = await rig.run(["word " * WINDOW], ALONE)
+    yield "a huge prompt fails clearly", run.endings == ["model_context"], run.tasks[0]["error"]
+
+
+CHECKS = {check.__name__: check for check in (replies, rambles, readme, slots, window)}

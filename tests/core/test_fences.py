@@ -134,6 +134,8 @@ def test_the_good_block_runs_whatever_stands_beside_it(reply):
         ('{"name": "add", "arguments": {"a": 1}}', "written_call"),
         ('```json\n{"name": "python", "parameters": {"code": "1"}}\n```', "written_call"),
         ('<tool_call>{"name": "add"}</tool_call>', "written_call"),
+        ("import pandas as pd\nprint(pd.read_csv('a.csv'))", "mislabelled"),
+        ("import duties rose by a third.\nThat is all.", None),
         ("Use <code>len</code> for that.", None),
         ('{"name": "Ada", "age": 36}', None),
     ],

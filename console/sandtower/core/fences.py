@@ -41,6 +41,7 @@ _CODE_TAG = re.compile(
     r"(?![^\n]{0,200}</\1>[ \t]*[^\s<])|<code>[ \t]*$",
     re.MULTILINE | re.IGNORECASE,
 )
+_BARE_CODE = re.compile(r"\s*(?:import [\w.]+(?: as \w+)?|from [\w.]+ import \w[\w, ]*)\n+\S")
 _CALL_MARK = re.compile(r"(?<!`)(?:<tool_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>)")
 _CALL_ARGUMENTS = {"arguments", "parameters", "args", "input"}
 _CALL_FIELDS = {"name", "tool", "type", "id", *_CALL_ARGUMENTS}
@@ -132,7 +133,8 @@ def _meant_as_action(text: str, fences: list[Token]) -> Flaw | None:
     """Why a reply with no block to run is no answer either."""
     fenced = {line for token in fences for line in _span(token)}
     prose = "\n".join(line for n, line in enumerate(text.split("\n")) if n not in fenced)
-    if _CODE_TAG.search(prose) or any(_ODD_LABEL.search(_first_word(t.info)) for t in fences):
+    oddly_labelled = any(_ODD_LABEL.search(_first_word(token.info)) for token in fences)
+    if oddly_labelled or _CODE_TAG.search(prose) or _BARE_CODE.match(text):
         return "mislabelled"
     shown = [token.content for token in fences if _first_word(token.info) in ("json", "tool_call")]
     bare = re.search(r"^[\[{].*", prose, re.MULTILINE | re.DOTALL)
