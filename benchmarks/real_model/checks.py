@@ -74,8 +74,9 @@ async def rambles(rig: Rig) -> AsyncIterator[Result]:
 
 async def readme(rig: Rig) -> AsyncIterator[Result]:
     line = re.findall(r"^sandtower run (.*)", (ROOT / "README.md").read_text(), re.MULTILINE)[0]
-    server = ["--ctx-size", "8192", "--predict", "200"]
-    run = await rig.run([*shlex.split(line), "--max-turns", "4"], server)
+    server = ["--ctx-size", "8192", "--predict", "400"]
+    without_loops = [*server, "--dry-multiplier", "0.8"]
+    run = await rig.run([*shlex.split(line), "--max-turns", "5"], without_loops)
     answers = [(task["answer"] or "")[:60] for task in run.tasks]
     yield "the README's example runs", set(run.endings) <= ITS_OWN_END, f"{run}; {answers}"
 
@@ -88,8 +89,9 @@ async def readme(rig: Rig) -> AsyncIterator[Result]:
 
 
 async def slots(rig: Rig) -> AsyncIterator[Result]:
-    prompts = [copying(f"print({number} * 111)") for number in range(1, 7)]
-    wanted = {f"{number * 111}\n" for number in range(1, 7)}
+    factors = range(5671, 5677)
+    prompts = [PRODUCT.replace("5678", str(factor)) for factor in factors]
+    wanted = {f"{CODE_USER} {1234 * factor}\n" for factor in factors}
     servers = {
         "six tasks share two slots": ["--parallel", "2", "--ctx-size", "2048"],
         "and one small window": ["--parallel", "4", "--kv-unified", "--ctx-size", "1024"],
@@ -99,7 +101,8 @@ async def slots(rig: Rig) -> AsyncIterator[Result]:
         yield (
             claim,
             set(run.endings) <= ITS_OWN_END and wanted <= set(run.outputs),
-            f"{run}; {len(run.all(ev.Retrying))} calls were made again",
+            f"{run}; {len(wanted & set(run.outputs))} printed their own product; "
+            f"{len(run.all(ev.Retrying))} calls were made again",
         )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +48,8 @@ class Run:
         return [block["output"] for task in self.tasks for block in task["blocks"]]
 
     def __str__(self) -> str:
-        return f"{', '.join(self.endings)}; blocks run: {len(self.outputs)}"
+        endings = ", ".join(f"{count} {ending}" for ending, count in Counter(self.endings).items())
+        return f"{endings}; blocks run: {len(self.outputs)}"
 
 
 @dataclass(frozen=True)

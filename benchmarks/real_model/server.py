@@ -50,11 +50,14 @@ async def serve(program: Path, model: Path, log: Path, *flags: str) -> AsyncIter
             server = Server(http)
             while not await server.is_ready():
                 if process.returncode is not None:
-                    last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                    raise SandtowerError(f"{program} did not start: {last}")
+                    raise SandtowerError(f"{program} did not start: {_last_line(log)}")
                 await asyncio.sleep(0.1)
             yield server
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.kill()
         await process.wait()
+
+
+def _last_line(log: Path) -> str:
+    return log.read_text(errors="replace").strip().rpartition("\n")[2]
