@@ -20,7 +20,7 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
 from sandtower.models import watch
 from sandtower.models.address import address_of
-from sandtower.models.api import Piece, Prompt, Reply
+from sandtower.models.api import ModelPrompt, Piece, Reply
 from sandtower.models.classify import classify
 from sandtower.models.memory import Memory
 from sandtower.models.messages import Message
@@ -140,7 +140,7 @@ class _Simulation:
             waiting_for_pace=contextlib.nullcontext,
             record=lambda event: None,
         )
-        sender, prompt = Sender(self, host), Prompt(agent="coder", messages=())
+        sender, prompt = Sender(self, host), ModelPrompt(agent="coder", messages=())
         self._pace.team_ready(name)
         try:
             for call in range(self._batch.calls):

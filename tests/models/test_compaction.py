@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sandtower.core.blocks import Block
 from sandtower.core.spec import Budget, HostCode
-from sandtower.models.api import Prompt
+from sandtower.models.api import ModelPrompt
 from sandtower.models.compaction import AgentContext
 from sandtower.models.memory import Compaction
 from sandtower.models.messages import Message, ToolCall
@@ -213,7 +213,7 @@ def contexts(draw):
 @given(contexts(), st.data())
 def test_every_compaction_leaves_a_conversation_that_strict_servers_take(messages, data):
     denials = [f"<no {turn}>" for turn in range(8)]
-    context = AgentContext(Prompt(agent="a", messages=tuple(messages)), denials)
+    context = AgentContext(ModelPrompt(agent="a", messages=tuple(messages)), denials)
     counts = [data.draw(st.integers(0, len(context.work))) for _ in range(3)]
     summarised = min(counts[0], context.recent(data.draw(st.integers(0, 3000))))
     starts = [n for n, message in enumerate(context.work) if message.role == "agent"]

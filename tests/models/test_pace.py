@@ -4,6 +4,9 @@ import random
 
 import pytest
 
+from sandtower.core.spec import ModelSpec
+from sandtower.models.faults import Fault
+from sandtower.models.pace.health import Health
 from tests.models.simulation import REFUSED_CONNECTION, Batch
 from tests.support.limits import (
     AtOnce,
@@ -148,3 +151,15 @@ def test_a_hopeless_endpoint_stops_the_queue_after_a_few_calls(verdict, code, af
     assert len(outcome.refused) <= 8
     assert len([at for at in outcome.started if at > after + 0.1]) <= 5
     assert outcome.seconds < after + 7
+
+
+def test_a_fault_from_before_a_long_pause_ends_no_task():
+    health, model = Health(), ModelSpec(patience=600)
+    fault = Fault(kind="down", code="model_server", cause="Down", fix="Wait.")
+    health.answered(sent=0)
+    health.failed(fault, sent=1, now=2)
+    assert health.verdict(model, waiting_since=0, now=4000) is None
+    for now in range(4000, 4600, 50):
+        health.failed(fault, sent=now, now=now)
+        assert health.verdict(model, waiting_since=0, now=now) is None
+    assert health.verdict(model, waiting_since=0, now=4601).code == "model_server"

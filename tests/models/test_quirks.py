@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from sandtower.core.spec import HostCode, Limits
+from sandtower.core.spec import Credentials, HostCode, Limits
 from sandtower.models import watch
 from tests.support.bench import calls
 from tests.support.endpoint import body, delta, events, python, status
@@ -207,3 +207,20 @@ async def test_too_many_blocks_or_calls_are_asked_for_again(bench, tools):
     assert sum("`blocks`" in note.text for note in bench.recorded("note")) == 2
     await bench.run("\n".join([python("a")] * 101), "done", limits=Limits(blocks=101))
     assert len(bench.ran) == 101
+
+
+async def test_a_passing_404_does_not_unteach_the_responses_api(bench, responses):
+    model = responses([said(python("a"))], [said("done")])
+    model.faults = {1: status(404, "No route")}
+    assert (await bench.run(model={"base_url": model.url}), model.chat_calls) == ("done", 1)
+
+
+async def test_own_fields_go_back_to_a_model_that_a_variable_names(bench):
+    component = {"provider": "OpenAIChatCompletionClient", "config": {"model": "${MODEL}"}}
+    await bench.run(
+        events(delta("stop", content=python("a"), **SIGNED)),
+        model={"component": component},
+        credentials=Credentials(environ={"MODEL": "a-private-fine-tune"}),
+    )
+    assert bench.endpoint.calls[1]["messages"][2]["extra_content"] == SIGNED["extra_content"]
+    assert "a-private-fine-tune" not in str(bench.checkpoints)

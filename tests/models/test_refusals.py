@@ -13,7 +13,7 @@ from sandtower.models.address import address_of
 from sandtower.models.classify import classify
 from sandtower.models.headers import StatedLimit, read_limits, read_retry_after
 from sandtower.models.secrets import Secrets
-from tests.support.endpoint import body, status
+from tests.support.endpoint import body, python, status
 
 GEMINI_LIMIT = [
     {
@@ -53,7 +53,11 @@ def fault(code, said, **headers):
         (400, "input length and `max_tokens` exceed context limit: 9 + 9 > 200000", 200_000),
         (400, "input token count (9) exceeds the maximum number of tokens allowed (32768)", 32768),
         (400, "This model's maximum prompt length is 131072 but the request has more", 131_072),
-        (400, "Prompt has 40000 tokens, too large for model with 32768 maximum context", 32768),
+        (
+            400,
+            "ModelPrompt has 40000 tokens, too large for model with 32768 maximum context",
+            32768,
+        ),
         (400, {"message": "request exceeds the available context size", "n_ctx": 768}, 768),
         (400, "The model is loaded with context length of only 4096 tokens", 4096),
         (422, "Input validation error: `inputs` must have less than 2048 tokens", 2048),
@@ -153,3 +157,43 @@ async def test_an_unknown_model_lists_the_nearest(bench, monkeypatch):
     error = await bench.failure(status(404, "model 'x' not found"), model={"name": "Lama3.2:3b"})
     assert "The nearest that it has: llama3.2:3b, llama3.1, other" in str(error)
     assert str(error).count("other-") == 3
+
+
+@pytest.mark.parametrize(
+    ("code", "said", "kind"),
+    [
+        (503, "Model replica not found, please retry", "down"),
+        (500, "Invalid model output", "down"),
+        (400, {"message": "No.", "failed_generation": "print('invalid api key')"}, "fluke"),
+        (400, {"message": "No.", "failed_generation": "context_size = 128"}, "fluke"),
+        (422, {"detail": [{"msg": "Bad field.", "input": "my context window"}]}, "final"),
+    ],
+)
+def test_a_servers_own_error_and_what_it_quotes_stop_no_queue(code, said, kind):
+    assert fault(code, said).kind == kind
+
+
+async def test_a_404_from_a_url_that_has_worked_is_an_outage(bench):
+    gone = [status(404, "No route"), body("<html>Offline</html>", "text/html"), "done"]
+    assert await bench.run(python("a"), gone) == "done"
+
+
+async def test_no_secret_is_in_the_error_for_an_unknown_model(bench, monkeypatch):
+    key, name = "sk-test-0123456789abcdef", "a-private-fine-tune"
+    listing = body(json.dumps({"data": [{"id": f"for {key}"}]}))
+    monkeypatch.setattr(Exchange, "do_GET", listing, raising=False)
+    component = {"provider": "OpenAIChatCompletionClient", "config": {"model": "${MODEL}"}}
+    error = await bench.failure(
+        status(404, "model not found"),
+        model={"component": component},
+        credentials=Credentials(api_key=key, environ={"MODEL": name}),
+    )
+    assert "no model [MODEL]. The nearest that it has: for [OPENAI_API_KEY]" in str(error)
+
+
+def test_another_project_or_authority_has_a_pace_of_its_own():
+    def address(**environ):
+        return address_of(ModelSpec(), Credentials(api_key="k", environ=environ))
+
+    assert address() == address(HOME="/elsewhere")
+    assert len({address(), address(OPENAI_PROJECT_ID="p"), address(SSL_CERT_FILE="ca")}) == 3

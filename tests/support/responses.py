@@ -32,6 +32,7 @@ class ResponsesModel:
 
     def __init__(self, *turns, chat_refusal=ONLY_RESPONSES, ending=None):
         self.calls, self.chat_calls = [], 0
+        self.faults = {}  # by the number of the call
         self._turns, self._chat_refusal, self._ending = turns, chat_refusal, ending or {}
         self._server = ChatServer(self._respond)
         self.url = self._server.url
@@ -45,6 +46,9 @@ class ResponsesModel:
             status(400, self._chat_refusal)(exchange)
             return
         self.calls.append(exchange.body)
+        if fault := self.faults.get(len(self.calls) - 1):
+            fault(exchange)
+            return
         given = exchange.body["input"]
         TypeAdapter(list[ResponseInputItem]).validate_python(given)
         items = next(turn for turn in self._turns if not all(item in given for item in turn))

@@ -12,7 +12,7 @@ from sandtower.core.spec import Credentials, TaskSpec
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_duration
 from sandtower.models.address import address_of
-from sandtower.models.api import Prompt
+from sandtower.models.api import ModelPrompt
 from sandtower.models.calls import Caller
 from sandtower.models.memory import Memory
 from sandtower.models.messages import USER, Message
@@ -60,7 +60,7 @@ async def _call(spec: TaskSpec, credentials: Credentials) -> str:
     endpoint = await connect(model, credentials, secrets)
     try:
         caller = await Caller.open(endpoint, host, secrets)
-        await caller.complete(Prompt(agent="doctor", messages=(_QUESTION,)))
+        await caller.complete(ModelPrompt(agent="doctor", messages=(_QUESTION,)))
     finally:
         await endpoint.close()
     lessons = [f"It was learnt that {lesson}." for lesson in sorted(host.pace.lessons)]

@@ -112,14 +112,15 @@ class Retrying(BaseEvent):
 
     type: Literal["retry"] = "retry"
     attempt: int
-    attempts: int  # 0 if only `model_patience` bounds them
+    attempts: int
+    patient: bool = False  # only `model_patience` bounds them, so `attempts` grows as they fail
     wait: float
     cause: str
     limited: bool = False  # the endpoint is well, and only asks for a slower pace
 
     @property
     def which(self) -> str:
-        return f"attempt {self.attempt}" + (f" of {self.attempts}" if self.attempts else "")
+        return f"attempt {self.attempt}" + ("" if self.patient else f" of {self.attempts}")
 
     @property
     def headline(self) -> str:

@@ -11,6 +11,8 @@ from sandtower.core.text import digest
 from sandtower.models.secrets import Secrets, fill_variables
 
 OPENAI_URL = "https://api.openai.com/v1"
+_ACCOUNT = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
+_ROUTE = (*_ACCOUNT, "https_proxy", "HTTPS_PROXY", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 _KINDS = {
     "OpenAIChatCompletionClient": "openai",
     "openai_chat_completion_client": "openai",
@@ -28,6 +30,8 @@ class Address:
     key: str = field(repr=False)
     model: str
     deployment: str = ""
+    # One submitter's wrong project, proxy or certificates must not stop another's tasks.
+    route: tuple[str | None, ...] = field(default=(), repr=False)
     label: str = field(default="", compare=False)  # how it may be named in the journal
 
     @property
@@ -66,6 +70,7 @@ def address_of(model: ModelSpec, credentials: Credentials) -> Address:
         key=key.strip(),
         model=str(config.get("model") or model.name),
         deployment=str(config.get("azure_deployment") or ""),
+        route=tuple(map(credentials.variable, _ROUTE if url.startswith("https") else _ACCOUNT)),
         label=label or Secrets(model, credentials).line(_public(url)) or "the model's endpoint",
     )
 

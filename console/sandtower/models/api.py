@@ -13,7 +13,7 @@ from sandtower.models.quirks import Lesson
 Finish = Literal["whole", "cut", "filtered", "refused"]
 
 
-class Prompt(Model):
+class ModelPrompt(Model):
     """All that one call sends."""
 
     agent: str
@@ -66,7 +66,7 @@ class Endpoint(Protocol):
     address: Address
 
     async def send(
-        self, prompt: Prompt, lessons: frozenset[Lesson], watcher: Watcher
+        self, prompt: ModelPrompt, lessons: frozenset[Lesson], watcher: Watcher
     ) -> Reply | Fault:
         """`lessons` are what the endpoint's earlier refusals have taught."""
 

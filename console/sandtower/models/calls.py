@@ -9,7 +9,7 @@ from sandtower.core.pacing import WindowUse
 from sandtower.core.racing import first_of
 from sandtower.core.spec import Limits
 from sandtower.core.units import format_count, format_size
-from sandtower.models.api import Endpoint, Prompt, Reply
+from sandtower.models.api import Endpoint, ModelPrompt, Reply
 from sandtower.models.compaction import size_of_prompt
 from sandtower.models.compactor import Compactor
 from sandtower.models.faults import Fault, refusal
@@ -22,6 +22,8 @@ from sandtower.models.window import Window
 
 
 class Caller:
+    """Makes all of one task's model calls. A team needs only `complete`."""
+
     def __init__(
         self, endpoint: Endpoint, host: CallHost, secrets: Secrets, window: Window
     ) -> None:
@@ -37,14 +39,14 @@ class Caller:
         listed = await asyncio.to_thread(listed_window, endpoint.address)
         return cls(endpoint, host, secrets, Window(host, listed))
 
-    async def complete(self, prompt: Prompt) -> Reply | None:
+    async def complete(self, prompt: ModelPrompt) -> Reply | None:
         """`prompt` holds the agent's whole context. None asks for it to be prepared again."""
         try:
             return await first_of(self._complete(prompt), self._host.interruption())
         except Overtaken:
             return None
 
-    async def _complete(self, whole: Prompt) -> Reply:
+    async def _complete(self, whole: ModelPrompt) -> Reply:
         tries = Tries(asyncio.get_running_loop().time())
         show = functools.partial(self._host.stream, whole.agent)
         prompt = await self._compactor.fit(whole)
@@ -67,8 +69,8 @@ class Caller:
             prompt = await self._after_overflow(whole, prompt, fault, tries)
 
     async def _after_overflow(
-        self, whole: Prompt, refused: Prompt, fault: Fault, tries: Tries
-    ) -> Prompt:
+        self, whole: ModelPrompt, refused: ModelPrompt, fault: Fault, tries: Tries
+    ) -> ModelPrompt:
         if fault.code == "model_rate_limit":
             self._sender.plan_retry(fault, tries)
             return await self._compactor.fit(whole)
@@ -95,7 +97,7 @@ class Caller:
             usage=reply.usage,
         )
 
-    def _record(self, prompt: Prompt, reply: Reply, answer: Answer) -> None:
+    def _record(self, prompt: ModelPrompt, reply: Reply, answer: Answer) -> None:
         host, usage = self._host, reply.usage
         use = self._window.use(prompt)
         host.record(

@@ -7,7 +7,7 @@ from typing import Any
 
 from sandtower.core.text import well_formed
 from sandtower.models import quirks
-from sandtower.models.api import Finish, Piece, Prompt, Reply
+from sandtower.models.api import Finish, ModelPrompt, Piece, Reply
 from sandtower.models.faults import BadResponse, NotAChat, StreamCut
 from sandtower.models.messages import Message, Opaque, ToolCall
 from sandtower.models.opaque import merge_own
@@ -23,7 +23,7 @@ _OF_A_CALL = ("index", "id", "type", "function")
 _LONGEST_CHECKED = 64 * 1024  # arguments that are parsed to see whether they have ended
 
 
-def chat_request(prompt: Prompt, model: str, lessons: frozenset[Lesson]) -> Json:
+def chat_request(prompt: ModelPrompt, model: str, lessons: frozenset[Lesson]) -> Json:
     messages = [_message(message, model, lessons) for message in prompt.messages]
     body = {**prompt.options, "model": model, "messages": messages}
     if prompt.tools:
@@ -135,7 +135,7 @@ class ChatReader(ReplyReader):
         )
         if self._returns_reasoning:
             self._opaque[quirks.RETURNED_REASONING] = well_formed("".join(self._reasoning))
-        opaque = Opaque(model=self._model, api="chat", fields=self._opaque)
+        opaque = Opaque.of(self._model, "chat", self._opaque)
         usage = read_usage(self._usage, "prompt_tokens", "completion_tokens")
         return self._assemble(self._how_it_ended(), calls, opaque, usage)
 

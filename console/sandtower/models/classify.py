@@ -55,7 +55,7 @@ _FAULTS: dict[Meaning, tuple[FaultKind, str, str, str]] = {
         "The provider's content filter refused the call: {said}",
         "Reword the task.",
     ),
-    Meaning.BAD_SAMPLE: ("chance", "model_request", _ANSWERED, "Resume, or try another model."),
+    Meaning.BAD_SAMPLE: ("fluke", "model_request", _ANSWERED, "Resume, or try another model."),
     Meaning.NO_SUCH_MODEL: (
         "barred",
         "model_unknown",
@@ -97,7 +97,7 @@ def classify(error: Exception, address: Address, secrets: Secrets) -> Fault:
 
 
 def _refusal(error: Exception, status: int, model: str, secrets: Secrets) -> Fault:
-    body = getattr(error, "body", None) or str(error)
+    body = _without_quotes(getattr(error, "body", None) or str(error))
     said = _words(body)
     whole = f"{said[:2000]} {json.dumps(body, default=str)[:6000]}"
     lessons, meaning = quirks.read_refusal(status, whole)
@@ -109,12 +109,23 @@ def _refusal(error: Exception, status: int, model: str, secrets: Secrets) -> Fau
     return Fault(
         kind=kind,
         code=code,
-        cause=cause.format(status=status, said=secrets.line(said, 300), model=model),
+        cause=cause.format(status=status, said=secrets.line(said, 300), model=secrets.line(model)),
         fix=fix,
         retry_after=_stated_delay(whole) if retry_after is None else retry_after,
         window=_stated_window(whole) if kind == "full" else None,
         lessons=lessons,
     )
+
+
+def _without_quotes(body: Any, depth: int = 10) -> Any:
+    if not depth:
+        return ""
+    if isinstance(body, list):
+        return [_without_quotes(item, depth - 1) for item in body]
+    if isinstance(body, dict):
+        inner = {key: _without_quotes(value, depth - 1) for key, value in body.items()}
+        return inner | {key: "" for key in quirks.QUOTES if key in body}
+    return body
 
 
 def _words(body: Any) -> str:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from sandtower.core.text import clip
-from sandtower.models.api import Prompt
+from sandtower.models.api import ModelPrompt
 from sandtower.models.memory import Compaction
 from sandtower.models.messages import IMAGE, SANDTOWER, Message
 from sandtower.models.shaping import alternate
@@ -23,7 +23,7 @@ def size_of(message: Message) -> int:
     return len(message.text.encode()) + calls + len(message.images) * _IMAGE_SIZE + _OVERHEAD
 
 
-def size_of_prompt(prompt: Prompt) -> int:
+def size_of_prompt(prompt: ModelPrompt) -> int:
     return sum(map(size_of, prompt.messages)) + (
         len(json.dumps(prompt.tools)) if prompt.tools else 0
     )
@@ -42,7 +42,7 @@ class AgentContext:
     The prompt, the operator's messages and the denials are in every form, word for word.
     """
 
-    def __init__(self, prompt: Prompt, denials: Sequence[str]) -> None:
+    def __init__(self, prompt: ModelPrompt, denials: Sequence[str]) -> None:
         self._prompt = prompt
         self._denials = denials
         self.work = [message for message in prompt.messages if _is_work(message)]
@@ -55,7 +55,7 @@ class AgentContext:
             return Compaction()
         return compaction
 
-    def under(self, compaction: Compaction) -> Prompt:
+    def under(self, compaction: Compaction) -> ModelPrompt:
         """As it is sent."""
         messages = alternate(list(self._messages(compaction)))
         return self._prompt.model_copy(update={"messages": messages})

@@ -11,7 +11,7 @@ from sandtower.core.events import Compacted
 from sandtower.core.fences import without_thoughts
 from sandtower.core.text import clip
 from sandtower.core.units import KIB, format_count
-from sandtower.models.api import Prompt, TokenUsage
+from sandtower.models.api import ModelPrompt, TokenUsage
 from sandtower.models.compaction import AgentContext
 from sandtower.models.faults import Fault
 from sandtower.models.host import CallHost
@@ -50,13 +50,15 @@ class _Room:
 
 
 class Compactor:
+    """Decides when and how far to compact, has summaries written, and records what it did."""
+
     def __init__(self, sender: Sender, host: CallHost, secrets: Secrets, window: Window) -> None:
         self._sender = sender
         self._host = host
         self._secrets = secrets
         self._window = window
 
-    async def fit(self, whole: Prompt) -> Prompt:
+    async def fit(self, whole: ModelPrompt) -> ModelPrompt:
         """The prompt as it is to be sent. Where nothing can make room, the endpoint may judge."""
         agent, memory = whole.agent, self._host.memory
         context = AgentContext(whole, memory.denials)

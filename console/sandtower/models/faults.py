@@ -10,7 +10,7 @@ FaultKind = Literal[
     "limited",  # the endpoint wants fewer calls in a while
     "crowded",  # it wants fewer calls at once
     "down",  # it is failing, for all that can be told
-    "chance",  # it is well, and the same call may go better
+    "fluke",  # it is well, and the same call may go better
     "full",  # the call must be made smaller
     "barred",  # no call to it can succeed until a person acts
     "final",  # this call cannot succeed

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from sandtower.core.model import Model
 from sandtower.core.spec import Api
+from sandtower.core.text import digest
 
 # The sources that are not an agent's name.
 USER = "user"
@@ -37,9 +38,13 @@ class ToolCall(Model):
 class Opaque(Model):
     """What a provider wants back with a reply. Another model or API gets none of it."""
 
-    model: str
+    model: str  # a digest, since the name may come from a variable, which is never stored
     api: Api
     fields: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, model: str, api: Api, fields: dict[str, Any]) -> "Opaque":
+        return cls(model=digest(model), api=api, fields=fields)
 
 
 class Message(Model):
@@ -71,7 +76,7 @@ class Message(Model):
 
     def opaque_for(self, model: str, api: Api) -> Opaque | None:
         opaque = self.opaque
-        return opaque if opaque and (opaque.model, opaque.api) == (model, api) else None
+        return opaque if opaque and (opaque.model, opaque.api) == (digest(model), api) else None
 
 
 def as_seen_by(agent: str, messages: Iterable[Message]) -> list[Message]:

@@ -18,11 +18,11 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsBas
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials
 from sandtower.models.address import OPENAI_URL, Address
-from sandtower.models.api import Prompt, Reply, Watcher
+from sandtower.models.api import ModelPrompt, Reply, Watcher
 from sandtower.models.chat import ChatReader, chat_request
 from sandtower.models.classify import classify
 from sandtower.models.faults import Fault
-from sandtower.models.quirks import Lesson
+from sandtower.models.quirks import Lesson, api_of
 from sandtower.models.responses import ResponsesReader, responses_request
 from sandtower.models.secrets import Secrets
 from sandtower.models.stream import ReplyReader
@@ -47,7 +47,7 @@ class OpenAIEndpoint:
         self._client = _client(address, credentials, config)
 
     async def send(
-        self, prompt: Prompt, lessons: frozenset[Lesson], watcher: Watcher
+        self, prompt: ModelPrompt, lessons: frozenset[Lesson], watcher: Watcher
     ) -> Reply | Fault:
         try:
             return await self._send(prompt, lessons, watcher)
@@ -62,14 +62,16 @@ class OpenAIEndpoint:
         try:
             listed = json.loads(await self._client.get("/models", cast_to=bytes))
             models = listed if isinstance(listed, list) else listed["data"]
-            return [str(model["id"]) for model in models]
+            return [self._secrets.line(str(model["id"])) for model in models]
         except (openai.OpenAIError, ValueError, TypeError, LookupError):
             return []
 
     async def close(self) -> None:
         await self._client.close()
 
-    async def _send(self, prompt: Prompt, lessons: frozenset[Lesson], watcher: Watcher) -> Reply:
+    async def _send(
+        self, prompt: ModelPrompt, lessons: frozenset[Lesson], watcher: Watcher
+    ) -> Reply:
         options = {**self._options, **prompt.options}
         extra = options.pop("extra_body", None) or {}
         given = {name: value for name, value in options.items() if value is not None}
@@ -77,7 +79,7 @@ class OpenAIEndpoint:
         # All goes in `extra_body`, which spares a walk of the SDK's over the whole conversation.
         call: dict[str, Any] = {"model": model, "stream": Lesson.UNSTREAMED not in lessons}
         reader: ReplyReader
-        if Lesson.USE_RESPONSES in lessons and Lesson.NO_RESPONSES not in lessons:
+        if api_of(lessons) == "responses":
             body = responses_request(prompt, model, lessons)
             body["model"] = self.address.deployment or model
             opening: Any = self._client.responses.with_streaming_response.create(

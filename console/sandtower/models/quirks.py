@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from sandtower.core.spec import Api
+
 
 class Lesson(StrEnum):
     """A change to its requests that an endpoint has asked for. It is remembered for all tasks."""
@@ -24,6 +26,11 @@ class Lesson(StrEnum):
     NO_OPAQUE = "its own fields do not go back to it"
     SIGN_CALLS = "tool calls that another model made get a stand-in signature"
     MAX_COMPLETION_TOKENS = "max_tokens is sent as max_completion_tokens"
+
+
+def api_of(lessons: frozenset[Lesson]) -> Api:
+    switched = Lesson.USE_RESPONSES in lessons and Lesson.NO_RESPONSES not in lessons
+    return "responses" if switched else "chat"
 
 
 class Meaning(StrEnum):
@@ -56,6 +63,8 @@ class Quirk:
 
 _BAD = (200, 400, 422)  # 200 stands for an error that came in a stream, with no status of its own
 _PASSING = (200, 429, 500, 503)
+# Whatever a server's own error says, it may pass. So only these statuses stop a queue.
+_OURS = (200, *range(400, 500))
 
 # Every lesson that fits is tried in turn. After those, the first meaning that fits holds.
 QUIRKS = (
@@ -78,12 +87,14 @@ QUIRKS = (
     Quirk("Mistral, vLLM", Lesson.NO_OPAQUE, r"messages.{0,200}extra inputs are not", _BAD),
     #
     Quirk("all", Meaning.KEY_REFUSED, statuses=(401,)),
-    Quirk("Gemini, xAI", Meaning.KEY_REFUSED, r"(invalid|incorrect)[ _]api[ _]key|key not valid"),
-    Quirk("OpenAI", Meaning.NO_CREDIT, r"insufficient[ _](quota|credits|balance)|billing.hard"),
+    Quirk("xAI", Meaning.KEY_REFUSED, r"(invalid|incorrect)[ _]api[ _]key", _OURS),
+    Quirk("Gemini", Meaning.KEY_REFUSED, r"key not valid", _OURS),
+    Quirk("OpenAI", Meaning.NO_CREDIT, r"insufficient.(quota|credit|balance)|billing.hard", _OURS),
     # Gemini says of its rate limits what OpenAI says of spent credit.
     Quirk("Gemini", Meaning.RATE_LIMIT, r"retryDelay|RESOURCE_EXHAUSTED|please retry in"),
-    Quirk("OpenAI, Anthropic", Meaning.NO_CREDIT, r"exceeded your current quota|credit balance"),
-    Quirk("xAI", Meaning.NO_CREDIT, r"used all available credits|spending limit"),
+    Quirk("OpenAI", Meaning.NO_CREDIT, r"exceeded your current quota", _OURS),
+    Quirk("Anthropic", Meaning.NO_CREDIT, r"credit balance", _OURS),
+    Quirk("xAI", Meaning.NO_CREDIT, r"used all available credits|spending limit", _OURS),
     Quirk("OpenRouter, DeepSeek", Meaning.NO_CREDIT, statuses=(402,)),
     Quirk("Groq, OpenAI", Meaning.OVER_TOKEN_RATE, r"request too large.{0,300}tokens per min"),
     Quirk("several", Meaning.TOO_MANY_AT_ONCE, r"concurren|simultaneous|parallel req", _PASSING),
@@ -111,15 +122,17 @@ QUIRKS = (
     Quirk("llama.cpp, Ollama", Meaning.BAD_SAMPLE, r"pars(e|ing) (tool call|input at pos)"),
     Quirk("OpenAI", Meaning.BAD_SAMPLE, r"model (has )?produced invalid content"),
     Quirk("LM Studio", Meaning.WRONG_PATH, r"unexpected endpoint or method"),
-    Quirk("OpenAI, Azure", Meaning.NO_SUCH_MODEL, r"model_not_found|DeploymentNotFound"),
-    Quirk("several", Meaning.NO_SUCH_MODEL, r"(unknown|invalid|no such|not a valid) model"),
-    Quirk("Ollama, vLLM", Meaning.NO_SUCH_MODEL, r"model.{0,200}(not found|not exist)"),
+    Quirk("OpenAI, Azure", Meaning.NO_SUCH_MODEL, r"model_not_found|DeploymentNotFound", _OURS),
+    Quirk("several", Meaning.NO_SUCH_MODEL, r"(unknown|invalid|no such|not a valid) model", _OURS),
+    Quirk("Ollama, vLLM", Meaning.NO_SUCH_MODEL, r"model.{0,200}(not found|not exist)", _OURS),
     Quirk("all", Meaning.FORBIDDEN, statuses=(403,)),
     Quirk("all", Meaning.WRONG_PATH, statuses=(404, 405, 501, *range(300, 400))),
     Quirk("all", Meaning.SERVER_ERROR, statuses=(200, 408, 409, 425, 498, *range(500, 1000))),
     Quirk("all", Meaning.BAD_REQUEST),
 )
 
+# The fields in which a refusal quotes the model or the request. Their words are not the server's.
+QUOTES = ("failed_generation", "input")
 # Where a refusal states the window's size. The first that fits holds.
 WINDOW_SIZES = (
     r'n_ctx"?: (\d+)',

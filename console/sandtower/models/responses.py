@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sandtower.core.text import well_formed
-from sandtower.models.api import Finish, Piece, Prompt, Reply
+from sandtower.models.api import Finish, ModelPrompt, Piece, Reply
 from sandtower.models.faults import BadResponse, NotAChat, StreamCut
 from sandtower.models.messages import Message, Opaque, ToolCall
 from sandtower.models.quirks import Lesson
@@ -19,7 +19,7 @@ _REASONING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasonin
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
 
 
-def responses_request(prompt: Prompt, model: str, lessons: frozenset[Lesson]) -> Json:
+def responses_request(prompt: ModelPrompt, model: str, lessons: frozenset[Lesson]) -> Json:
     options = prompt.options.items()
     body = {_RENAMED.get(name, name): value for name, value in options if name not in _ONLY_IN_CHAT}
     if effort := body.pop("reasoning_effort", None):
@@ -127,7 +127,7 @@ class ResponsesReader(ReplyReader):
         distinct = len({call.id for call in calls if call.id}) == len(calls)
         whole = self._items and distinct and not hollow and (self._of("message") or not self._text)
         fields = {"output": self._items} if whole else {}
-        return Opaque(model=self._model, api="responses", fields=fields)
+        return Opaque.of(self._model, "responses", fields)
 
     def _of(self, kind: str) -> list[Json]:
         return [item for item in self._items if item.get("type") == kind]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sandtower.core.text import clip
-from sandtower.models.api import Prompt
+from sandtower.models.api import ModelPrompt
 from sandtower.models.compaction import size_of
 from sandtower.models.messages import SANDTOWER, USER, Message
 
@@ -17,7 +17,7 @@ _LEAST_OUTPUT = 120
 
 def summary_prompt(
     agent: str, task: str, so_far: str, work: Sequence[Message], room: int, length: int
-) -> tuple[Prompt, int]:
+) -> tuple[ModelPrompt, int]:
     """A call of about `room` bytes for a summary of `length`, and how much of `work` it covers."""
     instructions = _INSTRUCTIONS.format(words=max(length // _BYTES_IN_A_WORD, 20))
     parts = [f"The task:\n{clip(task, room // 6)}"]
@@ -30,7 +30,7 @@ def summary_prompt(
         Message(role="system", source=SANDTOWER, text=instructions),
         Message(role="user", source=USER, text=text),
     )
-    return Prompt(agent=agent, messages=messages), len(lines)
+    return ModelPrompt(agent=agent, messages=messages), len(lines)
 
 
 def _lines(work: Sequence[Message], room: int) -> list[str]:

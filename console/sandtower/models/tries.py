@@ -8,21 +8,22 @@ from dataclasses import dataclass
 from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Noted, Retrying
 from sandtower.core.racing import first_of
-from sandtower.core.spec import ModelSpec
+from sandtower.core.spec import Api, ModelSpec
 from sandtower.core.text import one_line
-from sandtower.models.api import Endpoint, Prompt, Reply
-from sandtower.models.faults import Fault
+from sandtower.models.api import Endpoint, ModelPrompt, Reply
+from sandtower.models.faults import LATER, Fault
 from sandtower.models.host import CallHost
 from sandtower.models.pace.health import DEFAULT_RETRIES, backoff, out_of_patience
 from sandtower.models.pace.pace import Ticket
-from sandtower.models.quirks import Lesson
-from sandtower.models.watch import Show, Watch
+from sandtower.models.quirks import Lesson, api_of
+from sandtower.models.watch import ReplyWatch, Show
 
 # A model can repeat itself without end, so a reply may only be as long as this many code blocks.
 BLOCKS_IN_A_REPLY = 4
 _LONGEST_RETRY_AFTER = 600.0
 _LISTING_TIME = 3.0
 _NAMES_SHOWN = 5
+_MOST_DOUBLINGS = 3  # of the silence that a try is allowed
 
 
 class Overtaken(Exception):
@@ -49,12 +50,16 @@ class Answer:
 
 
 class Sender:
+    """Sends one task's calls, and decides after each failure whether and when to try again."""
+
     def __init__(self, endpoint: Endpoint, host: CallHost) -> None:
         self._endpoint = endpoint
         self._host = host
         self._under_way = bool(host.memory.endpoint)
 
-    async def send(self, prompt: Prompt, tokens: int, tries: Tries, show: Show) -> Answer | Fault:
+    async def send(
+        self, prompt: ModelPrompt, tokens: int, tries: Tries, show: Show
+    ) -> Answer | Fault:
         """Returns a fault only if the prompt is too large, and raises when trying is of no use."""
         while True:
             outcome = await self._try(prompt, tokens, tries, show)
@@ -71,7 +76,7 @@ class Sender:
         model, now = self._host.spec.model, asyncio.get_running_loop().time()
         tries.first_failure = tries.first_failure or now
         tries.failures += 1
-        tries.own_failures += fault.kind in ("chance", "full")
+        tries.own_failures += fault.kind in ("fluke", "full")
         tries.timeouts += fault.code == "model_timeout"
         most = model.retries
         if most is None and tries.own_failures:
@@ -89,7 +94,8 @@ class Sender:
         self._host.record(
             Retrying(
                 attempt=tries.failures,
-                attempts=0 if most is None else most + 1,
+                attempts=tries.failures + 1 if most is None else most + 1,
+                patient=most is None,
                 wait=wait,
                 cause=fault.cause,
                 limited=fault.kind in ("limited", "crowded"),
@@ -97,7 +103,7 @@ class Sender:
         )
 
     async def _try(
-        self, prompt: Prompt, tokens: int, tries: Tries, show: Show
+        self, prompt: ModelPrompt, tokens: int, tries: Tries, show: Show
     ) -> Answer | Fault | None:
         """None if the endpoint asked for a change, which the next try has."""
         host, pace, model = self._host, self._host.pace, self._host.spec.model
@@ -108,15 +114,18 @@ class Sender:
         try:
             await self._wait_for_turn(ticket)
             # A call that timed out may only have been slow, so the next is given twice as long.
-            silence = model.idle_timeout * 2 ** min(tries.timeouts, 10)
-            watch = Watch(pace, ticket, show, silence, BLOCKS_IN_A_REPLY * host.spec.limits.code)
+            silence = model.idle_timeout * 2 ** min(tries.timeouts, _MOST_DOUBLINGS)
+            watch = ReplyWatch(
+                pace, ticket, show, silence, BLOCKS_IN_A_REPLY * host.spec.limits.code
+            )
             lessons = _with_settings(pace.lessons, model)
             outcome = await watch.run(self._endpoint, _with_effort(prompt, model), lessons)
             if isinstance(outcome, Reply):
+                pace.proven.add(api_of(lessons))
                 seconds = asyncio.get_running_loop().time() - ticket.sent
                 return Answer(outcome, seconds, watch.capped)
             if not self._learn(outcome, lessons):
-                fault = await self._in_context(outcome, ticket)
+                fault = await self._in_context(outcome, ticket, api_of(lessons))
             return fault
         finally:
             pace.finish(ticket, fault)
@@ -137,6 +146,8 @@ class Sender:
         """Whether the fault asks for a change that the call did not have, and that is allowed."""
         pace, model = self._host.pace, self._host.spec.model
         for lesson in fault.lessons:
+            if lesson == Lesson.NO_RESPONSES and "responses" in pace.proven:
+                continue
             if lesson not in sent_with and _may_learn(lesson, sent_with, model):
                 if lesson not in pace.lessons:
                     pace.lessons |= {lesson}
@@ -145,12 +156,15 @@ class Sender:
                 return True
         return False
 
-    async def _in_context(self, fault: Fault, ticket: Ticket) -> Fault:
+    async def _in_context(self, fault: Fault, ticket: Ticket, api: Api) -> Fault:
         """The fault, in the light of what else is known of this try."""
         if fault.code == "model_context" and fault.kind == "crowded" and not ticket.shared:
             return fault.model_copy(update={"kind": "full"})
         if fault.kind == "down" and ticket.replying:
-            return fault.model_copy(update={"kind": "chance"})
+            return fault.model_copy(update={"kind": "fluke"})
+        if fault.code in ("model_not_found", "model_protocol") and api in self._host.pace.proven:
+            # The URL has worked, so this is a gateway whose server is away.
+            return fault.model_copy(update={"kind": "down", "code": "model_server", "fix": LATER})
         if fault.code == "model_unknown" and (names := await self._nearest_models()):
             return fault.model_copy(
                 update={"fix": f"The nearest that it has: {names}. {fault.fix}"}
@@ -187,7 +201,7 @@ def _may_learn(lesson: Lesson, sent_with: frozenset[Lesson], model: ModelSpec) -
     return lesson != Lesson.NO_REASONING_WITH_TOOLS or model.reasoning_effort is None
 
 
-def _with_effort(prompt: Prompt, model: ModelSpec) -> Prompt:
+def _with_effort(prompt: ModelPrompt, model: ModelSpec) -> ModelPrompt:
     if model.reasoning_effort is None:
         return prompt
     options = {"reasoning_effort": model.reasoning_effort, **prompt.options}

@@ -1,4 +1,4 @@
-"""One try of a call under its clocks and its cap, from the pace's leave to a reply or a fault."""
+"""One try of a call, from when it is sent: its timeouts, and the cap on the size of its reply."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -7,7 +7,7 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.racing import first_of
 from sandtower.core.text import well_formed
 from sandtower.core.units import format_duration
-from sandtower.models.api import Endpoint, Piece, Prompt, Reply
+from sandtower.models.api import Endpoint, ModelPrompt, Piece, Reply
 from sandtower.models.faults import Fault
 from sandtower.models.messages import Message
 from sandtower.models.pace.pace import Pace, Ticket
@@ -19,7 +19,7 @@ SIGNS_OF_LIFE = 15
 Show = Callable[[str, bool], None]  # takes a text, and whether it is reasoning
 
 
-class Watch:
+class ReplyWatch:
     """Implements `api.Watcher`."""
 
     def __init__(self, pace: Pace, ticket: Ticket, show: Show, silence: float, cap: int) -> None:
@@ -34,7 +34,7 @@ class Watch:
         self._reasoning: list[str] = []
 
     async def run(
-        self, endpoint: Endpoint, prompt: Prompt, lessons: frozenset[Lesson]
+        self, endpoint: Endpoint, prompt: ModelPrompt, lessons: frozenset[Lesson]
     ) -> Reply | Fault:
         if Lesson.UNSTREAMED in lessons:  # nothing can arrive before the end
             self._silence.limit = self._stall.limit

@@ -3,7 +3,7 @@
 import math
 
 from sandtower.core.pacing import WindowUse
-from sandtower.models.api import Prompt
+from sandtower.models.api import ModelPrompt
 from sandtower.models.compaction import digest_of, size_of_prompt
 from sandtower.models.host import CallHost
 from sandtower.models.memory import Gauge
@@ -16,6 +16,8 @@ _SURE_GROWTH = 64  # bytes that cannot be added without adding a token
 
 
 class Window:
+    """Estimates a call's tokens, and learns the size from what the endpoint takes and refuses."""
+
     def __init__(self, host: CallHost, listed: ListedWindow) -> None:
         self._host = host
         self._listed = listed
@@ -39,12 +41,12 @@ class Window:
         plausible = min(max(counted, _FEWEST_IN_A_BYTE), _MOST_IN_A_BYTE)
         return max(plausible, self._floors.get(agent, 0.0))
 
-    def use(self, prompt: Prompt) -> WindowUse:
+    def use(self, prompt: ModelPrompt) -> WindowUse:
         """An estimate, since an exact count needs a tokenizer that would have to be downloaded."""
         tokens = math.ceil(size_of_prompt(prompt) * self.density(prompt.agent))
         return WindowUse(used=tokens, size=self.size)
 
-    def refused(self, prompt: Prompt, stated: int | None) -> None:
+    def refused(self, prompt: ModelPrompt, stated: int | None) -> None:
         """The endpoint found the prompt too large, and may have `stated` what it takes."""
         size = stated or int(0.9 * min(self.use(prompt).used, self.size or math.inf))
         if stated or not self._host.pace.window:
@@ -60,7 +62,7 @@ class Window:
         self._host.pace.window = self._met = None
         self._remember(window=None)
 
-    def lost_messages(self, prompt: Prompt, tokens: int) -> int | None:
+    def lost_messages(self, prompt: ModelPrompt, tokens: int) -> int | None:
         """The window's size, if this count shows that the endpoint silently cut the prompt."""
         if self._listed.hosted:
             return None
@@ -72,7 +74,7 @@ class Window:
         fell = tokens < gauge.tokens or (tokens == gauge.tokens and gauge.rose)
         return gauge.tokens if fell and not _counts_only_what_is_new(size, tokens, gauge) else None
 
-    def counted(self, prompt: Prompt, tokens: int | None) -> None:
+    def counted(self, prompt: ModelPrompt, tokens: int | None) -> None:
         """The endpoint has taken the prompt whole."""
         host = self._host
         self._floors.pop(prompt.agent, None)
@@ -97,11 +99,11 @@ class Window:
         self._host.memory = self._host.memory.model_copy(update=changes)
 
 
-def _digest(prompt: Prompt, count: int) -> str:
+def _digest(prompt: ModelPrompt, count: int) -> str:
     return f"{len(prompt.tools)}:{digest_of(prompt.messages[:count])}"
 
 
-def _only_grew(prompt: Prompt, gauge: Gauge) -> bool:
+def _only_grew(prompt: ModelPrompt, gauge: Gauge) -> bool:
     """Whether the prompt is the gauged one with more added, so that its count must rise."""
     if size_of_prompt(prompt) < gauge.size + _SURE_GROWTH:
         return False

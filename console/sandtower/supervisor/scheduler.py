@@ -105,10 +105,12 @@ class Scheduler:
         queued = [task for task in tasks if task.id not in self.runs]
         state: ev.LiveState = "paused" if paused else "queued"
         self._services.ledger.emit(*(ev.StateChanged(task=task.id, state=state) for task in queued))
+        now = asyncio.get_running_loop().time()
         for task in queued:
             if paused:
                 self._step_out(task)
             else:
+                self._slotless[task.id] = self._slotless[task.id]._replace(since=now)
                 self._line_up(task)
         self.fill()
         await asyncio.gather(*(run.set_paused(paused) for run in runs))
@@ -135,7 +137,7 @@ class Scheduler:
         """End the tasks that could only start, call their endpoint, and fail."""
         endings = []
         for (batch, pace), queue in self._queues.items():
-            for task_id in queue if pace.troubled else ():
+            for task_id in queue:
                 task = self._services.ledger.live[task_id]
                 if (error := pace.verdict(task.spec.model, self._slotless[task_id].since)) is None:
                     break

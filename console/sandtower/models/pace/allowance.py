@@ -6,6 +6,8 @@ _LONGEST_WAIT = 60.0  # after it, one call fetches fresh figures
 
 
 class Allowance:
+    """Counts down from the latest figures, so that calls wait before they would be refused."""
+
     def __init__(self) -> None:
         self.spent = 0.0  # in all, so that what was spent after any call can be told
         self._stated: StatedLimit | None = None

@@ -11,6 +11,8 @@ _SLACK = 0.25  # seconds by which a wait must be longer than usual to count
 
 
 class Concurrency:
+    """The most calls at once. It is raised in doubling steps for as long as none is refused."""
+
     def __init__(self) -> None:
         self.limit: int | None = None
         self._step = 1
@@ -41,7 +43,8 @@ class Concurrency:
 
     def answered(self, ahead: int, still_ahead: int) -> None:
         """`ahead` calls were in flight when it was sent, and `still_ahead` of them remain."""
-        self._taken_beside.append(still_ahead)  # those that were to be refused have gone by now
+        # Refusals come at once, so the endpoint had accepted all that remain, and this one too.
+        self._taken_beside.append(still_ahead)
         if ahead + 1 != self.limit:
             return
         self._answers += 1

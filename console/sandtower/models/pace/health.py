@@ -15,6 +15,8 @@ _BARRED_AFTER = 3  # refusals in a row, of the same kind
 _BARRED_FOR = 30.0  # a task that comes later may find that a person has acted
 _PROBE_TIME = 15.0  # for which a silent probe holds back the next
 _LONGEST_PAUSE = 60.0
+# A fault that no call has met for this long, as while its batch is paused, proves nothing.
+_STALE = 2 * _LONGEST_PAUSE
 
 
 def backoff(failures: int, lasted: float) -> float:
@@ -30,6 +32,8 @@ def out_of_patience(fault: Fault, patience: float) -> SandtowerError:
 
 
 class Health:
+    """Follows an endpoint's failures since its last answer."""
+
     def __init__(self) -> None:
         self.has_answered = False
         self.fault: Fault | None = None  # the latest, until a call is answered
@@ -54,7 +58,7 @@ class Health:
     def failed(self, fault: Fault, sent: float, now: float) -> None:
         if fault.kind in ("limited", "crowded"):
             self.has_answered = True
-        if self.fault is None:
+        if self.fault is None or sent - self._failed_at > _STALE:
             self.since = now
         self._alike = self._alike + 1 if self.fault and self.fault.code == fault.code else 1
         self.fault = fault
@@ -81,7 +85,7 @@ class Health:
 
     def verdict(self, model: ModelSpec, waiting_since: float, now: float) -> SandtowerError | None:
         """The error that ends a task which waits for this endpoint, once waiting is of no use."""
-        if (fault := self.fault) is None:
+        if (fault := self.fault) is None or now - self._failed_at > _STALE:
             return None
         if fault.kind == "barred":
             stopped = self._alike >= _BARRED_AFTER and now - self._failed_at < _BARRED_FOR

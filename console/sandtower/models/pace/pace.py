@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.pacing import PaceReading
-from sandtower.core.spec import ModelSpec
+from sandtower.core.spec import Api, ModelSpec
 from sandtower.models.address import Address
 from sandtower.models.faults import Fault
 from sandtower.models.headers import read_limits
@@ -21,6 +21,7 @@ from sandtower.models.quirks import Lesson
 # A refusal comes at once. So a batch begins with a few calls, each answer lets two more go, and all
 # the rest follow after this long.
 _TRIAL_CALLS, _TRIAL_TIME = 4, 1.0
+_TEAM_DUE = 30.0  # seconds for which a task that waits for its image holds others back
 _CALL_DUE = 5.0  # seconds within which a team that is ready is expected to make its first call
 _LEAD = 1.5  # seconds before its first call could go that a task is started
 _HEAD_START = 10.0  # seconds by which the call of a task under way goes before a new task's
@@ -62,6 +63,7 @@ class Pace:
     def __init__(self, address: Address, changed: Callable[[], None] = lambda: None) -> None:
         self.address = address
         self.lessons: frozenset[Lesson] = frozenset()
+        self.proven: set[Api] = set()  # the APIs through which it has answered
         self.window: int | None = None  # in tokens, as a refusal or a loss showed it
         self._changed = changed
         self._loop = asyncio.get_running_loop()
@@ -94,6 +96,8 @@ class Pace:
     def reopen(self, has_answered: bool) -> None:
         """Tasks have been queued. `has_answered` tells that the endpoint once answered them."""
         self._health.has_answered |= has_answered
+        if self.troubled and Lesson.NO_RESPONSES in self.lessons:
+            self.lessons -= {Lesson.USE_RESPONSES, Lesson.NO_RESPONSES}
         if self.troubled or not self._members:
             self.hold_back(math.inf)
             self._trial_begun = False
@@ -105,7 +109,8 @@ class Pace:
         now = self._loop.time()
         expected = sum(until > now for until in self._expected.values())
         if self._health.failures > 1:
-            # One more, as the probe, once the calls that wait may be failing for their own reasons.
+            # Calls that keep failing may have a fault of their own. So once all that wait have
+            # failed twice, one new task starts, and its call is the next probe.
             tried = all(ticket.failures > 1 for ticket in self._waiting)
             due = self._ready_at(now, 1, 0) <= now + _LEAD
             probing = now < self._last_sent + _TRIAL_TIME and self._in_flight
@@ -124,7 +129,7 @@ class Pace:
 
     def join(self, task: str, model: ModelSpec) -> None:
         self._members[task] = model
-        self._expected[task] = math.inf
+        self._expected[task] = self._loop.time() + _TEAM_DUE
 
     def team_ready(self, task: str) -> None:
         """Its first call is due. If none comes, as from a team's own client, others start."""
@@ -238,10 +243,8 @@ class Pace:
 
     def _dispatch(self) -> None:
         now = self._loop.time()
-        for ticket in self._waiting[:] if self.troubled else ():
-            if error := self._health.verdict(ticket.model, ticket.arrived, now):
-                self._waiting.remove(ticket)
-                ticket.admitted.set_result(error)
+        if self.troubled:
+            self._turn_away_the_hopeless(now)
         wake = now + 0.5
         while due := [ticket for ticket in self._waiting if ticket.not_before <= now]:
             ticket = min(due, key=self._rank)
@@ -259,6 +262,12 @@ class Pace:
             later = (ticket.not_before for ticket in self._waiting if ticket.not_before > now)
             self._timer = self._loop.call_at(min([wake, *later]), self._dispatch)
         self._changed()
+
+    def _turn_away_the_hopeless(self, now: float) -> None:
+        for ticket in list(self._waiting):
+            if error := self._health.verdict(ticket.model, ticket.arrived, now):
+                self._waiting.remove(ticket)
+                ticket.admitted.set_result(error)
 
     def _rank(self, ticket: Ticket) -> tuple[int, float]:
         # Probes take turns, so that none uses up the retries of one task.

@@ -27,6 +27,7 @@ class Activity:
         self._agent: str | None = None
         self._reasoning = False
         self._paced = 0  # model calls that wait for their turn
+        self._retrying = False
         self._detail = ""
         self._waiting: list[Request] = []
         self._unpaused = asyncio.Event()
@@ -36,6 +37,7 @@ class Activity:
 
     def begin(self, state: ev.LiveState, detail: str = "", limit: float = math.inf) -> None:
         self.doing, self._detail = state, detail
+        self.set_retrying(False)
         self.step.limit = limit
         self.step.restart()
         self.clear_text()
@@ -94,6 +96,16 @@ class Activity:
                 self.step.restart()
             with contextlib.suppress(SandtowerError):
                 self._tell()
+
+    def set_retrying(self, retrying: bool) -> None:
+        """From a model call's failure until its reply begins, the task waits and does not work."""
+        if retrying and not self._retrying:
+            self.work.take_back(self.step.elapsed)
+            self.work.hold()
+        elif self._retrying and not retrying:
+            self.work.release()
+            self.step.restart()
+        self._retrying = retrying
 
     def set_paused(self, paused: bool) -> None:
         if paused == self.paused:

@@ -91,6 +91,7 @@ class TeamHost:
         if not self._closed:
             self._lease.start()
             self._context.record.retry = None
+            self._context.activity.set_retrying(False)
             self._context.activity.quiet.restart()
             self._context.activity.stream(agent, text, reasoning)
 
@@ -100,12 +101,11 @@ class TeamHost:
         if isinstance(event, ev.Replied):
             event = event.model_copy(update={"turn": self._checkpointer.latest.turn + 1})
             context.record.retry = None
+            activity.set_retrying(False)
             self._calls += 1
         if isinstance(event, ev.Retrying):
             context.record.retry = event.model_copy(update={"at": time.time()})
-            if activity.doing == "thinking":  # a failed try was only another way of waiting
-                activity.work.take_back(activity.step.elapsed)
-                activity.step.restart()
+            activity.set_retrying(activity.doing == "thinking")
         if not isinstance(event, ev.Noted):
             activity.clear_text()
         context.emit(event)

@@ -18,7 +18,7 @@ from autogen_core.models import (
 from autogen_core.tools import Tool, ToolSchema
 from pydantic import BaseModel
 
-from sandtower.models.api import Endpoint, Prompt, Reply
+from sandtower.models.api import Endpoint, ModelPrompt, Reply
 from sandtower.models.messages import Message
 from sandtower.teams.autogen.asides import Asides
 from sandtower.teams.autogen.component import ComponentEndpoint
@@ -27,7 +27,7 @@ from sandtower.teams.briefing import describe_sandbox
 from sandtower.teams.session import Session
 
 ToolChoice = Tool | Literal["auto", "required", "none"]
-Complete = Callable[[Prompt], Awaitable[Reply | None]]
+Complete = Callable[[ModelPrompt], Awaitable[Reply | None]]
 
 _TEAM_ID = re.compile(r"_[0-9a-f-]{36}$")
 _SELECTOR = "selector"
@@ -63,7 +63,7 @@ class SupervisedClient(ChatCompletionClient):
         extra_create_args: Mapping[str, Any] = {},
         cancellation_token: CancellationToken | None = None,
     ) -> CreateResult:
-        prompt = Prompt(
+        prompt = ModelPrompt(
             agent=_calling_agent(),
             messages=(),
             tools=tuple(map(_schema, tools)),
@@ -90,7 +90,7 @@ class SupervisedClient(ChatCompletionClient):
         """Pieces go straight to the console. A team could not take back those of a failed try."""
         yield await self.create(messages, **options)
 
-    async def _call(self, prompt: Prompt, context: Sequence[LLMMessage]) -> CreateResult:
+    async def _call(self, prompt: ModelPrompt, context: Sequence[LLMMessage]) -> CreateResult:
         conversation = self._session.conversation
         conversation.hear_results(list(from_autogen(context[-2:])))
         reply = None

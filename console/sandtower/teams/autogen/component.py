@@ -7,7 +7,7 @@ from autogen_core.models import ChatCompletionClient, CreateResult
 
 from sandtower.core.errors import SandtowerError
 from sandtower.models.address import Address
-from sandtower.models.api import Finish, Piece, Prompt, Reply, TokenUsage, Watcher
+from sandtower.models.api import Finish, ModelPrompt, Piece, Reply, TokenUsage, Watcher
 from sandtower.models.classify import classify
 from sandtower.models.faults import Fault, StreamCut
 from sandtower.models.quirks import Lesson
@@ -28,7 +28,7 @@ class ComponentEndpoint:
         self._secrets = secrets
 
     async def send(
-        self, prompt: Prompt, lessons: frozenset[Lesson], watcher: Watcher
+        self, prompt: ModelPrompt, lessons: frozenset[Lesson], watcher: Watcher
     ) -> Reply | Fault:
         arguments = self.arguments.get(prompt.number, {})
         try:

@@ -11,7 +11,7 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Noted
 from sandtower.core.spec import HostCode
 from sandtower.models.address import address_of
-from sandtower.models.api import Endpoint, Prompt
+from sandtower.models.api import Endpoint, ModelPrompt
 from sandtower.models.calls import Caller
 from sandtower.models.messages import Message
 from sandtower.models.secrets import Secrets
@@ -55,7 +55,7 @@ def _handlers(host: Host, caller: Caller, toolbox: Toolbox) -> Handlers:
         return [message.model_dump() for message in messages], host.spec.model_dump(mode="json")
 
     async def complete(prompt: Any) -> Any:
-        reply = await caller.complete(Prompt.model_validate(prompt))
+        reply = await caller.complete(ModelPrompt.model_validate(prompt))
         return reply and reply.model_dump(mode="json")
 
     async def run_blocks(blocks: list[Any]) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from sandtower.models.address import Address
-from sandtower.models.api import Endpoint, Piece, Prompt, Reply, Watcher
+from sandtower.models.api import Endpoint, ModelPrompt, Piece, Reply, Watcher
 from sandtower.models.faults import Fault
 from sandtower.models.quirks import Lesson
 from sandtower.teams.hostcode.link import Link
@@ -22,7 +22,7 @@ class RemoteEndpoint:
         self._watchers: dict[int, Watcher] = {}
 
     async def send(
-        self, prompt: Prompt, lessons: frozenset[Lesson], watcher: Watcher
+        self, prompt: ModelPrompt, lessons: frozenset[Lesson], watcher: Watcher
     ) -> Reply | Fault:
         self._watchers[id(watcher)] = watcher
         try:
@@ -55,5 +55,7 @@ class _Relay:
 
 async def serve_call(link: Link, endpoint: Endpoint, watcher: int, sent: Any) -> Any:
     """The team's side of `RemoteEndpoint.send`."""
-    outcome = await endpoint.send(Prompt.model_validate(sent), frozenset(), _Relay(link, watcher))
+    outcome = await endpoint.send(
+        ModelPrompt.model_validate(sent), frozenset(), _Relay(link, watcher)
+    )
     return isinstance(outcome, Fault), outcome.model_dump(mode="json")

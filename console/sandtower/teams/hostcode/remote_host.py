@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Noted
 from sandtower.core.spec import TaskSpec
-from sandtower.models.api import Prompt, Reply
+from sandtower.models.api import ModelPrompt, Reply
 from sandtower.models.messages import Message
 from sandtower.teams.hostcode.link import Link
 
@@ -20,7 +20,7 @@ class RemoteHost:
         self.spec = TaskSpec.model_validate(spec)
         return [Message.model_validate(message) for message in messages]
 
-    async def complete(self, prompt: Prompt) -> Reply | None:
+    async def complete(self, prompt: ModelPrompt) -> Reply | None:
         reply = await self._link.call("complete", prompt.model_dump(mode="json"))
         return None if reply is None else Reply.model_validate(reply)
 
