@@ -60,6 +60,7 @@ class Batch:
     first_token: tuple = (0.05, 0.15)  # the least and the most seconds
     writing: tuple = (0.05, 0.15)
     served_at_once: int = 10_000  # the rest stand in line
+    poisoned: int = 0  # the calls of the first so many tasks always get HTTP 500
     model: dict = field(default_factory=dict)
     seed: int = 0
 
@@ -116,7 +117,7 @@ class _Simulation:
         queue, live, pace = deque(range(self._batch.tasks)), set(), self._pace
         pace.reopen(has_answered=False)
         while queue or live:
-            while queue and (error := pace.verdict(self._spec.model, self._began)):
+            while queue and (error := pace.verdict("queued", self._spec.model, self._began)):
                 self._outcome.errors.append((queue.popleft(), error))
             while queue and len(live) < self._batch.slots and pace.has_room():
                 pace.join(name := str(queue.popleft()), self._spec.model)
@@ -140,7 +141,7 @@ class _Simulation:
             waiting_for_pace=contextlib.nullcontext,
             record=lambda event: None,
         )
-        sender, prompt = Sender(self, host), ModelPrompt(agent="coder", messages=())
+        sender, prompt = Sender(self, host), ModelPrompt(agent=name, messages=())
         self._pace.team_ready(name)
         try:
             for call in range(self._batch.calls):
@@ -155,6 +156,8 @@ class _Simulation:
         batch, outcome = self._batch, self._outcome
         await asyncio.sleep(random.uniform(0.002, 0.02))
         verdict = batch.limit.judge(self._loop.time(), TOKENS, self._in_flight)
+        if int(prompt.agent) < batch.poisoned:
+            verdict = Verdict(500, "Internal error")
         (outcome.answered if verdict.status == 200 else outcome.refused).append(self._now)
         watcher.on_headers(verdict.headers)
         if verdict.status != 200:

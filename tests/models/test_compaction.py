@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandtower.core.blocks import Block
+from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Budget, HostCode
 from sandtower.models.api import ModelPrompt
 from sandtower.models.compaction import AgentContext
@@ -40,7 +41,7 @@ def work(bench):
 
     async def run(model_does, after_turn=None, **options):
         bench.endpoint.script("", *[model_does] * 200)
-        options |= {"prompt": "Do every step.", "budget": Budget(max_turns=200)}
+        options = {"prompt": "Do every step.", "budget": Budget(max_turns=200), **options}
         steps = [model_does] * 200
         if after_turn:
             return await bench.resume(after_turn, *steps, **options)
@@ -225,3 +226,23 @@ def test_every_compaction_leaves_a_conversation_that_strict_servers_take(message
     assert [c.id for m in sent for c in m.calls] == [m.call_id for m in sent if m.role == "tool"]
     kept = re.findall("<.*?>", " ".join(message.text for message in messages))
     assert re.findall("<.*?>", " ".join(message.text for message in sent)) == kept
+
+
+async def test_a_refused_summary_does_not_end_the_task(bench, work):
+    task = LongTask(30, WINDOW, prose=60)
+
+    def respond(exchange):
+        summary = exchange.body["messages"][0]["content"].startswith("You summarise")
+        (status(400, "No.") if summary else task)(exchange)
+
+    assert await work(respond) == "All 30 steps are done."
+    assert "A summary was refused" in bench.recorded("note")[0].text
+
+
+async def test_no_call_follows_a_summary_that_spent_the_budget(bench, work):
+    await work(LongTask(20, 100_000, prose=200))
+    task = LongTask(30, 1500, prose=200)
+    budget = Budget(max_turns=50, token_budget=sum(r.tokens for r in bench.recorded("reply")) + 1)
+    with pytest.raises(SandtowerError, match="Out of tokens"):
+        await work(task, after_turn=20, model={"context_window": 1500}, budget=budget)
+    assert (len(task.summaries), task.taken) == (1, [])

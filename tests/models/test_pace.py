@@ -122,6 +122,23 @@ def test_an_outage_is_waited_out_with_one_probe_at_a_time(fault):
     assert outcome.seconds < 182 + 20
 
 
+@pytest.mark.parametrize(("poisoned", "slots"), [(1, 1), (2, 2), (8, 64)])
+def test_prompts_that_make_the_server_fail_take_no_other_task_with_them(poisoned, slots):
+    outcome = Batch(tasks=12, poisoned=poisoned, slots=slots).run()
+    assert sorted(int(task) for task, _ in outcome.errors) == list(range(poisoned))
+    assert max(outcome.answered) < 60
+
+
+def test_a_call_that_fails_while_others_are_answered_is_given_up():
+    outcome = Batch(tasks=5, calls=60, poisoned=1, **SLOW).run()
+    [(task, error)] = outcome.errors
+    assert (task, "while other calls were answered" in str(error)) == ("0", True)
+
+
+def test_a_flaky_endpoint_fails_no_task():
+    assert finished(limit=ByChance(0.4, Verdict(500, "Oops")), tasks=150, **SLOW).refused
+
+
 def test_patience_ends_the_wait_of_the_queue_too():
     limit = During(2, FOR_GOOD, Verdict(503, "Unavailable"))
     outcome = Batch(limit, tasks=200, model={"patience": 600}).run()
@@ -157,9 +174,9 @@ def test_a_fault_from_before_a_long_pause_ends_no_task():
     health, model = Health(), ModelSpec(patience=600)
     fault = Fault(kind="down", code="model_server", cause="Down", fix="Wait.")
     health.answered(sent=0)
-    health.failed(fault, sent=1, now=2)
-    assert health.verdict(model, waiting_since=0, now=4000) is None
+    health.failed(fault, "t", sent=1, now=2)
+    assert health.verdict("t", model, waiting_since=0, now=4000) is None
     for now in range(4000, 4600, 50):
-        health.failed(fault, sent=now, now=now)
-        assert health.verdict(model, waiting_since=0, now=now) is None
-    assert health.verdict(model, waiting_since=0, now=4601).code == "model_server"
+        health.failed(fault, "t", sent=now, now=now)
+        assert health.verdict("t", model, waiting_since=0, now=now) is None
+    assert health.verdict("t", model, waiting_since=0, now=4601).code == "model_server"

@@ -197,3 +197,8 @@ def test_another_project_or_authority_has_a_pace_of_its_own():
 
     assert address() == address(HOME="/elsewhere")
     assert len({address(), address(OPENAI_PROJECT_ID="p"), address(SSL_CERT_FILE="ca")}) == 3
+
+
+def test_a_web_page_is_quoted_without_its_markup():
+    page = "<html><head><title>502</title></head><body><h1>Bad Gateway</h1></body></html>"
+    assert fault(502, page).cause == "The endpoint answered HTTP 502: Bad Gateway"

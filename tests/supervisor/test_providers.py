@@ -74,7 +74,7 @@ async def test_an_outage_is_waited_out_in_sight_and_starts_no_sandbox(tower, pro
     # By then it has lasted longer than the time limit, and than a mistyped URL is tried for.
     await eventually(lambda: has_lasted(tower, tasks, 7))
     status = await asyncio.to_thread(tower.cli, "status")
-    assert all(words in status.stdout for words in ("next try in", "tasks queued"))
+    assert all(words in status.stdout for words in ("failing for", "tasks queued"))
     for task in (tasks[0], tasks[-1]):
         why = await tower.call(cmd.Why(task=task))
         assert "Its last calls failed" in " ".join(why.evidence)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 
 import psutil
 import pytest
@@ -120,6 +121,11 @@ class Bench:
 
     async def news(self):
         await asyncio.Event().wait()
+
+    def require_budget(self):
+        spent = sum(getattr(event, "tokens", None) or 0 for event in self.events)
+        if spent >= (self.spec.budget.token_budget or math.inf):
+            raise SandtowerError("Out of tokens.", "token_budget")
 
     def waiting_for_pace(self):
         return contextlib.nullcontext()

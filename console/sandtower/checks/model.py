@@ -95,6 +95,9 @@ class _LoneCall:
     async def news(self) -> None:
         await asyncio.Event().wait()
 
+    def require_budget(self) -> None:
+        """One call has none."""
+
     def waiting_for_pace(self) -> AbstractContextManager[None]:
         return contextlib.nullcontext()
 

@@ -18,6 +18,11 @@ from sandtower.core.units import format_cost, format_count, format_duration, plu
 from sandtower.core.verdicts import Diagnosis
 
 _PAGE = 25
+# Failures that a resume gets past with nothing changed in the task.
+_MENDED_OUTSIDE = (
+    *("model_auth", "model_quota", "model_rate_limit"),
+    *("model_server", "model_timeout", "model_unreachable"),
+)
 _ANSWER_AMONG_MANY = 1000  # bytes
 
 
@@ -49,7 +54,7 @@ def show_answers(tasks: Sequence[Task]) -> None:
     show_table(("TASK", "STATE", ">TIME", ">TOKENS", ">COST", "ANSWER"), rows)
     if len(tasks) > 1:
         output.show(f"\n{_totals(tasks)}")
-    failed = (task for task in tasks if task.state == "failed")
+    failed = (task for task in tasks if task.error_code in _MENDED_OUTSIDE)
     for batch in dict.fromkeys(task.batch for task in failed):
         output.note(f"`sandtower resume --batch {batch}` tries the failed tasks again.")
 

@@ -34,6 +34,7 @@ class PaceReading(Model):
     queued: int = 0  # tasks that have none yet
     next_try: float | None = None  # when the next call may go, if that is not now
     trouble: str | None = None  # why its last calls failed, until it answers again
+    failing_since: float | None = None  # unless it is only limiting them
 
     @property
     def slowed(self) -> bool:
@@ -44,7 +45,8 @@ class PaceReading(Model):
     def pace(self) -> str:
         limits = []
         if rate := self.calls_per_minute:
-            limits.append(f"{rate:,.0f} calls/min" if rate >= 10 else f"{rate:.2g} calls/min")
+            figure = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+            limits.append(f"{figure} {'call' if figure == '1' else 'calls'}/min")
         if self.max_calls:
             limits.append(f"{self.max_calls} at once")
         return ", ".join(limits) or "no limit known"
@@ -52,6 +54,8 @@ class PaceReading(Model):
     def facts(self, now: float) -> list[str]:
         """The pace, the next try and the queue."""
         facts = [self.pace]
+        if self.failing_since is not None:
+            facts = [f"failing for {format_duration(math.ceil(max(now - self.failing_since, 1)))}"]
         if self.next_try is not None:
             facts.append(f"next try in {format_duration(math.ceil(max(self.next_try - now, 1)))}")
         if self.waiting:

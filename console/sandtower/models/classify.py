@@ -17,6 +17,7 @@ from sandtower.models.quirks import Lesson, Meaning
 from sandtower.models.secrets import Secrets
 
 _CHECK_URL = "Check --base-url or OPENAI_BASE_URL, which usually ends in /v1."
+_CHECK_PATH = f"Check --model, and --api if you gave it. {_CHECK_URL}"
 _ANSWERED = "The endpoint answered HTTP {status}: {said}"
 _FULL = "The conversation does not fit the context window of {model}: {said}"
 _LARGER = "Resume with a larger window or model, or split the task."
@@ -62,7 +63,7 @@ _FAULTS: dict[Meaning, tuple[FaultKind, str, str, str]] = {
         "The endpoint has no model {model}",
         "Check --model.",
     ),
-    Meaning.WRONG_PATH: ("barred", "model_not_found", _ANSWERED, f"Check --model. {_CHECK_URL}"),
+    Meaning.WRONG_PATH: ("barred", "model_not_found", _ANSWERED, _CHECK_PATH),
     Meaning.SERVER_ERROR: ("down", "model_server", _ANSWERED, LATER),
     Meaning.BAD_REQUEST: ("final", "model_request", _ANSWERED, "Check the model's settings."),
 }
@@ -140,6 +141,8 @@ def _words(body: Any) -> str:
             body = inner
         else:
             break
+    if isinstance(body, str) and body.lstrip().startswith("<"):  # a gateway's web page
+        return re.sub(r"<(head|style|script)\b.*?</\1>|<[^<>]*>", " ", body[:8000], flags=re.DOTALL)
     return body if isinstance(body, str) else json.dumps(body, ensure_ascii=False, default=str)
 
 

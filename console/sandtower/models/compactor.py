@@ -7,7 +7,7 @@ import asyncio
 from dataclasses import dataclass
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.events import Compacted
+from sandtower.core.events import Compacted, Noted
 from sandtower.core.fences import without_thoughts
 from sandtower.core.text import clip
 from sandtower.core.units import KIB, format_count
@@ -82,13 +82,13 @@ class Compactor:
         new = context.dropping(old, recent)
         # Older turns are summarised only if they, and not the recent ones, are what takes the room.
         saving = context.size(new) - context.size(new.model_copy(update={"summarised": recent}))
-        crowded = context.size(new) > room.fixed + room.share(_AFTERWARDS)
-        if crowded and saving > room.share(_SUMMARY) / 2:
-            while new.summarised < recent:
+        if saving > room.share(_SUMMARY) / 2:
+            aim = room.fixed + room.share(_AFTERWARDS)
+            while new.summarised < recent and context.size(new) > aim:
                 new, usage = await self._summarise(context, agent, new, recent, room)
-                self._commit(
-                    context, agent, old, new, bill(host.spec.model, host.pace.address, usage)
-                )
+                spent = bill(host.spec.model, host.pace.address, usage)
+                self._commit(context, agent, old, new, spent)
+                host.require_budget()
                 old = new
         if context.size(new) > room.fixed + room.free:
             new = context.clipping(new, room.fixed + room.share(_CLIPPED))
@@ -107,9 +107,16 @@ class Compactor:
         while True:
             task = self._host.spec.prompt
             prompt, count = summary_prompt(agent, task, old.summary, work, size, length)
-            outcome = await self._sender.send(
-                prompt, self._window.use(prompt).used, tries, self._show_progress(agent)
-            )
+            try:
+                outcome = await self._sender.send(
+                    prompt, self._window.use(prompt).used, tries, self._show_progress(agent)
+                )
+            except SandtowerError as error:
+                if error.code not in ("model_request", "model_filter"):
+                    raise
+                text = f"A summary was refused, so older turns are left out without one. {error}"
+                self._host.record(Noted(text=text, level="warning"))
+                return _with_summary(old, count, ""), TokenUsage(read=0, written=0)
             if not isinstance(outcome, Fault):
                 break
             size //= 2
@@ -118,9 +125,8 @@ class Compactor:
                 raise outcome.error("even for a summary of it")
         reply = outcome.reply
         written = without_thoughts(reply.message.text) if reply.finish in ("whole", "cut") else ""
-        summary = clip(self._secrets.hide(written).strip(), length) or old.summary or _NO_SUMMARY
-        changes = {"summarised": old.summarised + count, "summary": summary}
-        return old.model_copy(update=changes), reply.usage
+        summary = clip(self._secrets.hide(written).strip(), length)
+        return _with_summary(old, count, summary), reply.usage
 
     def _show_progress(self, agent: str) -> Show:
         """A summary is no reply of the agent's, so its text is not shown as one."""
@@ -159,3 +165,9 @@ class Compactor:
                 "model, or split the task.",
                 "model_context",
             )
+
+
+def _with_summary(old: Compaction, count: int, summary: str) -> Compaction:
+    """`count` more messages are replaced."""
+    summary = summary or old.summary or _NO_SUMMARY
+    return old.model_copy(update={"summarised": old.summarised + count, "summary": summary})

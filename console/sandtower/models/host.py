@@ -28,6 +28,9 @@ class CallHost(Protocol):
     async def news(self) -> None:
         """Returns when a call that has yet to go should not: after a message, or at a pause."""
 
+    def require_budget(self) -> None:
+        """Raises if a budget has run out."""
+
     def waiting_for_pace(self) -> AbstractContextManager[None]:
         """The time inside is not the task's work."""
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import difflib
+import math
 from dataclasses import dataclass
 
 from sandtower.core.errors import SandtowerError
@@ -23,6 +24,7 @@ BLOCKS_IN_A_REPLY = 4
 _LONGEST_RETRY_AFTER = 600.0
 _LISTING_TIME = 3.0
 _NAMES_SHOWN = 5
+_MOST_LONE_FAILURES = 20  # too many for bad luck, even with an endpoint that fails every other call
 _MOST_DOUBLINGS = 3  # of the silence that a try is allowed
 
 
@@ -40,6 +42,8 @@ class Tries:
     failures: int = 0
     own_failures: int = 0  # those that were not the endpoint's, and may have been paid for
     timeouts: int = 0
+    last_failure: float = math.inf
+    lone_failures: int = 0  # server errors, with another call answered since the one before
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,13 @@ class Sender:
         tries.failures += 1
         tries.own_failures += fault.kind in ("fluke", "full")
         tries.timeouts += fault.code == "model_timeout"
+        if fault.kind == "down" and self._host.pace.last_answered > tries.last_failure:
+            tries.lone_failures += 1
+        tries.last_failure = now
         most = model.retries
+        if most is None and tries.lone_failures >= _MOST_LONE_FAILURES:
+            its_own = fault.model_copy(update={"fix": "Reword the task, or try another model."})
+            raise its_own.error(f"{tries.failures} attempts, while other calls were answered")
         if most is None and tries.own_failures:
             most = DEFAULT_RETRIES + tries.failures - tries.own_failures
         if fault.kind in ("barred", "final") or (most is not None and tries.failures > most):
@@ -110,6 +120,7 @@ class Sender:
         ticket = Ticket(
             host.id, model, tokens, self._under_way, tries.arrived, tries.failures, tries.not_before
         )
+        ticket.suspect = pace.last_answered > (tries.first_failure or math.inf)
         fault = None
         try:
             await self._wait_for_turn(ticket)

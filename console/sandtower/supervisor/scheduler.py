@@ -139,7 +139,8 @@ class Scheduler:
         for (batch, pace), queue in self._queues.items():
             for task_id in queue:
                 task = self._services.ledger.live[task_id]
-                if (error := pace.verdict(task.spec.model, self._slotless[task_id].since)) is None:
+                error = pace.verdict(task_id, task.spec.model, self._slotless[task_id].since)
+                if error is None:
                     break
                 way_on = f"This task did not start; `sandtower resume --batch {batch}` tries again."
                 endings.append((task, SandtowerError(f"{error} {way_on}", error.code)))

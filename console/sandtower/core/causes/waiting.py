@@ -84,7 +84,7 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
         evidence.append(f"The call to {model} failed ({retry.which}): {one_line(retry.cause)}")
     wait = retry.at + retry.wait - seen.now if retry else 0.0
     if wait > 0:
-        evidence.append(f"It is backing off, and tries again in {format_duration(wait)}.")
+        evidence.append(f"It is backing off for {format_duration(wait)} more.")
     elif seen.paced:
         evidence.append(f"Its call to {model} waits for its turn, which costs it no working time.")
     elif seen.silent >= _SLOW_MODEL:

@@ -26,6 +26,7 @@ _CALL_DUE = 5.0  # seconds within which a team that is ready is expected to make
 _LEAD = 1.5  # seconds before its first call could go that a task is started
 _HEAD_START = 10.0  # seconds by which the call of a task under way goes before a new task's
 _TOGETHER = 1.0  # calls sent within this long may reach the server in either order
+_EAGER_ROUNDS = 8  # of failures, after which an outage is likelier than a run of bad prompts
 _BRIEF = 2.0  # a longer Retry-After is not about the calls in flight
 
 
@@ -40,6 +41,7 @@ class Ticket:
     arrived: float  # at the call's first try
     failures: int = 0  # of the call's earlier tries
     not_before: float = 0.0
+    suspect: bool = False  # others have been answered since it first failed
     # The pace fills in the rest.
     admitted: asyncio.Future[SandtowerError | None] = field(default_factory=asyncio.Future)
     number: int = 0
@@ -64,6 +66,7 @@ class Pace:
         self.address = address
         self.lessons: frozenset[Lesson] = frozenset()
         self.proven: set[Api] = set()  # the APIs through which it has answered
+        self.last_answered = -math.inf  # when the latest call that was answered had been sent
         self.window: int | None = None  # in tokens, as a refusal or a loss showed it
         self._changed = changed
         self._loop = asyncio.get_running_loop()
@@ -109,9 +112,10 @@ class Pace:
         now = self._loop.time()
         expected = sum(until > now for until in self._expected.values())
         if self._health.failures > 1:
-            # Calls that keep failing may have a fault of their own. So once all that wait have
-            # failed twice, one new task starts, and its call is the next probe.
-            tried = all(ticket.failures > 1 for ticket in self._waiting)
+            # Failing calls may have a fault of their own. So once all that wait have been tried,
+            # one new task starts, and its call is the next probe.
+            enough = 1 if self._health.rounds <= _EAGER_ROUNDS else 3
+            tried = all(ticket.failures >= enough for ticket in self._waiting)
             due = self._ready_at(now, 1, 0) <= now + _LEAD
             probing = now < self._last_sent + _TRIAL_TIME and self._in_flight
             return tried and due and not (expected or probing)
@@ -124,8 +128,8 @@ class Pace:
         tokens = self._waiting[-1].tokens if self._waiting else 1
         return self._ready_at(now, tokens, pending) <= now + _LEAD
 
-    def verdict(self, model: ModelSpec, waiting_since: float) -> SandtowerError | None:
-        return self._health.verdict(model, waiting_since, self._loop.time())
+    def verdict(self, task: str, model: ModelSpec, waiting_since: float) -> SandtowerError | None:
+        return self._health.verdict(task, model, waiting_since, self._loop.time())
 
     def join(self, task: str, model: ModelSpec) -> None:
         self._members[task] = model
@@ -147,10 +151,11 @@ class Pace:
         now, fault = self._loop.time(), self._health.fault
         rates = (self._rate.per_second and 60 * self._rate.per_second, self._most_a_minute())
         rate = min(filter(None, rates), default=None)
-        due = self._ready_at(now, 1, 0)
-        if self._waiting:
-            due = min(max(t.not_before, self._ready_at(now, t.tokens, 0)) for t in self._waiting)
+        due = self._ready_at(now, self._waiting[0].tokens if self._waiting else 1, 0)
+        if fault and self._waiting:
+            due = max(due, min(ticket.not_before for ticket in self._waiting))
         held = due > now + 1 or (due > now and fault is not None)
+        failing = fault is not None and fault.kind in ("down", "barred")
         return PaceReading(
             model=self.address.model,
             endpoint=self.address.label,
@@ -160,7 +165,8 @@ class Pace:
             waiting=len(self._waiting),
             queued=queued,
             next_try=round(time.time() + due - now, 1) if held else None,
-            trouble=fault.cause if fault and self._health.failures > 1 else None,
+            trouble=fault.cause if fault and (failing or self._health.failures > 1) else None,
+            failing_since=round(time.time() + self._health.since - now) if failing else None,
         )
 
     # For a call
@@ -190,6 +196,7 @@ class Pace:
             replying=len(self._in_flight) - len(unanswered),
         )
         ticket.replying = True
+        self.last_answered = max(self.last_answered, ticket.sent)
         self._concurrency.answered(ticket.ahead, self._in_flight.index(ticket))
         self._health.answered(ticket.sent)
         self._trial_calls += 1
@@ -215,7 +222,7 @@ class Pace:
             self._in_flight.remove(ticket)
             if ticket.replying:
                 self._moved = (ticket.sent, now)
-            if fault is not None and fault.kind in ("limited", "crowded", "down", "barred"):
+            if fault is not None and _tells_of_the_endpoint(fault, ticket):
                 self._learn(ticket, fault, now)
             elif self._health.down:
                 self._health.next_try = now  # the probe found nothing out
@@ -223,7 +230,7 @@ class Pace:
 
     def _learn(self, ticket: Ticket, fault: Fault, now: float) -> None:
         in_a_row = self._health.fault is not None
-        self._health.failed(fault, ticket.sent, now)
+        self._health.failed(fault, ticket.task, ticket.sent, now)
         others = len(self._in_flight)
         if fault.kind == "barred":
             self.hold_back(2 * _TRIAL_TIME)
@@ -265,7 +272,7 @@ class Pace:
 
     def _turn_away_the_hopeless(self, now: float) -> None:
         for ticket in list(self._waiting):
-            if error := self._health.verdict(ticket.model, ticket.arrived, now):
+            if error := self._health.verdict(ticket.task, ticket.model, ticket.arrived, now):
                 self._waiting.remove(ticket)
                 ticket.admitted.set_result(error)
 
@@ -326,3 +333,9 @@ class Pace:
     def _most_a_minute(self) -> float | None:
         given = (model.calls_per_minute for model in self._members.values())
         return min(filter(None, given), default=None)
+
+
+def _tells_of_the_endpoint(fault: Fault, ticket: Ticket) -> bool:
+    if fault.kind == "down":
+        return not ticket.suspect or fault.code == "model_unreachable"
+    return fault.kind in ("limited", "crowded", "barred")

@@ -128,7 +128,7 @@ class Activity:
         elif self._waiting:
             state, detail = "waiting", f"request {self._waiting[0].id}"
         elif self.paced and state == "thinking":
-            detail = "waiting for its turn to call"
+            detail = "waiting for the model's endpoint"
         task = self._services.ledger.live.get(self._task)
         if task and (task.state, task.detail) != (state, detail):
             self._services.ledger.emit(ev.StateChanged(task=task.id, state=state, detail=detail))

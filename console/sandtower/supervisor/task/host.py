@@ -62,7 +62,7 @@ class TeamHost:
         self._require_open()
         if self._context.draining:
             raise shutting_down()
-        self._require_budget()
+        self.require_budget()
         self._interrupted.clear()
         self._context.activity.news.clear()
         self._context.activity.begin("thinking")
@@ -178,7 +178,7 @@ class TeamHost:
         if text not in self.memory.denials:
             self.memory = self.memory.model_copy(update={"denials": (*self.memory.denials, text)})
 
-    def _require_budget(self) -> None:
+    def require_budget(self) -> None:
         context, task = self._context, self._context.task
         spent = (
             tasks.batch_cost(context.services.journal.db, task.batch)
