@@ -128,6 +128,7 @@ async def refused_host(tower):
     with Site() as site, Site() as other:
         step, network = fetch(site.url), NetworkSpec(mode="allowlist", allow=(other.host,))
         task = await tower.start(step, once_told(tower, "may now reach", step), network=network)
+        await eventually(lambda: tower.blocks(task))  # a running block is left to try again
         await remedy(tower, task, "network", f"{site.host} was blocked")
         assert await outcomes(tower, task) == ["error", "ok"]
 

@@ -1,4 +1,4 @@
-"""A home written in format 1 opens whole. The fixture is never made again: only added to."""
+"""A home of each format opens whole. The fixtures are never made again: only added to."""
 
 import contextlib
 import json
@@ -12,6 +12,7 @@ from sandtower.supervisor.journal import schema
 from sandtower.supervisor.journal.migrations import FORMAT
 from sandtower.workspace.store import Store
 from tests.support.endpoint import shell
+from tests.support.long_task import LongTask
 
 STORED = Path(__file__).parents[1] / "fixtures" / "home-1"
 
@@ -60,3 +61,19 @@ def test_migrating_keeps_every_row_and_doctor_does_not_migrate(tmp_path):
     [denial] = {denial for memory in memories for denial in memory.get("denials", ())}
     assert "Keep the input." in denial
     assert set(retries) == {(None,)}
+
+
+async def test_a_task_of_format_2_resumes_with_its_summary_and_its_providers_fields(tower):
+    shutil.copytree(STORED.with_name("home-2"), tower.home.data, dirs_exist_ok=True)
+    [task] = await tower.call(cmd.ListTasks())
+    assert (task.state, task.turns, task.window.size) == ("interrupted", 8, 1500)
+    assert (await tower.events(task.id, "reply"))[0].reasoning == "One more step."
+
+    model = LongTask(9, 1500, filler=200, prose=40)
+    tower.endpoint.script(task.spec.prompt, *[model] * 9)
+    credentials = Credentials(base_url=tower.endpoint.url)
+    await tower.call(cmd.Resume(select=cmd.Selection(tasks=(task.id,)), credentials=credentials))
+    assert (await tower.ended(task.id)).answer == "All 9 steps are done."
+    sent = json.dumps(model.taken[0])
+    assert ("The stored summary." in sent, "step = 1" in sent) == (True, False)
+    assert '"extra_content": {"signature": "sealed"}' in sent

@@ -100,11 +100,8 @@ def _interrupt(session: Session, task: Task) -> bool:
         session.ledger.emit(session.did(task, "interrupt", "the running block"))
         run.sandbox.interrupt()
     elif task.state in ("thinking", "running"):
-        session.ledger.emit(
-            session.did(
-                task, "interrupt", "the model call" if task.state == "thinking" else task.detail
-            )
-        )
+        what = "the model call" if task.state == "thinking" else task.detail
+        session.ledger.emit(session.did(task, "interrupt", what))
         run.attempt.host.interrupt()
     else:
         return False
