@@ -70,8 +70,8 @@ async def _beside_inspect(
             took = time.monotonic() - began
     with contextlib.closing(make()) as theirs:
         their_failed = await _inspect(theirs.url)
-    # Inspect is timed from its first call to its last, which leaves out its start and its end.
-    their_took = max(theirs.answered) - min(theirs.answered) + 1 / RATE
+    # Inspect is timed from its first call to its last reply, which leaves out its start and its end.
+    their_took = theirs.last_ended - min(theirs.answered)
     used, refused = _shares(ours, took)
     holds = not failed and (not targets or (used >= 0.85 and refused <= 0.3))
     target = "none fails" + (", 85% used, 30% refused" if targets else "")
@@ -94,17 +94,18 @@ async def _outage(refuse_connections: bool) -> Row:
                 await asyncio.to_thread(provider.close)
             else:
                 provider.limit = During(0, OUTAGE, Verdict(503, "Service unavailable"))
-            await asyncio.sleep(10)
-            before = await _with_sandbox(tower)
-            await asyncio.sleep(OUTAGE - 10)
-            started = await _with_sandbox(tower) - before
+            await asyncio.sleep(2)
+            queued = {task.id for task in await _tasks(tower) if task.state == "queued"}
+            await asyncio.sleep(OUTAGE - 2)
+            started = sum(bool(t.container) for t in await _tasks(tower) if t.id in queued)
             if refuse_connections:
                 provider.reopen()
             back = time.monotonic()
             failed = _failed(await _ended(tower, ids))
     noticed = min(at for at in provider.answered if at >= back - 1) - back
     fault = "refused connections" if refuse_connections else "503s"
-    figure = f"{failed} failed, {started} sandboxes started in it, back after {seconds(noticed)}"
+    figure = f"{failed} failed; {started} of {len(queued)} queued tasks got a sandbox meanwhile; "
+    figure += f"the first call came {seconds(noticed)} after its end"
     figure += "" if refuse_connections else f", {len(provider.refused)} calls refused"
     return Row(f"200 tasks, {OUTAGE} s of {fault}", figure, "none fails", not failed)
 
@@ -144,8 +145,8 @@ async def _ended(tower: Rig, ids: list[str]) -> list[Task]:
     return await tower.until(ids, lambda task: task.ended)
 
 
-async def _with_sandbox(tower: Rig) -> int:
-    return sum(task.container is not None for task in await tower.connection.call(cmd.ListTasks()))
+async def _tasks(tower: Rig) -> list[Task]:
+    return await tower.connection.call(cmd.ListTasks())
 
 
 async def _inspect(url: str) -> int:

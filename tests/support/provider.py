@@ -15,6 +15,7 @@ class Provider:
     def __init__(self, respond, limit=None, at_once=10_000):
         self.limit = limit or Unlimited()
         self.answered, self.refused = [], []  # when each such call arrived
+        self.last_ended = 0.0
         self._respond = respond
         self._workers = threading.Semaphore(at_once)
         self._lock = threading.Lock()
@@ -44,6 +45,7 @@ class Provider:
         finally:
             with self._lock:
                 self._in_flight -= 1
+                self.last_ended = time.monotonic()
 
 
 def tokens_in(body):
