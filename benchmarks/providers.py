@@ -70,7 +70,7 @@ async def _beside_inspect(
             took = time.monotonic() - began
     with contextlib.closing(make()) as theirs:
         their_failed = await _inspect(theirs.url)
-    # Inspect is timed from its first call to its last reply, which leaves out its start and its end.
+    # Inspect is timed from its first call to its last reply, so without its start-up.
     their_took = theirs.last_ended - min(theirs.answered)
     used, refused = _shares(ours, took)
     holds = not failed and (not targets or (used >= 0.85 and refused <= 0.3))
