@@ -32,7 +32,10 @@ async def test_reasoning_is_labelled_while_it_streams_and_folded_afterwards(towe
         go_on.set()
         await operator.sees("It is 42.", "reasoning", "thought 0", "11 more lines")
         await operator.press("2", "enter")
-        await operator.sees("thought 7")
+        await operator.sees("thought 7", "m continues it")
+        await operator.press("c")
+        await operator.sees("the answer", "all that is loaded")
+        assert "the latest output" not in operator.screen
     assert "coder reasoned (--full prints it)" in tower.cli("logs", task).stdout
     assert "thought 7" in tower.cli("logs", task, "--full").stdout
 

@@ -16,6 +16,7 @@ from sandtower.ui.draw.tasks import LOOKS, clock_time
 INDENT = [Span("  ")]
 CODE = [Span("  ▏ ", "accent")]
 OUTPUT = [Span("  ▏ ", "faint")]
+_SIDE_TEXT = list(OUTPUT)  # it looks the same, but copying tells output by its very gutter
 
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*([^`\s]*)[^`\n]*$", re.MULTILINE)
 _MOST_BLOCKS = 100
@@ -49,7 +50,7 @@ def side_text(label: str, text: str, head: int, tail: int = 0) -> list[Section]:
     """A model's words that are no reply, such as its reasoning. A fence in them is not code."""
     if not text.strip():
         return []
-    words = Listing(text.replace("\r\n", "\n").strip("\n"), "dim", OUTPUT, words=True)
+    words = Listing(text.replace("\r\n", "\n").strip("\n"), "dim", _SIDE_TEXT, words=True)
     return [[Row([Span(label, "dim italic")], INDENT)], Fold(words, head, tail)]
 
 
