@@ -65,3 +65,6 @@ class PaceReading(Model):
         if self.in_flight:
             facts.append(f"{self.in_flight} in flight")
         return facts
+
+    def describe(self, now: float) -> str:
+        return f"{self.model} at {self.endpoint}: {'; '.join(self.facts(now))}"

@@ -12,7 +12,7 @@ from sandtower.core.fences import without_thoughts
 from sandtower.core.text import clip
 from sandtower.core.units import KIB, format_count
 from sandtower.models.api import ModelPrompt, TokenUsage
-from sandtower.models.compaction import AgentContext
+from sandtower.models.compaction import AgentContext, size_of_prompt
 from sandtower.models.faults import Fault
 from sandtower.models.host import CallHost
 from sandtower.models.memory import Compaction
@@ -70,7 +70,7 @@ class Compactor:
         room = _Room(int(use.size / self._window.density(agent)), context.least_size())
         if room.free <= 0:
             self._refuse_if_given(room, agent)
-        elif context.size(compaction) > room.fixed + room.free:
+        elif size_of_prompt(prompt) > room.fixed + room.free:
             return context.under(await self._compact(context, agent, compaction, room))
         return prompt
 

@@ -157,9 +157,7 @@ class Sender:
         """Whether the fault asks for a change that the call did not have, and that is allowed."""
         pace, model = self._host.pace, self._host.spec.model
         for lesson in fault.lessons:
-            if lesson == Lesson.NO_RESPONSES and "responses" in pace.proven:
-                continue
-            if lesson not in sent_with and _may_learn(lesson, sent_with, model):
+            if lesson not in sent_with and _may_learn(lesson, sent_with, model, pace.proven):
                 if lesson not in pace.lessons:
                     pace.lessons |= {lesson}
                     cause = fault.cause.rstrip(".")
@@ -204,11 +202,13 @@ def _with_settings(lessons: frozenset[Lesson], model: ModelSpec) -> frozenset[Le
     return lessons
 
 
-def _may_learn(lesson: Lesson, sent_with: frozenset[Lesson], model: ModelSpec) -> bool:
+def _may_learn(
+    lesson: Lesson, sent_with: frozenset[Lesson], model: ModelSpec, proven: set[Api]
+) -> bool:
     if lesson == Lesson.USE_RESPONSES:
         return model.api is None
     if lesson == Lesson.NO_RESPONSES:
-        return model.api is None and Lesson.USE_RESPONSES in sent_with
+        return model.api is None and Lesson.USE_RESPONSES in sent_with and "responses" not in proven
     return lesson != Lesson.NO_REASONING_WITH_TOOLS or model.reasoning_effort is None
 
 

@@ -60,7 +60,7 @@ def _details(found: Status) -> dict[str, str | None]:
 
 
 def _pace(pace: PaceReading) -> str:
-    facts = one_line(f"{pace.model} at {pace.endpoint}: {'; '.join(pace.facts(time.time()))}", 400)
+    facts = one_line(pace.describe(time.time()), 400)
     return f"{facts}\n  {one_line(pace.trouble, 400)}" if pace.trouble else facts
 
 

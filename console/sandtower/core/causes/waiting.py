@@ -111,14 +111,10 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
 
 
 def _pace(pace: PaceReading, now: float) -> list[str]:
-    facts = one_line(
-        f"The pace of {pace.model} at {pace.endpoint}: {'; '.join(pace.facts(now))}.", 400
-    )
-    return (
-        [facts, f"Its last calls failed: {one_line(pace.trouble, 400)}"]
-        if pace.trouble
-        else [facts]
-    )
+    evidence = [one_line(f"The pace of {pace.describe(now)}.", 400)]
+    if pace.trouble:
+        evidence.append(f"Its last calls failed: {one_line(pace.trouble, 400)}")
+    return evidence
 
 
 def _while_paced(seen: Observation, pace: PaceReading) -> str:

@@ -16,7 +16,7 @@ _BARRED_FOR = 30.0  # a task that comes later may find that a person has acted
 # A server's error may be due to one prompt. It ends no other task until so many have met it.
 _WITNESSES, _WITNESSES_IF_NEVER_ANSWERED = 3, 10
 _PROBE_TIME = 15.0  # for which a silent probe holds back the next
-_LONGEST_PAUSE = 60.0
+_LONGEST_PAUSE = 60.0  # after it, one call finds out whether a longer Retry-After still holds
 # A fault that no call has met for this long, as while its batch is paused, proves nothing.
 _STALE = 2 * _LONGEST_PAUSE
 
@@ -101,9 +101,8 @@ class Health:
             if task not in self._witnesses and len(self._witnesses) < enough:
                 return None
         if not self.has_answered:
-            retries = DEFAULT_RETRIES if model.retries is None else model.retries
             mistyped = fault.code == "model_unreachable" and now - self.since >= NEVER_REACHED
-            if mistyped or self.rounds > max(retries, DEFAULT_RETRIES):
+            if mistyped or self.rounds > max(model.retries or 0, DEFAULT_RETRIES):
                 return fault.error(f"{self.rounds} attempts" if self.rounds > 1 else "")
         if now - max(self.since, waiting_since) >= model.patience:
             return out_of_patience(fault, model.patience)

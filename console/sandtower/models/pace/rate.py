@@ -17,7 +17,6 @@ _GENTLE_STEPS = 10
 # An endpoint takes about a second to object, so the rate rises by no more steps than this in one.
 _STEPS_A_SECOND = 2.0
 _FIRST_PAUSE = 1.0
-_LONGEST_PAUSE = 60.0  # after it, one call finds out whether a longer Retry-After still holds
 _REMEMBERED = 64
 
 
@@ -83,7 +82,7 @@ class Rate:
             if self._in_a_row == 2:
                 self.per_second = max(tried * _HARD_CUT, _SLOWEST)
                 self._near_limit = False
-            self._next_at = now + min(pause, _LONGEST_PAUSE)
+            self._next_at = now + pause
 
     def forget(self) -> None:
         self.per_second, self._near_limit, self._next_at = None, False, 0.0
