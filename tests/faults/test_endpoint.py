@@ -19,6 +19,7 @@ async def test_passing_faults_are_retried_in_sight_and_half_a_block_never_runs(t
 
 
 async def test_tries_that_time_out_spend_no_working_time(tower):
+    await tower.ended(await tower.start("Done."))  # loading AutoGen is the first task's work
     model = ModelSpec(base_url=tower.endpoint.url, idle_timeout=2)
     steps = [tower.endpoint.hang, tower.endpoint.hang, "Done."]
     done = await tower.ended(await tower.start(steps, model=model, budget=Budget(time_limit=3.9)))

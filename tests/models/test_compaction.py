@@ -15,21 +15,11 @@ from sandtower.models.compaction import AgentContext
 from sandtower.models.memory import Compaction
 from sandtower.models.messages import Message, ToolCall
 from tests.support.endpoint import events, python, status
-from tests.support.long_task import LongTask
+from tests.support.long_task import TEAM, LongTask
 from tests.support.provider import tokens_in
 
 WINDOW = 3000
 DENIAL = "The block was denied and did not run. Never touch the ledger."
-TEAM = """
-from autogen_agentchat.agents import AssistantAgent
-from autogen_agentchat.conditions import TextMentionTermination
-from autogen_agentchat.teams import RoundRobinGroupChat
-
-def build(context):
-    coder = AssistantAgent("coder", context.model_client, system_message=context.instructions)
-    done = TextMentionTermination("are done", sources=["coder"])
-    return RoundRobinGroupChat([coder, context.runner], termination_condition=done)
-"""
 
 
 @pytest.fixture

@@ -10,20 +10,9 @@ from sandtower.core.spec import Adjustment, Budget, Credentials, HostCode, Model
 from sandtower.workspace.store import Store
 from tests.support.endpoint import python
 from tests.support.limits import During, SlidingWindow, Unlimited, Verdict
-from tests.support.long_task import LongTask
+from tests.support.long_task import TEAM, LongTask
 from tests.support.provider import Provider
 from tests.support.waiting import eventually
-
-TEAM = """
-from autogen_agentchat.agents import AssistantAgent
-from autogen_agentchat.conditions import TextMentionTermination
-from autogen_agentchat.teams import RoundRobinGroupChat
-
-def build(context):
-    coder = AssistantAgent("coder", context.model_client)
-    done = TextMentionTermination("are done", sources=["coder"])
-    return RoundRobinGroupChat([coder, context.runner], termination_condition=done)
-"""
 
 
 def always(status, words):
@@ -69,10 +58,10 @@ async def test_an_outage_is_waited_out_in_sight_and_starts_no_sandbox(tower, pro
         provider.limit = always(503, "Back soon")
     else:
         provider.close()
-    tasks = await tower.submit(*[spec(tower, provider, budget=Budget(time_limit=6))] * 12)
+    tasks = await tower.submit(*[spec(tower, provider, budget=Budget(time_limit=20))] * 12)
     await pace(tower, lambda reading: reading.trouble and reading.queued)
     # By then it has lasted longer than the time limit, and than a mistyped URL is tried for.
-    await eventually(lambda: has_lasted(tower, tasks, 7))
+    await eventually(lambda: has_lasted(tower, tasks, 21))
     status = await asyncio.to_thread(tower.cli, "status")
     assert all(words in status.stdout for words in ("failing for", "tasks queued"))
     for task in (tasks[0], tasks[-1]):

@@ -6,6 +6,17 @@ from tests.support.endpoint import python, status
 from tests.support.provider import tokens_in
 
 OPENAI_REFUSAL = "This model's maximum context length is {window} tokens. You sent {tokens}."
+# An own team that works through a `LongTask`.
+TEAM = """
+from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.conditions import TextMentionTermination
+from autogen_agentchat.teams import RoundRobinGroupChat
+
+def build(context):
+    coder = AssistantAgent("coder", context.model_client, system_message=context.instructions)
+    done = TextMentionTermination("are done", sources=["coder"])
+    return RoundRobinGroupChat([coder, context.runner], termination_condition=done)
+"""
 
 
 class LongTask:
