@@ -9,11 +9,11 @@ from statistics import median
 from benchmarks.rig import Row, ratio_row, rig, scratch_home
 from benchmarks.terminal import console, python_on_terminal
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.core.readings import Peaks
 from sandtower.core.spec import TaskSpec
+from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
 from sandtower.supervisor.hub import Hub
 from sandtower.supervisor.journal.journal import Journal

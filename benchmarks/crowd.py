@@ -10,8 +10,8 @@ from statistics import quantiles
 
 from benchmarks.rig import Footprint, Rig, Row, machine_load, ratio_row, rig, seconds
 from benchmarks.terminal import Terminal, console
-from sandtower.core import commands as cmd
 from sandtower.core.spec import ModelSpec
+from sandtower.protocol import commands as cmd
 
 TOKENS_A_SECOND = 20  # for each streaming task
 PRESSES = 200

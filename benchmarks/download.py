@@ -3,8 +3,8 @@
 import asyncio
 
 from benchmarks.rig import Footprint, Rig, Row, rig
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Budget, NetworkSpec
+from sandtower.protocol import commands as cmd
 
 MEGABYTE = 10**6
 MEGABYTES = 1000

@@ -9,7 +9,7 @@ import sys
 import time
 
 from benchmarks.rig import Footprint, Rig, Row, rig, seconds
-from sandtower.core import commands as cmd
+from sandtower.protocol import commands as cmd
 
 TASKS = 1000
 SLOTS = 20

@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable
 
 from benchmarks.rig import Rig, Row, rig, seconds
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Budget, Credentials, ModelSpec
 from sandtower.core.state import Task
 from sandtower.demo.endpoint import Exchange
+from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
 from tests.support.endpoint import body, python
 from tests.support.limits import During, SlidingWindow, TokenBucket, Verdict

@@ -14,10 +14,10 @@ from typing import Any
 
 from sandtower.client.connection import Connection
 from sandtower.client.view import Fleet
-from sandtower.core import commands as cmd
 from sandtower.core.spec import ApprovalMode, ApprovalSpec, Credentials, ModelSpec, TaskSpec
 from sandtower.core.state import Task
 from sandtower.demo.endpoint import ChatServer, Exchange
+from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
 from tests.support.tower import Tower
 

@@ -17,8 +17,8 @@ from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
 
 from sandtower.core.readings import Image
 from sandtower.core.spec import Limits, SandboxSpec
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.hardening import container_config
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.hardening import container_config
 
 
 class Rivals:

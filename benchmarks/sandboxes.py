@@ -10,17 +10,17 @@ from statistics import median
 from benchmarks.rig import Row, echo_once, ratio_row, rig, scratch_home, seconds
 from benchmarks.rivals import Rivals
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import Budget, SandboxSpec
 from sandtower.demo.endpoint import Exchange
-from sandtower.sandbox.container import start_sandbox
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image.ensure import ensure_image
+from sandtower.protocol import commands as cmd
+from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.backends.docker.container import start_sandbox
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.image.ensure import ensure_image
 from sandtower.sandbox.owner import Owner
-from sandtower.settings.engine import resolve_engine
 
 Way = Callable[[str], Awaitable[str]]
 

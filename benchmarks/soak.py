@@ -18,17 +18,17 @@ from urllib.parse import quote
 
 from benchmarks.rig import Row, scratch_home
 from sandtower.client.connection import Connection, Disconnected
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.requests import Request
 from sandtower.core.spec import Credentials, ModelSpec, Mount, SandboxSpec, TaskSpec
 from sandtower.core.state import Task
 from sandtower.demo.endpoint import ChatServer, Exchange
-from sandtower.sandbox.engine import Engine
+from sandtower.protocol import commands as cmd
+from sandtower.reaper.reaper import Reaper
+from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.owner import FOLDER_LABEL
-from sandtower.settings.engine import resolve_engine
 from sandtower.settings.home import Home
-from sandtower.supervisor.reaper.reaper import Reaper
 from sandtower.workspace.store import Store
 
 KILLS = int(os.environ.get("KILLS", "100"))

@@ -30,8 +30,8 @@ def endpoint():
 @pytest.fixture(scope="session")
 def engine():
     """The machine's engine. Tests that need it fail without it."""
-    from sandtower.sandbox.engine import Engine
-    from sandtower.settings.engine import resolve_engine
+    from sandtower.sandbox.backends.docker.address import resolve_engine
+    from sandtower.sandbox.backends.docker.engine import Engine
 
     try:
         engine = asyncio.run(Engine.connect(resolve_engine(os.environ)))
@@ -50,7 +50,7 @@ def image_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def image(engine, image_cache):
-    from sandtower.sandbox.image.ensure import ensure_image
+    from sandtower.sandbox.backends.docker.image.ensure import ensure_image
 
     with FileLock(image_cache.with_suffix(".lock")):
         return asyncio.run(ensure_image(engine, None, image_cache, print))

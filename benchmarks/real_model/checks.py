@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from benchmarks.real_model.rig import ROOT, Rig
 from sandtower.core import events as ev
-from sandtower.sandbox.interface import CODE_USER
+from sandtower.sandbox.api import CODE_USER
 
 Result = tuple[str, bool, str]  # the claim, whether it holds, and the evidence
 

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from benchmarks.real_model.server import serve
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
-from sandtower.core.live import LiveText
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import LiveText
 from sandtower.settings.home import Home
 
 ROOT = Path(__file__).parents[2]

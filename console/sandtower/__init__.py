@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sandtower.core.errors import SandtowerError
-    from sandtower.teams.hostcode.context import TeamContext
-    from sandtower.teams.library.executor import SandboxExecutor
-    from sandtower.teams.library.results import SandboxResult
+    from sandtower.library.executor import SandboxExecutor
+    from sandtower.library.results import SandboxResult
+    from sandtower.teams.usercode.context import TeamContext
 
 __all__ = ["SandboxExecutor", "SandboxResult", "SandtowerError", "TeamContext", "__version__"]
 __version__ = "0.2.0"
 
 # Loaded on first use, since AutoGen takes seconds to import and every command passes through here.
 _MODULES = {
-    "SandboxExecutor": "sandtower.teams.library.executor",
-    "SandboxResult": "sandtower.teams.library.results",
+    "SandboxExecutor": "sandtower.library.executor",
+    "SandboxResult": "sandtower.library.results",
     "SandtowerError": "sandtower.core.errors",
-    "TeamContext": "sandtower.teams.hostcode.context",
+    "TeamContext": "sandtower.teams.usercode.context",
 }
 
 

@@ -5,8 +5,8 @@ import pytest
 from sandtower.checks import lifeline
 from sandtower.checks.daemon import judge_daemon
 from sandtower.checks.doctor import examine
-from sandtower.core.readings import EngineInfo
-from sandtower.sandbox.survey import DaemonSettings
+from sandtower.sandbox.backends.docker.engine import EngineInfo
+from sandtower.sandbox.backends.docker.survey import DaemonSettings
 from sandtower.settings.home import Home
 from tests.support.endpoint import status
 from tests.support.engines import Relay, owned_in

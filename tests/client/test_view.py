@@ -3,9 +3,9 @@ from hypothesis import strategies as st
 
 from sandtower.client.view import Fleet
 from sandtower.core import events as ev
-from sandtower.core.commands import Overview
-from sandtower.core.live import Pruned, Pulse, Revived, Status, Vitals
 from sandtower.core.requests import Request
+from sandtower.protocol.commands import Overview
+from sandtower.protocol.pushes import Pruned, Pulse, Revived, Status, Vitals
 from tests.support.events import any_event, ended, journalled, submitted
 
 STATUS = Status(pid=1, version="1", slots=4, busy=0, queued=0)

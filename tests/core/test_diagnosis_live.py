@@ -5,9 +5,9 @@ import contextlib
 
 import docker
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Budget, Credentials, NetworkSpec, SandboxSpec
 from sandtower.core.units import MIB
+from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python, shell, status
 from tests.support.network import Site, fetch
 from tests.support.scenarios import side_by_side

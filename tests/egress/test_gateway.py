@@ -13,9 +13,9 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import SandboxSpec
 from sandtower.egress.frames import MOST_CONNECTIONS
 from sandtower.egress.gateway import Gateway
-from sandtower.sandbox import users
-from sandtower.sandbox.container import start_sandbox
+from sandtower.sandbox.backends.docker.container import start_sandbox
 from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.runtime import users
 from tests.support.network import ListPolicy, Site
 from tests.support.tls import make_certificate
 from tests.support.waiting import DEADLINE, eventually

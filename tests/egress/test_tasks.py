@@ -5,9 +5,9 @@ import io
 import zipfile
 
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
-from sandtower.core.live import Pulse
 from sandtower.core.spec import Adjustment, ApprovalSpec, Budget, Credentials, NetworkSpec, Rule
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Pulse
 from sandtower.settings.config import load_config
 from sandtower.workspace.store import Store
 from tests.support.endpoint import python, shell

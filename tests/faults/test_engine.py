@@ -2,7 +2,7 @@
 
 import shutil
 
-from sandtower.core import commands as cmd
+from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
 from tests.support.endpoint import shell
 from tests.support.engines import Relay
@@ -43,7 +43,7 @@ async def test_tasks_resume_by_themselves_when_the_engine_is_back(tower, client,
 
         await eventually(waits)
         assert (await tower.call(cmd.Why(task=task))).verdict == "sandbox"
-        assert (await tower.call(cmd.GetStatus())).engine_error
+        assert (await tower.call(cmd.GetStatus())).backend_error
         relay.restore()
 
         ended = await tower.ended(task)

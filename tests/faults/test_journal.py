@@ -7,9 +7,9 @@ import sqlite3
 
 import pytest
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.units import MIB
+from sandtower.protocol import commands as cmd
 from sandtower.supervisor.journal.journal import Journal
 from tests.support.endpoint import shell
 from tests.support.waiting import eventually

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Budget, Credentials
+from sandtower.protocol import commands as cmd
 from tests.support.endpoint import shell
 from tests.support.leftovers import left_by
 from tests.support.waiting import eventually

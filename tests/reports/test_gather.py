@@ -7,8 +7,8 @@ import json
 import shutil
 
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Mount, SandboxSpec
+from sandtower.protocol import commands as cmd
 from sandtower.reports import gather as gathering
 from sandtower.reports.render import render
 from tests.support.archives import plant

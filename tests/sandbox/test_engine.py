@@ -11,7 +11,7 @@ import pytest
 
 from sandtower.core.errors import EngineUnavailable
 from sandtower.core.spec import EngineAddress
-from sandtower.sandbox.engine import Engine
+from sandtower.sandbox.backends.docker.engine import Engine
 from tests.support.sandboxes import shell
 
 # Stands in for ssh and the `docker system dial-stdio` that it would run.

@@ -12,11 +12,11 @@ from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import EngineUnavailable
 from sandtower.core.spec import SandboxSpec
-from sandtower.sandbox.container import start_sandbox
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image.ensure import ensure_image
+from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.backends.docker.container import start_sandbox
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.image.ensure import ensure_image
 from sandtower.sandbox.owner import Owner
-from sandtower.settings.engine import resolve_engine
 from sandtower.workspace.store import Store
 from tests.support.sandboxes import warmed
 from tests.support.second_engine import SecondEngine, needs_second_engine

@@ -8,8 +8,8 @@ import pytest
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.spec import Limits, Mount, SandboxSpec
 from sandtower.core.units import MIB
-from sandtower.sandbox import container, optins
-from sandtower.sandbox.engine import Engine, _describe
+from sandtower.sandbox.backends.docker import container, optins
+from sandtower.sandbox.backends.docker.engine import Engine, _describe
 from tests.support.sandboxes import Running, python, shell
 
 LOOK_AROUND = """

@@ -9,10 +9,10 @@ import zipfile
 import pytest
 
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.sandbox.image import daemon, host
-from sandtower.sandbox.image.bootstrap import Source, choose_source
-from sandtower.sandbox.image.ensure import build_image, ensure_image
-from sandtower.sandbox.image.recipe import Recipe, own_recipe, recipe_adding
+from sandtower.sandbox.backends.docker.image import daemon, host
+from sandtower.sandbox.backends.docker.image.bootstrap import Source, choose_source
+from sandtower.sandbox.backends.docker.image.ensure import build_image, ensure_image
+from sandtower.sandbox.backends.docker.image.recipe import Recipe, own_recipe, recipe_adding
 from tests.support.engines import owned_in
 from tests.support.waiting import eventually
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from sandtower.core.errors import EngineUnavailable, SandboxLost
-from sandtower.sandbox.engine import Engine
+from sandtower.sandbox.backends.docker.engine import Engine
 from tests.support.engines import Relay
 from tests.support.sandboxes import Running, shell
 from tests.support.waiting import eventually
@@ -16,8 +16,8 @@ from tests.support.waiting import eventually
 OWNER = """
 import asyncio, os, pathlib, sys
 from sandtower.core.readings import Image
-from sandtower.sandbox.engine import Engine
-from sandtower.settings.engine import resolve_engine
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.address import resolve_engine
 from tests.support.sandboxes import Running, Yard
 
 async def main():

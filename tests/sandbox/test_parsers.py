@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from sandtower.core.masking import Masker
 from sandtower.core.units import GIB, MIB
-from sandtower.sandbox import cgroup
+from sandtower.sandbox.backends.docker.streams import BadFrame, FrameParser
 from sandtower.sandbox.guest.wire import to_json
-from sandtower.sandbox.inspection import Dumps, parse_stacks
-from sandtower.sandbox.output import Output
-from sandtower.sandbox.streams import BadFrame, FrameParser
+from sandtower.sandbox.runtime import cgroup
+from sandtower.sandbox.runtime.inspection import Dumps, parse_stacks
+from sandtower.sandbox.runtime.output import Output
 
 cuts = st.lists(st.integers(0, 400), max_size=12)
 figures = st.integers(0, 2**62)

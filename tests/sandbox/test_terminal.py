@@ -9,13 +9,13 @@ import termios
 
 import pytest
 
-from sandtower.core.commands import ShellTarget
+from sandtower.protocol.commands import ShellTarget
 from tests.support.sandboxes import Running
 from tests.support.waiting import DEADLINE, eventually
 
 OPEN = (
-    "import sys; from sandtower.core.commands import ShellTarget;"
-    "from sandtower.sandbox.terminal import open_shell;"
+    "import sys; from sandtower.protocol.commands import ShellTarget;"
+    "from sandtower.sandbox.backends.docker.terminal import open_shell;"
     "sys.exit(open_shell(ShellTarget.model_validate_json(sys.argv[1])))"
 )
 

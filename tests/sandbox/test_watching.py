@@ -8,7 +8,7 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import GIB, MIB
-from sandtower.sandbox import cgroup
+from sandtower.sandbox.runtime import cgroup
 from tests.support.sandboxes import Running, commands, python, shell
 from tests.support.waiting import eventually
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Budget
+from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python, shell
 
 ABUSES = {

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Adjustment, ApprovalSpec, Limits, NetworkSpec, Rule
 from sandtower.core.text import digest
+from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python, shell
 from tests.support.waiting import eventually
 

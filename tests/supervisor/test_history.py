@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment, Credentials
+from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
 from tests.support.endpoint import shell
 from tests.support.waiting import eventually

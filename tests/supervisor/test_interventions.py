@@ -2,9 +2,9 @@
 
 import threading
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Adjustment, Budget, Credentials, SandboxSpec
 from sandtower.core.units import GIB, MIB
+from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
 from tests.support.endpoint import python, shell
 from tests.support.waiting import eventually

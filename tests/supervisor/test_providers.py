@@ -5,8 +5,8 @@ import contextlib
 
 import pytest
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Adjustment, Budget, Credentials, HostCode, ModelSpec
+from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
 from tests.support.endpoint import python
 from tests.support.limits import During, SlidingWindow, Unlimited, Verdict

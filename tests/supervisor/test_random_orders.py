@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Budget, Credentials
 from sandtower.core.text import digest
+from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
 from tests.support.endpoint import shell
 

@@ -10,11 +10,11 @@ import docker.errors
 import pytest
 from docker.types import DriverConfig, Mount
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import Leftover
+from sandtower.protocol import commands as cmd
+from sandtower.reaper.reaper import Reaper, choose
 from sandtower.sandbox.owner import TASK_LABEL, Owner
-from sandtower.supervisor.reaper.reaper import Reaper, choose
 from tests.support.endpoint import shell
 from tests.support.waiting import eventually
 

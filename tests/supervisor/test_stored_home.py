@@ -5,8 +5,8 @@ import json
 import shutil
 from pathlib import Path
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Credentials
+from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
 from sandtower.supervisor.journal import schema
 from sandtower.supervisor.journal.migrations import FORMAT

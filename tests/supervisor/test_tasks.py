@@ -8,10 +8,10 @@ import pytest
 
 from sandtower.client.connection import Connection
 from sandtower.client.view import Fleet
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.core.live import LiveText
 from sandtower.core.spec import Adjustment, Budget, Credentials, ModelSpec, SandboxSpec
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import LiveText
 from sandtower.workspace.store import Store
 from tests.support.endpoint import python, shell, status
 from tests.support.leftovers import left_by

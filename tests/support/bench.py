@@ -17,7 +17,7 @@ from sandtower.models.memory import Memory
 from sandtower.models.messages import Message
 from sandtower.models.pace import health
 from sandtower.models.pace.pace import Pace
-from sandtower.teams.interface import Brief
+from sandtower.teams.api import Brief
 from tests.support.waiting import eventually
 
 IMAGE = Image(reference="image", digest="sha256:0", python="3.12.1", packages=("pandas 2.2.3",))

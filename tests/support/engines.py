@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from sandtower.core.spec import EngineAddress
+from sandtower.sandbox.backends.docker.address import resolve_engine
 from sandtower.sandbox.owner import FOLDER_LABEL
-from sandtower.settings.engine import resolve_engine
 
 
 def owned_in(client, home):

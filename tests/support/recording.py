@@ -3,11 +3,9 @@
 import asyncio
 import hashlib
 
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.core.diagnosis import diagnose
-from sandtower.core.live import Pulse, Status, Vitals
 from sandtower.core.readings import (
     Check,
     EngineInfo,
@@ -23,6 +21,8 @@ from sandtower.core.requests import Request
 from sandtower.core.spec import Budget, NetworkSpec, TaskSpec
 from sandtower.core.units import GIB, MIB
 from sandtower.core.verdicts import Observation
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Pulse, Status, Vitals
 
 NOW = 1_750_000_000.0
 

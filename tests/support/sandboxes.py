@@ -10,7 +10,7 @@ import textwrap
 from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import SandboxSpec
-from sandtower.sandbox.container import start_sandbox
+from sandtower.sandbox.backends.docker.container import start_sandbox
 from sandtower.sandbox.owner import TASK_LABEL, Owner
 from tests.support.waiting import DEADLINE, eventually
 

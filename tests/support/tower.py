@@ -12,8 +12,8 @@ import pytest
 
 from sandtower.client.connection import Connection
 from sandtower.client.launch import NotRunning
-from sandtower.core import commands as cmd
 from sandtower.core.spec import ApprovalSpec, Credentials, ModelSpec, TaskSpec
+from sandtower.protocol import commands as cmd
 from tests.support.waiting import DEADLINE, eventually
 
 

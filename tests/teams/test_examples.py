@@ -4,8 +4,8 @@ import contextlib
 import sqlite3
 from pathlib import Path
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import Credentials, HostCode
+from sandtower.protocol import commands as cmd
 from tests.support.bench import calls, is_running, started
 from tests.support.endpoint import python
 from tests.support.waiting import eventually

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from sandtower.core.spec import Budget, Credentials, HostCode
-from sandtower.teams.hostcode import own_team, team_worker
+from sandtower.teams.usercode import own_team, team_worker
 from tests.support.bench import calls, is_running, started
 from tests.support.endpoint import python, status
 from tests.support.waiting import eventually

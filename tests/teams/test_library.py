@@ -12,7 +12,7 @@ from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
 from docker.types import DeviceRequest
 
 from sandtower import SandboxExecutor, SandtowerError
-from sandtower.supervisor.reaper.reaper import Reaper
+from sandtower.reaper.reaper import Reaper
 from tests.support.endpoint import python
 from tests.support.waiting import eventually
 

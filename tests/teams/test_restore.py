@@ -19,12 +19,12 @@ from pydantic import BaseModel
 from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
 from sandtower.models.calls import Caller
 from sandtower.models.messages import Message
+from sandtower.teams.api import Brief
 from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.autogen.connect import connect
-from sandtower.teams.hostcode.converse import converse
-from sandtower.teams.interface import Brief
 from sandtower.teams.runner import Runner
 from sandtower.teams.session import Session
+from sandtower.teams.usercode.converse import converse
 from tests.support.bench import IMAGE
 from tests.support.endpoint import python
 

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import DEFAULT_SLOTS
 from sandtower.core.state import LIVE_STATES
+from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
 from tests.support.tower import Tower
 

@@ -1,7 +1,7 @@
 from textual import events
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import HostCode
+from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python
 from tests.support.operator import console
 

@@ -2,7 +2,7 @@ import pytest
 
 from sandtower.client.connection import Connection
 from sandtower.client.launch import NotRunning
-from sandtower.core import commands as cmd
+from sandtower.protocol import commands as cmd
 from sandtower.ui.app import Console
 from sandtower.ui.launch import crash_report
 from tests.support.endpoint import python

@@ -4,8 +4,8 @@ import subprocess
 import sys
 import uuid
 
-from sandtower.core import commands as cmd
 from sandtower.core.text import has_hidden
+from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python
 from tests.support.operator import console
 

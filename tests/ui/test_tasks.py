@@ -2,8 +2,8 @@ import json
 
 from textual import events
 
-from sandtower.core import commands as cmd
 from sandtower.core.spec import NetworkSpec
+from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python, status
 from tests.support.network import Site, fetch
 from tests.support.operator import console

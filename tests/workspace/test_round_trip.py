@@ -6,7 +6,7 @@ from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import MIB
-from sandtower.sandbox.container import start_sandbox
+from sandtower.sandbox.backends.docker.container import start_sandbox
 from sandtower.sandbox.owner import Owner
 
 MAKE = r"""

@@ -4,7 +4,7 @@ import io
 
 from PIL import Image
 
-from sandtower.core import commands as cmd
+from sandtower.protocol import commands as cmd
 from tools.screenshots.render import render_png
 
 _COLOURS = 96

@@ -1,8 +1,8 @@
 """Judging an engine's settings. Each fix is a suggestion: nothing here changes them."""
 
 from sandtower.checks.finding import Finding, fail, ok, warn
-from sandtower.core.readings import EngineInfo
-from sandtower.sandbox.survey import DaemonSettings
+from sandtower.sandbox.backends.docker.engine import EngineInfo
+from sandtower.sandbox.backends.docker.survey import DaemonSettings
 
 
 def judge_daemon(info: EngineInfo, settings: DaemonSettings) -> list[Finding]:

@@ -16,10 +16,10 @@ from sandtower.checks.model import examine_model
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import GIB, format_size, plural
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image.ensure import present_image
-from sandtower.sandbox.survey import daemon_settings
-from sandtower.settings.engine import resolve_engine
+from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.image.ensure import present_image
+from sandtower.sandbox.backends.docker.survey import daemon_settings
 from sandtower.settings.home import Home
 from sandtower.settings.resolve import plan_tasks
 from sandtower.supervisor.journal.schema import verify

@@ -11,10 +11,10 @@ from sandtower.core.model import Model
 from sandtower.core.readings import Image, Receipt
 from sandtower.core.spec import EngineAddress, SandboxSpec
 from sandtower.core.text import one_line
-from sandtower.sandbox.container import start_sandbox
-from sandtower.sandbox.engine import Engine
+from sandtower.sandbox.backends.docker.container import start_sandbox
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.survey import discard, goes_away
 from sandtower.sandbox.owner import Owner
-from sandtower.sandbox.survey import discard, goes_away
 
 _PATIENCE = 30
 

@@ -17,12 +17,12 @@ from sandtower.core.model import Model
 from sandtower.core.readings import Image
 from sandtower.core.spec import Budget, EngineAddress, SandboxSpec
 from sandtower.core.text import one_line
-from sandtower.sandbox.container import start_sandbox
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image.ensure import ensure_image
-from sandtower.sandbox.image.host import Progress, ToolFailed, run_tool
+from sandtower.sandbox.backends.docker.container import start_sandbox
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.image.ensure import ensure_image
+from sandtower.sandbox.backends.docker.image.host import Progress, ToolFailed, run_tool
+from sandtower.sandbox.backends.docker.survey import discard, image_variables
 from sandtower.sandbox.owner import Owner
-from sandtower.sandbox.survey import discard, image_variables
 from sandtower.settings.home import Home
 
 

@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator, Awaitable
 from typing import TYPE_CHECKING, TypeVar
 
 from sandtower.cli.output import note
-from sandtower.sandbox.image.recipe import own_recipe
-from sandtower.settings.engine import resolve_engine
+from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.backends.docker.image.recipe import own_recipe
 from sandtower.settings.home import Home
 
 if TYPE_CHECKING:
-    from sandtower.sandbox.engine import Engine
+    from sandtower.sandbox.backends.docker.engine import Engine
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ def run_tidily(work: Awaitable[T]) -> T:
 
 @contextlib.asynccontextmanager
 async def open_engine() -> AsyncIterator["Engine"]:
-    from sandtower.sandbox.engine import Engine
+    from sandtower.sandbox.backends.docker.engine import Engine
 
     engine = await Engine.connect(resolve_engine(os.environ))
     try:
@@ -48,7 +48,7 @@ async def build_on_first_use(home: Home) -> None:
     tag = own_recipe().tag.encode()
     if any(tag in known.read_bytes() for known in home.cache.glob("image-*.json")):
         return
-    from sandtower.sandbox.image.ensure import ensure_image
+    from sandtower.sandbox.backends.docker.image.ensure import ensure_image
 
     home.create()
     async with open_engine() as engine:

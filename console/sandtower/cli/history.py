@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 
 from sandtower.client.connection import Connection
-from sandtower.core.commands import GetEvents
 from sandtower.core.events import Event
+from sandtower.protocol.commands import GetEvents
 
 
 async def pages(connection: Connection, task: str, after: int = 0) -> AsyncIterator[list[Event]]:

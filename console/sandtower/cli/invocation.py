@@ -6,8 +6,8 @@ from typing import Annotated, TypeVar
 from cyclopts import Group, Parameter
 
 from sandtower.client.connection import Connection
-from sandtower.core.commands import Command
 from sandtower.core.errors import UsageError
+from sandtower.protocol.commands import Command
 from sandtower.settings.home import Home
 
 R = TypeVar("R")

@@ -9,13 +9,13 @@ from sandtower.cli import output
 from sandtower.cli.table import show_table
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.core.blocks import Block, format_stacks
-from sandtower.core.commands import GetBlocks
 from sandtower.core.hints import find_hints
 from sandtower.core.requests import Request
 from sandtower.core.state import Task
 from sandtower.core.text import clip, has_hidden, one_line
 from sandtower.core.units import format_cost, format_count, format_duration, plural
 from sandtower.core.verdicts import Diagnosis
+from sandtower.protocol.commands import GetBlocks
 
 _PAGE = 25
 # Failures that a resume gets past with nothing changed in the task.

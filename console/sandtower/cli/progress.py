@@ -10,12 +10,12 @@ from sandtower.cli.table import timestamp
 from sandtower.cli.transcript import describe
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.core import events as ev
-from sandtower.core.commands import Attach
-from sandtower.core.live import LiveText, Pruned, Pulse, Revived, Status
 from sandtower.core.requests import Request
 from sandtower.core.state import Task, fold
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Verdict
+from sandtower.protocol.commands import Attach
+from sandtower.protocol.pushes import LiveText, Pruned, Pulse, Revived, Status
 
 
 class Progress:
@@ -128,7 +128,7 @@ class Progress:
                 await self.on_stuck(self.tasks[task], verdict)
 
     def _on_status(self, status: Status) -> None:
-        news = (status.activity, status.engine_error, status.journal_error)
+        news = (status.activity, status.backend_error, status.journal_error)
         for line in news:
             if line and line not in self._news:
                 output.note(line)

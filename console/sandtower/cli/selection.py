@@ -7,10 +7,10 @@ from cyclopts import Group, Parameter
 
 from sandtower.cli import output
 from sandtower.client.connection import Connection
-from sandtower.core.commands import ListTasks, Selection
 from sandtower.core.errors import UsageError
 from sandtower.core.events import EndState, LiveState
 from sandtower.core.state import Task
+from sandtower.protocol.commands import ListTasks, Selection
 
 # One flat Literal, which the parser's errors list as choices.
 State = Literal[LiveState, EndState]

@@ -12,9 +12,9 @@ from sandtower.cli.console import open_console
 from sandtower.cli.invocation import Invocation
 from sandtower.cli.progress import Progress
 from sandtower.client.connection import Connection
-from sandtower.core.commands import Outcome
 from sandtower.core.errors import UsageError
 from sandtower.core.units import plural
+from sandtower.protocol.commands import Outcome
 
 Begin = Callable[[Connection], Awaitable[Outcome]]
 

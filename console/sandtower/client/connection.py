@@ -9,12 +9,12 @@ from collections.abc import AsyncIterator
 from typing import Self, TypeVar, cast
 
 from sandtower import __version__
-from sandtower.client import wire
 from sandtower.client.launch import reach
-from sandtower.core.commands import Command
 from sandtower.core.errors import SandtowerError
-from sandtower.core.live import Push
-from sandtower.settings.engine import resolve_engine
+from sandtower.protocol import wire
+from sandtower.protocol.commands import Command
+from sandtower.protocol.pushes import Push
+from sandtower.sandbox.backends.docker.address import resolve_engine
 from sandtower.settings.home import Home
 
 R = TypeVar("R")

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sandtower.client import wire
 from sandtower.core.errors import SandtowerError
+from sandtower.protocol import wire
 from sandtower.settings.home import Home
 
 Link = tuple[asyncio.StreamReader, asyncio.StreamWriter, wire.Welcome]

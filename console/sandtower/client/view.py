@@ -3,10 +3,10 @@
 from collections import deque
 
 from sandtower.core import events as ev
-from sandtower.core.commands import Overview
-from sandtower.core.live import LiveText, Pruned, Pulse, Push, Revived, Status, Vitals
 from sandtower.core.requests import Request
 from sandtower.core.state import Task, begin, fold
+from sandtower.protocol.commands import Overview
+from sandtower.protocol.pushes import LiveText, Pruned, Pulse, Push, Revived, Status, Vitals
 
 
 class Fleet:

@@ -1,22 +1,27 @@
-"""What Sandtower reads from engines and sandboxes."""
+"""What Sandtower reads from back ends and sandboxes."""
 
 from typing import Literal
 
+from pydantic import JsonValue
+
 from sandtower.core.model import Model
 
+Ability = Literal["pause", "resize"]
 
-class EngineInfo(Model):
+
+class BackendInfo(Model):
+    """What a back end says of itself, and of the machines that it runs sandboxes on."""
+
     id: str
     version: str
     cpus: int
     memory: int
-    cgroup_version: int
-    runtimes: tuple[str, ...] = ()
-    seccomp_on_request: bool = False  # it filters system calls only for a container that asks
+    abilities: tuple[Ability, ...] = ()  # what can be done to its running sandboxes
+    details: dict[str, JsonValue] = {}  # whatever else it wants `status --json` to show
 
 
 class Image(Model):
-    """An image that is present on the engine and known to have `sh` and `python`."""
+    """An image that is present at the back end, and known to have `sh` and `python`."""
 
     reference: str
     digest: str
@@ -46,7 +51,7 @@ class Sample(Model):
     at: float
     cpu: float = 0.0  # percent; one busy core is 100
     throttled: float | None = None  # percent of scheduling periods that hit the CPU limit
-    memory: int = 0  # without inactive page cache, as `docker stats` counts it
+    memory: int = 0  # without inactive page cache
     pids: int | None = None
     disk: int | None = None  # bytes used in /workspace
     sockets: int | None = None

@@ -14,7 +14,7 @@ from sandtower.egress.addresses import Lookup, Resolver, system_lookup
 from sandtower.egress.link import Link
 from sandtower.egress.pipes import alongside
 from sandtower.egress.router import Policy, Router
-from sandtower.sandbox.interface import Sandbox
+from sandtower.sandbox.api import Sandbox
 
 __all__ = ["Gateway", "Policy"]
 

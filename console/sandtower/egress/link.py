@@ -8,7 +8,7 @@ from typing import Any
 from sandtower.egress import frames
 from sandtower.egress.frames import FrameError
 from sandtower.egress.pipes import alongside
-from sandtower.sandbox.interface import Channel
+from sandtower.sandbox.api import Channel
 
 _OUTBOX_FULL = 4 * frames.LARGEST_BODY  # data waits from here on
 _OUTBOX_LIMIT = 2 * _OUTBOX_FULL  # only a relay that asks without listening gets here

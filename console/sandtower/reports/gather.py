@@ -5,11 +5,11 @@ import time
 from dataclasses import replace
 
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
+from sandtower.protocol import commands as cmd
 from sandtower.reports.charts import Gallery
 from sandtower.reports.redact import Redactor
 from sandtower.reports.report import Chart, Report, TaskReport

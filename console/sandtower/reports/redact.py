@@ -10,7 +10,7 @@ from sandtower.core import events as ev
 from sandtower.core.model import Model
 from sandtower.core.requests import AuditEntry
 from sandtower.core.spec import TaskSpec
-from sandtower.sandbox.interface import WORKSPACE
+from sandtower.sandbox.api import WORKSPACE
 from sandtower.settings.home import Home
 
 M = TypeVar("M", bound=Model)

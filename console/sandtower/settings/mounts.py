@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Mount
-from sandtower.settings.engine import resolve_engine
+from sandtower.sandbox.backends.docker.address import resolve_engine
 from sandtower.settings.home import Home
 from sandtower.workspace.secrets import looks_secret
 

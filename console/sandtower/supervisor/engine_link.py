@@ -4,13 +4,13 @@ import asyncio
 import os
 from pathlib import Path
 
-from sandtower.client.wire import Hello
 from sandtower.core.errors import EngineUnavailable, SandtowerError
 from sandtower.core.racing import drop_error
 from sandtower.core.readings import Image
 from sandtower.core.spec import EngineAddress
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.image.ensure import ensure_image
+from sandtower.protocol.wire import Hello
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.image.ensure import ensure_image
 
 
 class EngineLink:

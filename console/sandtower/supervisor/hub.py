@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from sandtower.client import wire
-from sandtower.core.live import LiveText, Pruned, Pulse, Status
 from sandtower.core.units import KIB, MIB
+from sandtower.protocol import wire
+from sandtower.protocol.pushes import LiveText, Pruned, Pulse, Status
 
 LIVE_TEXT_KEPT = 32 * KIB
 _BATCH_SECONDS = 0.05

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from sandtower.core import events as ev
-from sandtower.core.commands import Selection
 from sandtower.core.errors import SandtowerError
-from sandtower.core.live import Revived
 from sandtower.core.state import LIVE_STATES, Task, begin, fold
+from sandtower.protocol.commands import Selection
+from sandtower.protocol.pushes import Revived
 from sandtower.supervisor.hub import Hub
 from sandtower.supervisor.journal import audit, tasks
 from sandtower.supervisor.journal import events as event_table

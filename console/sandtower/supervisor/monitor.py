@@ -11,8 +11,8 @@ from typing import NoReturn
 from sandtower.core import events as ev
 from sandtower.core.diagnosis import flag
 from sandtower.core.errors import SandtowerError
-from sandtower.core.live import Pulse, Vitals
-from sandtower.supervisor.reaper.reaper import Reaper
+from sandtower.protocol.pushes import Pulse, Vitals
+from sandtower.reaper.reaper import Reaper
 from sandtower.supervisor.scheduler import Scheduler
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task.observe import glance

@@ -8,9 +8,9 @@ import os
 from pydantic import ValidationError
 
 from sandtower import __version__
-from sandtower.client import wire
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.text import one_line, well_formed
+from sandtower.protocol import wire
 from sandtower.supervisor.handlers import (
     cleanup,
     control,

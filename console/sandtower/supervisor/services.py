@@ -20,7 +20,7 @@ from sandtower.supervisor.files import Files
 from sandtower.supervisor.hub import Hub
 from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.ledger import Ledger
-from sandtower.teams.interface import Brief, Host
+from sandtower.teams.api import Brief, Host
 from sandtower.workspace.store import Store
 
 

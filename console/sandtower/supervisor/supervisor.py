@@ -7,8 +7,8 @@ import time
 
 from sandtower import __version__
 from sandtower.core.errors import SandtowerError
-from sandtower.core.live import Status
 from sandtower.core.racing import cancel_all, first_of
+from sandtower.protocol.pushes import Status
 from sandtower.settings.config import Config, load_config
 from sandtower.settings.home import Home
 from sandtower.supervisor.monitor import Monitor, every
@@ -43,8 +43,9 @@ class Supervisor:
             slots=self.scheduler.slots,
             busy=len(self.scheduler.runs),
             queued=self.scheduler.queued,
-            engine=link.engine.info if link.engine else None,
-            engine_error=link.error,
+            backend_name="docker",
+            backend=link.engine.info.summary() if link.engine else None,
+            backend_error=link.error,
             journal_error=self.services.journal.error,
             orphans=self.monitor.orphans,
             activity=link.activity,

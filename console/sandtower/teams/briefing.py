@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from sandtower.core.spec import NetworkSpec, TaskSpec
 from sandtower.core.units import format_duration, format_size
-from sandtower.sandbox.interface import WORKSPACE
-from sandtower.teams.interface import Brief
+from sandtower.sandbox.api import WORKSPACE
+from sandtower.teams.api import Brief
 
 _MOST_INPUTS = 50
 _MOST_PACKAGES = 80

@@ -12,9 +12,9 @@ from sandtower.models.faults import refusal
 from sandtower.models.messages import as_seen_by
 from sandtower.teams.autogen.messages import to_autogen
 from sandtower.teams.briefing import HOW_TO_ANSWER, HOW_TO_RUN_CODE
-from sandtower.teams.hostcode.tools import HostTool
 from sandtower.teams.runner import Runner
 from sandtower.teams.session import Session
+from sandtower.teams.usercode.tools import HostTool
 
 CODER = "coder"
 _ROLE = "You solve the user's task by writing code that runs in a sandbox."

@@ -3,14 +3,14 @@
 import contextlib
 
 from sandtower.models.calls import Caller
+from sandtower.teams.api import Brief, Host
 from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.autogen.connect import connect
 from sandtower.teams.default import run_default_team
-from sandtower.teams.hostcode.own_team import run_own_team
-from sandtower.teams.hostcode.toolbox import Toolbox
-from sandtower.teams.hostcode.tools import HostTool
-from sandtower.teams.interface import Brief, Host
 from sandtower.teams.session import Session
+from sandtower.teams.usercode.own_team import run_own_team
+from sandtower.teams.usercode.toolbox import Toolbox
+from sandtower.teams.usercode.tools import HostTool
 
 
 async def run_team(brief: Brief, host: Host) -> str:

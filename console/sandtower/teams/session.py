@@ -16,9 +16,9 @@ from autogen_core import CancellationToken
 from sandtower.core.racing import cancel_all, drop_error
 from sandtower.models.messages import Message
 from sandtower.models.secrets import Secrets
+from sandtower.teams.api import Brief, TaskApi
 from sandtower.teams.briefing import describe_sandbox
 from sandtower.teams.conversation import Conversation
-from sandtower.teams.interface import Brief, TaskApi
 
 T = TypeVar("T")
 

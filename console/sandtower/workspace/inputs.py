@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sandtower.core.errors import UsageError
 from sandtower.core.units import format_size
-from sandtower.sandbox.interface import PRIVATE_FOLDER
+from sandtower.sandbox.api import PRIVATE_FOLDER
 from sandtower.workspace.blobs import CHUNK, Batch
 from sandtower.workspace.manifest import Entry, Omissions, is_storable, make_entry, shown
 from sandtower.workspace.secrets import looks_secret

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.text import one_line
-from sandtower.sandbox.interface import PRIVATE_FOLDER
+from sandtower.sandbox.api import PRIVATE_FOLDER
 
 FORMAT = 1
 

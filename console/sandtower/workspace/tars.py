@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Self, cast
 
 from sandtower.core.errors import SandtowerError
-from sandtower.sandbox.interface import CODE_USER, WORKSPACE
+from sandtower.sandbox.api import CODE_USER, WORKSPACE
 from sandtower.workspace.blobs import CHUNK, Blobs
 from sandtower.workspace.manifest import Entry
 

@@ -10,10 +10,10 @@ from sandtower.cli import output
 from sandtower.cli.flags import NO_LIVE_FLAGS, LiveFlags
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task
-from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment
 from sandtower.core.state import Task
+from sandtower.protocol import commands as cmd
 
 
 def report(call: Invocation, outcome: cmd.Outcome, done: str) -> int:
@@ -94,7 +94,7 @@ async def cut(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
 def shell(task: TaskName, /, *, call: Invocation = PLAIN) -> int:
     """Open a shell in a task's sandbox, or in a throwaway one with an ended task's files."""
     call.require_writable()
-    from sandtower.sandbox.terminal import open_shell
+    from sandtower.sandbox.backends.docker.terminal import open_shell
 
     # The shell needs the main thread for its signals, and a throwaway sandbox needs the
     # connection to stay open. It does so while its loop stands still.

@@ -12,11 +12,11 @@ from sandtower.cli import listing, output
 from sandtower.cli.commands.act import report
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import TaskName
-from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.requests import Scope
 from sandtower.core.text import one_line
 from sandtower.core.units import format_clock, format_size
+from sandtower.protocol import commands as cmd
 from sandtower.settings.decoding import decode
 from sandtower.settings.home import Home
 

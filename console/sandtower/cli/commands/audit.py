@@ -11,11 +11,11 @@ from sandtower.cli import output
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import TaskName
 from sandtower.cli.table import show_table, timestamp
-from sandtower.core.commands import GetAudit
 from sandtower.core.errors import UsageError
 from sandtower.core.requests import AuditEntry
 from sandtower.core.text import one_line
 from sandtower.core.units import parse_duration
+from sandtower.protocol.commands import GetAudit
 
 Moment = Annotated[str | None, Parameter(metavar="WHEN")]
 _UNIX_TIMES_FROM = 1e9  # as a duration, over thirty years

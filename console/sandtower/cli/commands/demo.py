@@ -13,7 +13,6 @@ from sandtower.cli.engine import build_on_first_use, open_engine, run_tidily
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.progress import Progress
 from sandtower.cli.starting import Attendance
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
 from sandtower.core.spec import Credentials
@@ -21,6 +20,7 @@ from sandtower.core.state import Task
 from sandtower.core.verdicts import Verdict
 from sandtower.demo.scenes import STUCK
 from sandtower.demo.tasks import demo_specs, objection
+from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
 from sandtower.settings.resolve import plan_tasks, require_key
 
@@ -102,7 +102,7 @@ async def _leave_orphan() -> None:
 
 
 async def _remove_orphan(home: Home) -> None:
-    from sandtower.supervisor.reaper.reaper import Reaper
+    from sandtower.reaper.reaper import Reaper
 
     async with open_engine() as engine:
         swept = await Reaper(engine, home).sweep(home.demo_owners)

@@ -11,10 +11,10 @@ from sandtower.cli.selection import TaskName, find_task
 from sandtower.cli.table import timestamp
 from sandtower.cli.transcript import changes, describe
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
-from sandtower.core.live import LiveText
 from sandtower.core.text import one_line
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import LiveText
 
 _REMEMBERED = 1 << 20  # characters of live text, kept to tell what is new in the finished text
 

@@ -10,12 +10,12 @@ from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.progress import Progress
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task, find_tasks
 from sandtower.cli.table import show_fields, timestamp
-from sandtower.core import commands as cmd
 from sandtower.core.blocks import Block
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import LIVE_STATES, Task
 from sandtower.core.units import format_cost, format_count, format_duration, format_size, plural
 from sandtower.core.verdicts import Fix
+from sandtower.protocol import commands as cmd
 
 
 async def ps(

@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 from sandtower.cli import listing, output
 from sandtower.cli.invocation import PLAIN, Invocation
-from sandtower.core.commands import Prune, PrunePlan
 from sandtower.core.units import format_size, parse_duration, parse_size, plural
+from sandtower.protocol.commands import Prune, PrunePlan
 
 _USUAL_AGE = "30d"
 

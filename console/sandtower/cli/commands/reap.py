@@ -50,7 +50,7 @@ def reap(
             "A foreign container may belong to a live script, so unattended --foreign needs "
             "--older-than, such as --older-than 1d."
         )
-    from sandtower.supervisor.reaper.reaper import choose
+    from sandtower.reaper.reaper import choose
 
     leftovers = asyncio.run(_list(call.home, usage=not yes))
     doomed = choose(leftovers, foreign=foreign, older_than=age, now=time.time())
@@ -79,14 +79,14 @@ def reap(
 
 
 async def _list(home: Home, *, usage: bool) -> list[Leftover]:
-    from sandtower.supervisor.reaper.reaper import Reaper
+    from sandtower.reaper.reaper import Reaper
 
     async with open_engine() as engine:
         return await Reaper(engine, home).list(usage=usage)
 
 
 async def _remove(home: Home, ids: list[str]) -> list[Leftover]:
-    from sandtower.supervisor.reaper.reaper import Reaper
+    from sandtower.reaper.reaper import Reaper
 
     async with open_engine() as engine:
         return await Reaper(engine, home).act(ids, "remove")

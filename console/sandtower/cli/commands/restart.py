@@ -11,9 +11,9 @@ from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task
 from sandtower.cli.starting import ATTENDED, Attendance
 from sandtower.client.connection import Connection
-from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.state import END_STATES
+from sandtower.protocol import commands as cmd
 from sandtower.settings.resolve import credentials_for, parse_adjustment
 
 

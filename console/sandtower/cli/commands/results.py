@@ -14,11 +14,11 @@ from sandtower.cli import output
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
 from sandtower.cli.table import show_table
-from sandtower.core.commands import GetSnapshot, ListTasks
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
 from sandtower.core.units import format_size, plural
+from sandtower.protocol.commands import GetSnapshot, ListTasks
 from sandtower.reports.formats import Format, format_of
 from sandtower.workspace.store import Store
 

@@ -13,9 +13,9 @@ from sandtower.cli.flags import NO_TASK_FLAGS, TaskFlags
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.starting import ATTENDED, Attendance
 from sandtower.cli.table import show_fields
-from sandtower.core.commands import Submit
 from sandtower.core.spec import TaskSpec
 from sandtower.core.units import format_cost, format_duration, format_size, plural
+from sandtower.protocol.commands import Submit
 from sandtower.settings.resolve import Plan, plan_tasks, require_key
 
 

@@ -13,7 +13,7 @@ from sandtower.cli.flags import NO_ENDPOINT_FLAGS, EndpointFlags, Text, Texts
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.table import show_table
 from sandtower.core.readings import Image
-from sandtower.settings.engine import resolve_engine
+from sandtower.sandbox.backends.docker.address import resolve_engine
 from sandtower.settings.resolve import explain, plan_tasks
 
 Profile = Annotated[Text, Parameter(metavar="NAME", help="With this profile from config.toml.")]
@@ -118,7 +118,7 @@ def build(
         Build it again, even so.
     """
     call.require_writable()
-    from sandtower.sandbox.image.ensure import build_image
+    from sandtower.sandbox.backends.docker.image.ensure import build_image
 
     async def make() -> Image:
         async with open_engine() as engine:

@@ -13,11 +13,11 @@ from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.table import show_fields
 from sandtower.client.connection import Disconnected
 from sandtower.client.launch import NotRunning
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.core.live import Status
 from sandtower.core.pacing import PaceReading
 from sandtower.core.text import one_line
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Status
 
 
 async def status(*, call: Invocation = PLAIN) -> None:
@@ -39,7 +39,7 @@ async def status(*, call: Invocation = PLAIN) -> None:
         upgrade = "`sandtower shutdown --drain`, then `sandtower resume --all`"
         output.warn([f"This command is version {__version__}. To switch, run {upgrade}."])
     if call.json:
-        details = found.model_dump(mode="json", exclude={"type"}) if found else {}
+        details = found.public() if found else {}
         output.show_json({**facts, **details, "home": str(call.home.data)})
         return
     running = f"running, pid {facts['pid']}" if facts["running"] else "not running"
@@ -48,11 +48,13 @@ async def status(*, call: Invocation = PLAIN) -> None:
 
 
 def _details(found: Status) -> dict[str, str | None]:
-    engine = f"Docker {found.engine.version}" if found.engine else None
+    backend = None
+    if found.backend:
+        backend = f"{found.backend_name.capitalize()} {found.backend.version}".strip()
     return {
         "slots": _slots(found),
         "models": "\n".join(map(_pace, found.endpoints)),
-        "engine": found.engine_error or engine,
+        "engine": found.backend_error or backend,
         "journal": found.journal_error,
         "orphans": f"{found.orphans}; `sandtower reap` lists them" if found.orphans else None,
         "doing": "draining" if found.draining else found.activity,
@@ -77,7 +79,7 @@ async def slots(
     """Set how many tasks may run at once. Lowering it stops nothing that runs."""
     found = await call.send(cmd.GetStatus() if count is None else cmd.SetSlots(slots=count))
     if call.json:
-        output.show_json({"running": True, **found.model_dump(mode="json", exclude={"type"})})
+        output.show_json({"running": True, **found.public()})
     else:
         output.show(f"Slots: {_slots(found)}.")
 

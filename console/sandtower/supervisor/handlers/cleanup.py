@@ -3,13 +3,13 @@
 import asyncio
 import time
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
-from sandtower.core.live import Pruned
 from sandtower.core.readings import Leftover
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Pruned
+from sandtower.reaper.reaper import Reaper
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import pruning
-from sandtower.supervisor.reaper.reaper import Reaper
 
 
 async def on_leftovers(session: Session, command: cmd.ListLeftovers) -> list[Leftover]:

@@ -3,11 +3,11 @@
 import contextlib
 import signal
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
 from sandtower.core.units import format_size
+from sandtower.protocol import commands as cmd
 from sandtower.supervisor.handlers import starting
 from sandtower.supervisor.handlers.adjusting import adjust
 from sandtower.supervisor.handlers.session import Session

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Sequence
 
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core import rules
 from sandtower.core.adjust import adjusted
@@ -14,6 +13,7 @@ from sandtower.core.spec import Adjustment, Rule
 from sandtower.core.state import Task
 from sandtower.core.text import digest, one_line
 from sandtower.core.units import format_size
+from sandtower.protocol import commands as cmd
 from sandtower.settings.config import append_rule
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import audit

@@ -3,13 +3,13 @@
 import asyncio
 import time
 
-from sandtower.core import commands as cmd
 from sandtower.core.blocks import Block
 from sandtower.core.diagnosis import diagnose
 from sandtower.core.events import Event
 from sandtower.core.readings import Process, Sample
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Diagnosis, Observation
+from sandtower.protocol import commands as cmd
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import events, samples, tasks
 from sandtower.supervisor.task.observe import examine

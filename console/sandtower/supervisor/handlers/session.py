@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
-from sandtower.client.wire import Hello
-from sandtower.core.commands import Command, Selection
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.events import Intervened
 from sandtower.core.state import Task
-from sandtower.sandbox.interface import Sandbox
+from sandtower.protocol.commands import Command, Selection
+from sandtower.protocol.wire import Hello
+from sandtower.sandbox.api import Sandbox
 from sandtower.supervisor.hub import Listener
 from sandtower.supervisor.journal import tasks
 from sandtower.supervisor.ledger import Ledger

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
-from sandtower.sandbox.engine import Engine
+from sandtower.protocol import commands as cmd
+from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.task.lease import Lease
 

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
 from sandtower.core.adjust import adjusted, describe
 from sandtower.core.budgets import overspent
@@ -16,6 +15,7 @@ from sandtower.core.readings import Peaks
 from sandtower.core.spec import Adjustment, Credentials, TaskSpec
 from sandtower.core.state import Task
 from sandtower.models.address import address_of
+from sandtower.protocol import commands as cmd
 from sandtower.settings.environment import require_key
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import checkpoints, tasks

@@ -1,10 +1,10 @@
 """Commands about the supervisor itself, and attaching to it."""
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.core.live import LiveText, Status
 from sandtower.core.state import END_STATES
 from sandtower.core.units import plural
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import LiveText, Status
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import tasks
 

@@ -5,7 +5,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from sandtower.core.commands import Prune, PrunePlan
+from sandtower.protocol.commands import Prune, PrunePlan
 from sandtower.supervisor.journal import tasks
 from sandtower.workspace.store import Store
 

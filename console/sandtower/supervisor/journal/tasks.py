@@ -4,10 +4,10 @@ import json
 import sqlite3
 from collections.abc import Sequence
 
-from sandtower.core.commands import Selection
 from sandtower.core.errors import UsageError
 from sandtower.core.state import END_STATES, LIVE_STATES, Task
 from sandtower.core.text import one_line
+from sandtower.protocol.commands import Selection
 
 _SEARCH = """(
     instr(lower(name || ' ' || id || ' ' || batch), :search)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from sandtower.core import events as ev
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
-from sandtower.core.live import LiveText
 from sandtower.core.requests import Request
 from sandtower.core.state import Task
+from sandtower.protocol.pushes import LiveText
 from sandtower.supervisor.hub import LIVE_TEXT_KEPT
 from sandtower.supervisor.services import Services
 

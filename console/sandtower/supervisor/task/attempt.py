@@ -6,15 +6,15 @@ from sandtower.core import events as ev
 from sandtower.core.racing import first_of
 from sandtower.core.readings import Image
 from sandtower.core.spec import Credentials
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.interface import Sandbox
+from sandtower.sandbox.api import Sandbox
+from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.supervisor.task.checkpointer import Checkpointer
 from sandtower.supervisor.task.context import Context
 from sandtower.supervisor.task.host import TeamHost
 from sandtower.supervisor.task.lease import Lease
 from sandtower.supervisor.task.network import Network
 from sandtower.supervisor.task.runner import Runner
-from sandtower.teams.interface import Brief
+from sandtower.teams.api import Brief
 
 
 class Attempt:

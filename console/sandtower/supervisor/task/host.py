@@ -1,4 +1,4 @@
-"""The supervisor's side of a team: see `teams.interface.Host`."""
+"""The supervisor's side of a team: see `teams.api.Host`."""
 
 import asyncio
 import time

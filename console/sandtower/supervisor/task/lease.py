@@ -10,9 +10,9 @@ from sandtower.core.racing import drop_error
 from sandtower.core.readings import Image
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
-from sandtower.sandbox.container import start_sandbox
-from sandtower.sandbox.engine import Engine
-from sandtower.sandbox.interface import Sandbox
+from sandtower.sandbox.api import Sandbox
+from sandtower.sandbox.backends.docker.container import start_sandbox
+from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.owner import Owner
 from sandtower.supervisor.services import Services
 from sandtower.workspace.store import Store, Stored

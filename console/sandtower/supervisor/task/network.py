@@ -11,7 +11,7 @@ from sandtower.core.policy import Settled, settle
 from sandtower.core.racing import cancel_all, drop_error
 from sandtower.core.readings import HostTraffic
 from sandtower.egress.gateway import Gateway
-from sandtower.sandbox.interface import Sandbox
+from sandtower.sandbox.api import Sandbox
 from sandtower.supervisor.task.context import Context
 
 # Code chooses the hosts, so it must not be able to flood the operator or the journal.

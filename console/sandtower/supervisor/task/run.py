@@ -14,9 +14,9 @@ from sandtower.core.errors import EngineUnavailable, SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
 from sandtower.core.spec import Adjustment
 from sandtower.core.text import one_line, well_formed
-from sandtower.sandbox.handle import Paused
-from sandtower.sandbox.interface import Sandbox
-from sandtower.sandbox.postmortem import was_killed
+from sandtower.sandbox.api import Sandbox
+from sandtower.sandbox.backends.docker.handle import Paused
+from sandtower.sandbox.backends.docker.postmortem import was_killed
 from sandtower.supervisor.journal import audit, samples
 from sandtower.supervisor.task.attempt import Attempt
 from sandtower.supervisor.task.context import Context, shutting_down

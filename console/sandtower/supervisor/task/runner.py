@@ -13,7 +13,7 @@ from sandtower.core.racing import cancel_all
 from sandtower.core.requests import Request
 from sandtower.core.text import clip, one_line
 from sandtower.core.units import format_size
-from sandtower.sandbox.interface import Sandbox
+from sandtower.sandbox.api import Sandbox
 from sandtower.supervisor.task.context import Context, shutting_down
 from sandtower.supervisor.task.lease import Lease
 from sandtower.supervisor.task.network import Network

@@ -8,10 +8,10 @@ from typing import ClassVar
 from textual.widget import Widget
 from textual.widgets import TextArea
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.text import one_line, well_formed
 from sandtower.core.units import plural
+from sandtower.protocol import commands as cmd
 from sandtower.settings.resolve import plan_tasks, require_key
 from sandtower.ui.dialogs.confirm import Confirm
 from sandtower.ui.dialogs.dialog import Words

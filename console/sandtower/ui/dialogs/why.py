@@ -2,12 +2,12 @@
 
 from typing import ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Stack
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Diagnosis, Fix
+from sandtower.protocol import commands as cmd
 from sandtower.ui.dialogs.sheet import Sheet
 from sandtower.ui.draw.line import Line, Span, join
 from sandtower.ui.draw.rows import Listing, Row, Section, subheading

@@ -2,11 +2,11 @@
 
 import time
 
-from sandtower.core.live import Vitals
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import format_clock, format_duration, format_size
+from sandtower.protocol.pushes import Vitals
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.meters import pressure
 

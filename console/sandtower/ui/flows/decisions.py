@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.events import Decided
-from sandtower.core.live import Push
 from sandtower.core.requests import Request, Scope
 from sandtower.core.units import plural
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Push
 from sandtower.ui.actions import Actor
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sandtower.core import commands as cmd
 from sandtower.core.adjust import adjusted, describe
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
 from sandtower.core.units import format_cost, format_count, format_duration, format_size
+from sandtower.protocol import commands as cmd
 from sandtower.reports.formats import format_of
 from sandtower.settings.resolve import parse_adjustment
 from sandtower.ui.dialogs.form import Form

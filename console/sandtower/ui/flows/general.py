@@ -3,9 +3,9 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import UsageError
 from sandtower.core.units import plural
+from sandtower.protocol import commands as cmd
 from sandtower.settings.config import save_theme
 from sandtower.ui.actions import SCOPES, Actor, Is
 from sandtower.ui.dialogs.confirm import Quit

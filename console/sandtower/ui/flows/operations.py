@@ -4,12 +4,12 @@ import os
 import sys
 from typing import TYPE_CHECKING, ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import plural
+from sandtower.protocol import commands as cmd
 from sandtower.settings.environment import credentials_for, require_key
 from sandtower.settings.home import Home
 from sandtower.ui.actions import Actor

@@ -3,12 +3,12 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
 from sandtower.core.rules import suggest
 from sandtower.core.text import one_line
 from sandtower.core.units import plural
+from sandtower.protocol import commands as cmd
 from sandtower.settings.config import format_rule, parse_rule
 from sandtower.ui.dialogs.editor import Editor
 from sandtower.ui.draw.line import Line, Span, fit

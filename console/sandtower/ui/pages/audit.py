@@ -6,10 +6,10 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 
-from sandtower.core import commands as cmd
 from sandtower.core.requests import AuditEntry
 from sandtower.core.text import one_line
 from sandtower.core.units import parse_duration
+from sandtower.protocol import commands as cmd
 from sandtower.ui.dialogs.prompt import Prompt
 from sandtower.ui.dialogs.sheet import Sheet
 from sandtower.ui.draw.columns import Column

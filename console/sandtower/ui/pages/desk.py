@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Noted, Requested, StateChanged
-from sandtower.core.live import Push
 from sandtower.core.spec import ModelSpec
 from sandtower.core.state import Task
 from sandtower.core.units import plural
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Push
 from sandtower.settings.config import load_config
 from sandtower.ui.actions import Actor
 from sandtower.ui.flows import general

@@ -6,11 +6,11 @@ from typing import ClassVar, Literal
 
 from textual.app import ComposeResult
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Leftover
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
+from sandtower.protocol import commands as cmd
 from sandtower.ui.dialogs.confirm import Confirm
 from sandtower.ui.dialogs.sheet import Sheet
 from sandtower.ui.draw.columns import Column

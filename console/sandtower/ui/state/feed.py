@@ -1,8 +1,8 @@
 """One task's transcript: a page of its latest events, more on request, and its live text."""
 
-from sandtower.core import commands as cmd
 from sandtower.core import events as ev
-from sandtower.core.live import LiveText, Push
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import LiveText, Push
 from sandtower.ui.draw.rows import Fold, Section
 from sandtower.ui.draw.story import Story, output, reply_parts, side_text, speaker
 from sandtower.ui.state.session import Session

@@ -9,11 +9,11 @@ from typing import TypeVar
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.client.launch import NotRunning
 from sandtower.client.view import Fleet
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
-from sandtower.core.live import LiveText, Pulse, Push, Status, Vitals
 from sandtower.core.requests import Request
 from sandtower.core.state import Task
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import LiveText, Pulse, Push, Status, Vitals
 from sandtower.settings.home import Home
 from sandtower.ui.state.summary import Summary
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from sandtower.core.live import Vitals
 from sandtower.core.state import Task
+from sandtower.protocol.pushes import Vitals
 from sandtower.ui.draw.tasks import is_stuck
 
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.readings import FileInfo
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
+from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.widgets.table import Table

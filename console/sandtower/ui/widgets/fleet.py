@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.readings import Sample
 from sandtower.core.state import END_STATES, Task
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_size, plural
+from sandtower.protocol import commands as cmd
 from sandtower.ui.dialogs.prompt import Prompt
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.columns import Column, widths
@@ -115,7 +115,7 @@ class FleetTable(TaskTable):
             for name in groups
             if (count := len(getattr(summary, name)))
         )
-        if fleet is None or (engine := fleet.status.engine) is None:
+        if fleet is None or (engine := fleet.status.backend) is None:
             return [counts, []]
         samples = [vitals.sample for vitals in fleet.vitals.values() if vitals.sample]
         cores, memory = sum(s.cpu for s in samples) / 100, sum(s.memory for s in samples)

@@ -34,15 +34,18 @@ class Header(Note):
         slots = [Span("slots ", "dim"), Span(f"{status.busy}/{status.slots}", "", "slots")]
         if status.queued:
             slots.append(Span(f" +{status.queued:,} queued", "dim"))
-        if status.engine:
-            engine = Span(f"docker {'.'.join(status.engine.version.split('.')[:2])}", "dim")
+        if status.backend:
+            version = ".".join(status.backend.version.split(".")[:2])
+            backend = Span(f"{status.backend_name} {version}", "dim")
+        elif status.backend_error:
+            backend = Span(f"no {status.backend_name}", "bad")
         else:
-            engine = Span("no docker", "bad") if status.engine_error else Span("docker …", "dim")
+            backend = Span(f"{status.backend_name} …", "dim")
         tokens = format_count(summary.tokens) + ("" if summary.usage_known else "+")
         cost = format_cost(summary.cost) + ("" if summary.cost_known else " + unknown")
         return [
             *facts,
-            (7, [engine]),
+            (7, [backend]),
             *self._model(),
             (3, slots),
             (6, [Span(tokens), Span(" tokens", "dim")]),
@@ -90,7 +93,7 @@ class Header(Note):
             return lines
         status = session.fleet.status
         lines += [
-            [Span(text, "bad")] for text in (status.engine_error, status.journal_error) if text
+            [Span(text, "bad")] for text in (status.backend_error, status.journal_error) if text
         ]
         slowed = [pace for pace in status.endpoints if pace.slowed]
         lines += [shorten(_pace(pace), width) for pace in slowed[:_PACES_SHOWN]]

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.events import HostBlocked
 from sandtower.core.hosts import join_host, matches
 from sandtower.core.readings import HostTraffic
 from sandtower.core.spec import Adjustment
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
+from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span, wrap
 from sandtower.ui.draw.rows import Row

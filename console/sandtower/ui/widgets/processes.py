@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.readings import Process
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, format_size
+from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span, tint
 from sandtower.ui.widgets.table import Table

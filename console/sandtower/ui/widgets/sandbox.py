@@ -4,11 +4,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from sandtower.core import commands as cmd
-from sandtower.core.live import Vitals
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
 from sandtower.core.units import format_duration, format_size, plural
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Vitals
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.frame import Frame
 from sandtower.ui.draw.line import Line, Span, fit, join, measure, tint

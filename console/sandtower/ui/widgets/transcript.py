@@ -3,11 +3,11 @@
 import contextlib
 from typing import ClassVar
 
-from sandtower.core import commands as cmd
 from sandtower.core.errors import SandtowerError
-from sandtower.core.live import Push
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Push
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.frame import Frame
 from sandtower.ui.draw.line import Line, Span, join, plain

@@ -1,0 +1,310 @@
+"""What clients ask of the supervisor, each with the type of its reply.
+
+A `task` field takes an id, a unique prefix of one, or a name. Failures arrive as SandtowerError.
+"""
+
+from typing import ClassVar, Generic, Literal, TypeVar
+
+from sandtower.core.blocks import Block
+from sandtower.core.events import Event
+from sandtower.core.model import Model
+from sandtower.core.readings import Leftover, Process, Sample
+from sandtower.core.requests import AuditEntry, Grant, Request, Scope
+from sandtower.core.spec import Adjustment, Credentials, EngineAddress, Rule, TaskSpec
+from sandtower.core.state import Task
+from sandtower.core.verdicts import Diagnosis, Fix
+from sandtower.protocol.pushes import LiveText, Status
+
+R = TypeVar("R")
+
+
+class Command(Model, Generic[R]):
+    """Changes something, so a read-only client may not send it."""
+
+    changes: ClassVar[bool] = True
+
+
+class Query(Command[R], Generic[R]):
+    changes: ClassVar[bool] = False
+
+
+class Selection(Model):
+    """The tasks that meet every given condition."""
+
+    tasks: tuple[str, ...] = ()
+    batch: str | None = None
+    states: tuple[str, ...] = ()
+
+
+class Outcome(Model):
+    """Of an action on several things: those it was done to, and a line for each of the others."""
+
+    tasks: list[Task] = []
+    problems: list[str] = []
+    warnings: list[str] = []
+
+
+# The supervisor
+
+
+class GetStatus(Query[Status]):
+    pass
+
+
+class SetSlots(Command[Status]):
+    slots: int
+
+
+class Shutdown(Command[None]):
+    """`idle` refuses while tasks are live. The others leave them `interrupted`.
+
+    The reply comes at once, and the connection closes when the supervisor has gone.
+    """
+
+    mode: Literal["idle", "drain", "force"] = "idle"
+
+
+class Overview(Model):
+    status: Status
+    tasks: list[Task]
+    requests: list[Request]
+
+
+class Attach(Query[Overview]):
+    """Start the pushes: for these task ids, or for all, beginning with the live and the recent."""
+
+    tasks: tuple[str, ...] | None = None
+
+
+class Watch(Query[list[LiveText]]):
+    """Choose the task ids whose live text is pushed. Replies with what each has so far."""
+
+    tasks: tuple[str, ...]
+
+
+# Reading tasks
+
+
+class ListTasks(Query[list[Task]]):
+    """In the order named, or else oldest first. `limit` keeps the newest."""
+
+    select: Selection = Selection()
+    search: str = ""  # in names, prompts, answers, replies and output
+    before: int | None = None  # a task's `number`, to page back from
+    limit: int | None = None
+
+
+class GetBlocks(Query[dict[str, list[Block]]]):
+    tasks: tuple[str, ...]  # ids
+
+
+class GetEvents(Query[list[Event]]):
+    """A page, oldest first: the first `limit` after `after`, or else the last before `before`."""
+
+    task: str
+    after: int | None = None
+    before: int | None = None
+    limit: int = 200
+
+
+class GetLog(Query[str]):
+    log: str  # from BlockFinished
+
+
+class GetSamples(Query[list[Sample]]):
+    """The task's whole history, thinned to a few hundred samples. Works after it has ended."""
+
+    task: str
+
+
+class ListProcesses(Query[list[Process]]):
+    task: str
+
+
+class Why(Query[Diagnosis]):
+    task: str
+
+
+class GetSnapshot(Query[str]):
+    """Names the task's files as they are now, for reading through `workspace.Store`."""
+
+    task: str
+
+
+# Starting tasks
+
+
+class Submit(Command[Outcome]):
+    specs: list[TaskSpec]
+    credentials: Credentials
+    parallel: int | None = None
+    cost_budget: float | None = None
+
+
+class Resume(Command[Outcome]):
+    select: Selection
+    credentials: Credentials
+    adjust: Adjustment = Adjustment()
+
+
+class Retry(Command[Outcome]):
+    """Starts new tasks from the same prompts and inputs."""
+
+    select: Selection
+    credentials: Credentials
+    adjust: Adjustment = Adjustment()
+
+
+class Fork(Command[Outcome]):
+    task: str
+    turn: int
+    credentials: Credentials
+    message: str | None = None
+    adjust: Adjustment = Adjustment()
+
+
+# Acting on tasks
+
+
+class Kill(Command[Outcome]):
+    """Replies when the sandboxes are gone."""
+
+    select: Selection
+
+
+class Pause(Command[Outcome]):
+    select: Selection
+
+
+class Unpause(Command[Outcome]):
+    select: Selection
+
+
+class Interrupt(Command[Task]):
+    task: str
+
+
+class Say(Command[Task]):
+    task: str
+    text: str
+    credentials: Credentials | None = None  # needed if the task has ended
+
+
+class Adjust(Command[Task]):
+    """A larger workspace moves the task to a fresh sandbox. `network="none"` cuts it off."""
+
+    task: str
+    adjust: Adjustment
+
+
+class ApplyFix(Command[Task]):
+    """Does nothing for `review`, which is the client's to do."""
+
+    task: str
+    fix: Fix
+    credentials: Credentials | None = None  # needed for `resume`
+
+
+class Signal(Command[None]):
+    task: str
+    pid: int
+    signal: str  # a name, such as TERM
+
+
+class ShellTarget(Model):
+    engine: EngineAddress
+    container: str
+    environment: dict[str, str]  # such as the proxy variables
+    throwaway: bool
+
+
+class OpenShell(Command[ShellTarget]):
+    """For an ended task this starts a throwaway sandbox, which lasts as long as the connection."""
+
+    task: str
+
+
+# Approvals
+
+
+class ListRequests(Query[list[Request]]):
+    pass
+
+
+class Seen(Model):
+    id: str
+    sha256: str | None = None
+
+
+class Decisions(Model):
+    decided: list[Request]
+    problems: list[str]  # such as "Request 17 was already denied by console."
+
+
+class Decide(Command[Decisions]):
+    requests: list[Seen]
+    approve: bool
+    reason: str = ""
+    edited: str | None = None
+    scope: Scope = "once"
+
+
+class SetGrant(Command[Outcome]):
+    """Also approves the code that the covered tasks wait on. None revokes, a batch's as a whole."""
+
+    task: str
+    grant: Grant | None
+
+
+class AddRule(Command[None]):
+    """Writes the rule to config.toml and gives it to every live task, for its later requests."""
+
+    rule: Rule
+
+
+class PreviewRule(Query[list[AuditEntry]]):
+    """The recent requests that the rule would have matched, newest first."""
+
+    rule: Rule
+
+
+class GetAudit(Query[list[AuditEntry]]):
+    """Oldest first. `limit` keeps the newest."""
+
+    task: str | None = None
+    since: float | None = None
+    until: float | None = None
+    limit: int | None = None
+
+
+# Cleaning up
+
+
+class ListLeftovers(Query[list[Leftover]]):
+    usage: bool = False  # also read CPU and memory, which takes a second or two
+
+
+class InspectLeftover(Query[str]):
+    id: str
+
+
+class Reap(Command[list[Leftover]]):
+    """Acts on exactly these ids, after checking each one's ownership again."""
+
+    ids: tuple[str, ...]
+    action: Literal["remove", "kill", "rescue"] = "remove"
+
+
+class PrunePlan(Model):
+    tasks: list[Task]
+    freed: int
+    kept: int  # bytes still in use afterwards
+    audit_entries: int
+
+
+class Prune(Command[PrunePlan]):
+    older_than: float | None = None
+    max_size: int | None = None
+    audit: bool = False
+    dry_run: bool = False
+    only: tuple[str, ...] | None = None  # the ids in a plan that the operator confirmed

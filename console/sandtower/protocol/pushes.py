@@ -1,0 +1,85 @@
+"""What the supervisor tells attached clients besides events. None of it is journalled."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, Field
+
+from sandtower.core.events import Event
+from sandtower.core.model import Model
+from sandtower.core.pacing import PaceReading
+from sandtower.core.readings import BackendInfo, HostTraffic, Sample
+from sandtower.core.state import Task
+from sandtower.core.verdicts import Verdict
+
+
+class Status(Model):
+    type: Literal["status"] = "status"
+    pid: int
+    version: str
+    slots: int
+    busy: int  # slots in use
+    queued: int
+    backend_name: str = ""  # known as soon as a client has named one, whether or not it answers
+    # Each also goes by its name in `public`, under which an older supervisor sends it.
+    backend: BackendInfo | None = Field(None, validation_alias=AliasChoices("backend", "engine"))
+    backend_error: str | None = Field(
+        None, validation_alias=AliasChoices("backend_error", "engine_error")
+    )
+    journal_error: str | None = None
+    orphans: int = 0
+    activity: str = ""  # such as the latest line of an image build
+    draining: bool = False
+    endpoints: tuple[PaceReading, ...] = ()  # those that live tasks use
+
+    def public(self) -> dict[str, Any]:
+        """The status as `--json` gives it. Scripts rely on these names."""
+        fields = self.model_dump(mode="json", exclude={"type"})
+        if backend := fields.pop("backend"):
+            details = backend.pop("details")
+            backend.update(details)
+        fields["engine"] = backend
+        fields["engine_error"] = fields.pop("backend_error")
+        return fields
+
+
+class Vitals(Model):
+    sample: Sample | None = None
+    stuck: Verdict | None = None  # set while the task should be flagged
+    silent: float = 0.0
+    traffic: tuple[HostTraffic, ...] = ()
+
+
+class Pulse(Model):
+    """Once a second, for every task that holds a slot."""
+
+    type: Literal["pulse"] = "pulse"
+    vitals: dict[str, Vitals]
+
+
+class LiveText(Model):
+    """A piece of a reply or of a block's output, for clients that watch the task.
+
+    Pieces may be dropped under load. The Replied or BlockFinished event that follows is complete.
+    """
+
+    type: Literal["text"] = "text"
+    task: str
+    agent: str | None  # None for a block's output
+    text: str
+    reasoning: bool = False  # the agent's reasoning, and not yet its reply
+    fresh: bool = False  # replaces what came before
+
+
+class Revived(Model):
+    """An ended task is live again. Sent ahead of its events, since a client may not hold it."""
+
+    type: Literal["revived"] = "revived"
+    task: Task
+
+
+class Pruned(Model):
+    type: Literal["pruned"] = "pruned"
+    tasks: tuple[str, ...]
+
+
+Push = Annotated[Event | Status | Pulse | LiveText | Revived | Pruned, Field(discriminator="type")]

@@ -1,0 +1,75 @@
+"""The messages on the supervisor's socket: each is a length, a kind, an id and a JSON body."""
+
+import asyncio
+import functools
+import struct
+from enum import IntEnum
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.model import Model
+from sandtower.core.spec import EngineAddress
+from sandtower.protocol.commands import Command
+from sandtower.protocol.pushes import Push
+
+_HEADER = struct.Struct("!IBI")
+
+
+class Kind(IntEnum):
+    HELLO = 1
+    COMMAND = 2  # the body is the command's name, a space, and its JSON
+    REPLY = 3
+    FAILURE = 4
+    PUSH = 5
+
+
+class Welcome(Model):
+    """The supervisor's first message. Every version must be able to read it."""
+
+    version: str
+    pid: int
+
+
+class Hello(Model):
+    by: str  # who the audit trail names
+    read_only: bool = False
+    engine: EngineAddress | None = None
+    engine_error: str | None = None  # why the client could not tell which engine it means
+
+
+class Failure(Model):
+    message: str
+    code: str
+    usage: bool
+
+    @classmethod
+    def of(cls, error: SandtowerError) -> "Failure":
+        return cls(message=str(error), code=error.code, usage=isinstance(error, UsageError))
+
+    def error(self) -> SandtowerError:
+        return (UsageError if self.usage else SandtowerError)(self.message, self.code)
+
+
+def frame(kind: Kind, body: bytes, call: int = 0) -> bytes:
+    return _HEADER.pack(len(body), kind, call) + body
+
+
+async def read_frame(reader: asyncio.StreamReader) -> tuple[int, int, bytes]:
+    """The next message's kind, id and body."""
+    length, kind, call = _HEADER.unpack(await reader.readexactly(_HEADER.size))
+    return kind, call, await reader.readexactly(length)
+
+
+@functools.cache
+def pushes() -> TypeAdapter[Push]:
+    return TypeAdapter(Push)
+
+
+@functools.cache
+def replies(command: type[Command[Any]]) -> TypeAdapter[Any]:
+    """The codec for the type that a command names as its reply."""
+    bases = (base for base in command.mro() if issubclass(base, Command))
+    arguments = (base.__pydantic_generic_metadata__["args"] for base in bases)
+    return TypeAdapter(next(found[0] for found in arguments if found))

@@ -1,0 +1,38 @@
+"""Saving a leftover container's workspace on the host."""
+
+import tempfile
+from pathlib import Path
+from typing import IO
+
+from sandtower.core.spec import Limits, SandboxSpec
+from sandtower.core.text import well_formed
+from sandtower.sandbox.backends.docker.leftovers import Found, Leftovers
+from sandtower.workspace.blobs import writing
+from sandtower.workspace.store import Store
+
+
+async def rescue(docker: Leftovers, found: Found, rescued: Path) -> str | None:
+    """The folder that now holds its files, or None if it has none."""
+    size, inodes = await docker.capacity(found)
+    max_bytes = max(size or 0, SandboxSpec().workspace)
+    max_files = max(inodes or 0, Limits().files)
+    folder = rescued / found.name
+
+    def save(tar: IO[bytes]) -> str | None:
+        with writing(rescued):
+            rescued.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Not the home's store, which only the supervisor may write.
+            scratch = tempfile.TemporaryDirectory(prefix=".", dir=rescued)
+        with scratch:
+            store = Store(Path(scratch.name))
+            stored = store.ingest(tar, max_bytes, max_files)
+            if not stored.warnings and not store.files(stored.snapshot):
+                return None
+            warnings = stored.warnings + store.export(stored.snapshot, folder).warnings
+        if warnings:
+            with writing(rescued):
+                notes = rescued / f"{found.name}.txt"
+                notes.write_text("".join(f"{line}\n" for line in warnings), "utf-8")
+        return well_formed(str(folder))
+
+    return await docker.read_workspace(found, save)

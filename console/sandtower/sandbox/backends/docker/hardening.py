@@ -1,0 +1,179 @@
+"""The configuration that a sandbox's container is created with."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from sandtower.core.errors import UsageError
+from sandtower.core.spec import Limits, SandboxSpec
+from sandtower.core.units import GIB, KIB
+from sandtower.sandbox.api import CODE_USER, PRIVATE_FOLDER, WORKSPACE
+from sandtower.sandbox.backends.docker import optins
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.guest.layout import SCRIPTS
+from sandtower.sandbox.runtime import programs, users
+
+DISKS = (WORKSPACE, "/tmp", "/dev/shm")
+BUILTIN_SECCOMP = "seccomp=builtin"
+
+_PRIVATE = f"{WORKSPACE}/{PRIVATE_FOLDER}"
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+    "PYTHON_CPU_COUNT",
+)
+
+
+def container_config(
+    engine: Engine,
+    spec: SandboxSpec,
+    image: str,
+    inherited: Mapping[str, Any],
+    labels: Mapping[str, str],
+    limits: Limits,
+) -> dict[str, Any]:
+    """The body of the create request. `inherited` is the image's own configuration."""
+    optins.check_runtime(engine.info, spec)
+    binds = [optins.bind(engine, mount) for mount in spec.mounts]
+    seccomp = [BUILTIN_SECCOMP] if engine.info.seccomp_on_request else []
+    host = {
+        **resources(engine, spec),
+        "AutoRemove": True,
+        "Init": True,
+        "NetworkMode": "none",
+        "IpcMode": "private",
+        "ReadonlyRootfs": True,
+        "CapDrop": ["ALL"],
+        "SecurityOpt": ["no-new-privileges", *seccomp],
+        "LogConfig": {"Type": "none"},
+        "Mounts": [_workspace(spec, labels, limits), *binds],
+        "Tmpfs": {**_covers(inherited, spec), **_scratch(spec)},
+        "Sysctls": {"kernel.shmall": str(spec.memory // 16 // (4 * KIB))},
+        "Ulimits": _ulimits(spec),
+        "Runtime": spec.runtime or "",
+        "DeviceRequests": optins.gpu_requests(spec.gpus),
+    }
+    if engine.info.cgroup_version == 1:
+        host["MemorySwappiness"] = 0  # for kernels that do not account for swap
+    else:
+        host["CgroupnsMode"] = "private"
+    return {
+        "Image": image,
+        "Entrypoint": programs.command("keeper"),
+        "Cmd": [],
+        "User": users.KEEPER,
+        "WorkingDir": "/",
+        "Env": [f"{name}={value}" for name, value in _environment(inherited, spec).items()],
+        "Labels": dict(labels),
+        "Hostname": "sandbox",
+        "Healthcheck": {"Test": ["NONE"]},
+        # The lifeline: stdin closes with the one connection that is attached to it.
+        "OpenStdin": True,
+        "StdinOnce": True,
+        "AttachStdin": True,
+        "HostConfig": host,
+    }
+
+
+def resources(engine: Engine, spec: SandboxSpec) -> dict[str, int]:
+    """The limits that can also be changed while the container runs."""
+    if spec.cpus > engine.info.cpus:
+        raise UsageError(
+            f"The engine has {engine.info.cpus} CPUs, fewer than the {spec.cpus:g} asked for. "
+            f"Use --cpus {engine.info.cpus} or less."
+        )
+    # To the engine, zero means no limit.
+    if spec.cpus < 0.01 or min(spec.memory, spec.pids, spec.workspace) <= 0:
+        raise UsageError(
+            "--memory, --pids and --workspace must be above 0, and --cpus 0.01 or more."
+        )
+    return {
+        "Memory": spec.memory,
+        "MemorySwap": spec.memory,
+        "NanoCpus": round(spec.cpus * 1e9),
+        "PidsLimit": spec.pids,
+    }
+
+
+def thread_counts(spec: SandboxSpec) -> dict[str, str]:
+    """Left alone, numeric libraries start a thread for each of the host's cores."""
+    return dict.fromkeys(_THREAD_COUNTS, str(math.ceil(spec.cpus)))
+
+
+def _environment(inherited: Mapping[str, Any], spec: SandboxSpec) -> dict[str, str]:
+    own = dict(entry.partition("=")[::2] for entry in inherited.get("Env") or ())
+    return {
+        # Last, so that nothing a block installs can take the place of a command.
+        "PATH": f"{own.get('PATH') or _USUAL_PATH}:{_PRIVATE}/bin",
+        "HOME": "/tmp",
+        "USER": "sandbox",
+        "LANG": own.get("LANG") or "C.UTF-8",
+        "MPLBACKEND": "Agg",
+        "MPLCONFIGDIR": "/tmp/.matplotlib",
+        "PYTHONPATH": ":".join(filter(None, (SCRIPTS, own.get("PYTHONPATH")))),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONUSERBASE": _PRIVATE,
+        "PYTHONNOUSERSITE": "1",  # see guest/sitecustomize.py
+        "PIP_NO_CACHE_DIR": "1",
+        "PIP_BREAK_SYSTEM_PACKAGES": "1",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        **thread_counts(spec),
+    }
+
+
+def _workspace(spec: SandboxSpec, labels: Mapping[str, str], limits: Limits) -> dict[str, Any]:
+    """A volume, because the engine can copy neither into nor out of a plain tmpfs mount."""
+    # Folders take inodes too. Each pins about a kibibyte, which `size` does not count.
+    inodes = min(2 * limits.files + 2, spec.memory // (8 * KIB))
+    options = (
+        f"size={spec.workspace},nr_inodes={inodes},uid={CODE_USER},gid={CODE_USER},mode=0755,"
+        "nosuid,nodev"
+    )
+    driver = {"Name": "local", "Options": {"type": "tmpfs", "device": "tmpfs", "o": options}}
+    return {
+        "Type": "volume",
+        "Target": WORKSPACE,
+        "VolumeOptions": {"NoCopy": True, "Labels": dict(labels), "DriverConfig": driver},
+    }
+
+
+def _scratch(spec: SandboxSpec) -> dict[str, str]:
+    def share(part: int) -> str:
+        size = spec.memory // part
+        return f"size={size},nr_inodes={max(size // (4 * KIB), 64)},mode=1777"
+
+    keeper = f"uid={users.KEEPER_USER},gid={users.KEEPER_USER}"
+    return {
+        "/tmp": f"exec,{share(8)}",
+        "/dev/shm": share(16),
+        SCRIPTS: f"size={spec.memory},mode=0755,{keeper}",
+    }
+
+
+def _covers(inherited: Mapping[str, Any], spec: SandboxSpec) -> dict[str, str]:
+    """An image's VOLUME would be a writable, unbounded folder on the engine's disk."""
+    taken = {*DISKS, *(optins.normal(mount.target) for mount in spec.mounts)}
+    volumes = {optins.normal(path) for path in inherited.get("Volumes") or ()} - taken
+    for path in volumes:
+        if optins.within(path, WORKSPACE):
+            raise UsageError(
+                f"The image declares a VOLUME at {path}, inside the workspace, where it could be "
+                "neither bounded nor saved. Build the image without it."
+            )
+    return dict.fromkeys(sorted(volumes), "ro,size=4k")
+
+
+def _ulimits(spec: SandboxSpec) -> list[dict[str, object]]:
+    bounds = {"core": 0}
+    if not any(mount.writable for mount in spec.mounts):
+        # A sparse file takes no room here, but the engine would send all its zeros in a snapshot.
+        bounds["fsize"] = max(4 * GIB, 2 * spec.memory, 2 * spec.workspace)
+    return [{"Name": name, "Soft": bound, "Hard": bound} for name, bound in bounds.items()]

@@ -1,0 +1,85 @@
+"""A base image made from Debian's packages, for machines that reach no registry."""
+
+import contextlib
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.image import daemon
+from sandtower.sandbox.backends.docker.image.host import Progress, ToolFailed, run_tool
+from sandtower.sandbox.backends.docker.image.recipe import FOLDER
+
+# The releases whose Python has wheels for every pin. The first serves any other machine.
+_SUITES = ("bookworm", "trixie")
+
+
+@dataclass(frozen=True)
+class Source:
+    suite: str = _SUITES[0]
+    mirror: str | None = None  # None leaves the choice to debootstrap
+
+
+def choose_source(targets: Iterable[str]) -> Source:
+    """The Debian mirror among apt's sources, from lines of `ADDRESS RELEASE [LABEL]`."""
+    fallback = Source()
+    for line in targets:
+        mirror, release, label = [*line.split(maxsplit=2), "", ""][:3]
+        if not mirror.startswith(("http://", "https://", "file:")):
+            continue
+        mirror = mirror.rstrip("/")
+        # A source has no label until apt has fetched its lists.
+        if label == "Debian" or (label in ("", "$(LABEL)") and mirror.endswith("/debian")):
+            if release in _SUITES:
+                return Source(release, mirror)
+            if fallback.mirror is None and "-" not in release:
+                fallback = Source(mirror=mirror)
+    return fallback
+
+
+async def ensure_base(engine: Engine, progress: Progress, rebuild: bool = False) -> str:
+    """Returns the base's tag."""
+    source = await _apt_source()
+    tag = f"sandtower-base:{source.suite}"
+    if not rebuild and await daemon.find(engine, tag):
+        return tag
+    progress(f"Fetching Debian {source.suite}'s packages")
+    fetched = 0
+
+    def report(line: str) -> None:
+        nonlocal fetched
+        if line.startswith("I: Validating "):
+            fetched += 1
+            if fetched % 25 == 0:
+                progress(f"Fetched {fetched} packages")
+
+    with tempfile.TemporaryDirectory(prefix="sandtower-base-") as folder:
+        arguments = [folder, source.suite, await daemon.architecture(engine)]
+        arguments += [source.mirror] if source.mirror else []
+        await run_tool(["sh", FOLDER / "bootstrap.sh", *arguments], report, await _apt_proxies())
+        context = Path(folder, "context")
+        shutil.copyfile(FOLDER / "base.Dockerfile", context / "Dockerfile")
+        progress("Installing Debian's packages")
+        await daemon.build(engine, context, tag, progress, replace=rebuild)
+    return tag
+
+
+async def _apt_source() -> Source:
+    command = ["apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE) $(LABEL)"]
+    with contextlib.suppress(ToolFailed):
+        return choose_source(
+            await run_tool(command) or await run_tool([*command, "--no-release-info"])
+        )
+    return Source()
+
+
+async def _apt_proxies() -> dict[str, str]:
+    settings = ["http_proxy", "Acquire::http::Proxy", "https_proxy", "Acquire::https::Proxy"]
+    with contextlib.suppress(ToolFailed, ValueError):
+        lines = await run_tool(["apt-config", "shell", *settings])
+        pairs = (shlex.split(line)[0].partition("=") for line in lines)
+        return {name: value for name, _, value in pairs if value.startswith("http")}
+    return {}

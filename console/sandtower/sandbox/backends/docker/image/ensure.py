@@ -1,0 +1,183 @@
+"""Getting an image ready for sandboxes: Sandtower's own is built, any other is pulled."""
+
+import contextlib
+import hashlib
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Sequence
+from pathlib import Path
+
+import docker.errors
+from filelock import AsyncFileLock, Timeout
+
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.readings import Image
+from sandtower.core.text import one_line
+from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.image import bootstrap, daemon
+from sandtower.sandbox.backends.docker.image.daemon import Refused, explanation, find, pull
+from sandtower.sandbox.backends.docker.image.facts import describe, remembered
+from sandtower.sandbox.backends.docker.image.host import Progress, ToolFailed, fetch_wheels
+from sandtower.sandbox.backends.docker.image.recipe import (
+    Recipe,
+    own_recipe,
+    recipe_adding,
+    registry_base,
+)
+from sandtower.settings.home import private_folder
+
+# The name becomes part of a URL, so it is checked before the engine sees it.
+_REFERENCE = re.compile(r"(?!.*(?:\.\.|//))[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,510}")
+
+
+async def ensure_image(engine: Engine, name: str | None, cache: Path, progress: Progress) -> Image:
+    """The named image, or Sandtower's own. Once it is known, this costs one call to the engine."""
+    if name is None:
+        return await _ensure_built(engine, own_recipe(), cache, progress)
+    with _explained(f"Cannot get the image {_checked(name)}", "Check its name, or `docker login`"):
+        if image := await _known(engine, name, cache):
+            return image
+        async with _exclusive(engine, name, progress):
+            if not await find(engine, name):
+                await pull(engine, name, progress)
+            return await _describe(engine, name, cache)
+
+
+async def build_image(
+    engine: Engine,
+    cache: Path,
+    progress: Progress,
+    packages: Sequence[str] = (),
+    rebuild: bool = False,
+) -> Image:
+    """Sandtower's own image or, with `packages`, one on top of it for use with --image."""
+    if not packages:
+        return await _ensure_built(engine, own_recipe(), cache, progress, rebuild)
+    recipe = recipe_adding(packages)
+    await ensure_image(engine, None, cache, progress)
+    return await _ensure_built(engine, recipe, cache, progress, rebuild)
+
+
+async def present_image(engine: Engine, name: str | None, cache: Path) -> Image | None:
+    """As `ensure_image`, but nothing is built or pulled."""
+    reference = own_recipe().tag if name is None else _checked(name)
+    with _explained(f"Cannot read the image {reference}", "Check its name"):
+        return await _describe(engine, reference, cache) if await find(engine, reference) else None
+
+
+def _checked(name: str) -> str:
+    if not _REFERENCE.fullmatch(name):
+        raise UsageError(f"{name!r} is not an image's name. Write it like python:3.12.", "image")
+    return name
+
+
+async def _ensure_built(
+    engine: Engine, recipe: Recipe, cache: Path, progress: Progress, rebuild: bool = False
+) -> Image:
+    tag = recipe.tag
+    fix = "Check the packages' names" if recipe.base else "Mend that, or name another with --image"
+    with _explained("Cannot build the sandbox image", fix):
+        if not rebuild and (image := await _known(engine, tag, cache)):
+            return image
+        async with _exclusive(engine, tag, progress):
+            if rebuild or not await find(engine, tag):
+                progress(f"Building the sandbox image {tag}. This happens once.")
+                await _build(engine, recipe, cache, progress, rebuild)
+                progress(f"Built {tag}")
+            return await _describe(engine, tag, cache)
+
+
+async def _build(
+    engine: Engine, recipe: Recipe, cache: Path, progress: Progress, rebuild: bool
+) -> None:
+    base = await _describe(engine, recipe.base or await _base(engine, progress, rebuild), cache)
+    with tempfile.TemporaryDirectory(prefix="sandtower-image-") as folder:
+        context = Path(folder)
+        for name, text in recipe.files.items():
+            (context / name).write_text(text, encoding="utf-8")
+
+        async def build(network: bool) -> None:
+            progress("Installing the Python packages")
+            await daemon.build(
+                engine,
+                context,
+                recipe.tag,
+                progress,
+                arguments={"BASE": base.reference},
+                network=network,
+                replace=rebuild,
+            )
+
+        try:
+            architecture = await daemon.architecture(engine)
+            await fetch_wheels(context, base.python, architecture, progress)
+            await build(network=False)
+        except (ToolFailed, Refused) as first:
+            # The engine may reach an index that we do not, and can build a package with no wheel.
+            progress(f"{first}. Letting the build fetch the packages itself.")
+            shutil.rmtree(context / "wheels", ignore_errors=True)
+            try:
+                await build(network=True)
+            except Refused:
+                raise first from None
+
+
+async def _base(engine: Engine, progress: Progress, rebuild: bool) -> str:
+    base = registry_base()
+    present = await find(engine, base)
+    if present and not rebuild:
+        return base
+    try:
+        await pull(engine, base, progress)
+    except Refused as refusal:
+        if present:
+            return base
+        if sys.platform != "linux":
+            raise
+        progress(f"No registry gave {base}, so a base made from Debian's packages takes its place.")
+        try:
+            return await bootstrap.ensure_base(engine, progress, rebuild)
+        except (ToolFailed, Refused) as error:
+            raise SandtowerError(
+                f"Cannot pull {base}: {refusal}.\nNor make a base from Debian's packages: {error}. "
+                f"Mend either, or bring {base} from another machine with `docker load`.",
+                "image",
+            ) from error
+    return base
+
+
+async def _known(engine: Engine, reference: str, cache: Path) -> Image | None:
+    digest = await find(engine, reference)
+    return remembered(cache, reference, digest) if digest else None
+
+
+async def _describe(engine: Engine, reference: str, cache: Path) -> Image:
+    if not (digest := await find(engine, reference)):
+        raise Refused(f"{reference} was removed meanwhile")
+    return await describe(engine, reference, digest, cache)
+
+
+@contextlib.contextmanager
+def _explained(what: str, fix: str) -> Iterator[None]:
+    try:
+        yield
+    except (Refused, ToolFailed, docker.errors.DockerException, OSError) as error:
+        raise SandtowerError(f"{what}: {explanation(error)}. {fix}.", "image") from error
+
+
+@contextlib.asynccontextmanager
+async def _exclusive(engine: Engine, reference: str, progress: Progress) -> AsyncIterator[None]:
+    """One at a time for each image, across all of this user's homes and processes."""
+    key = hashlib.sha256(f"{engine.info.id} {reference}".encode()).hexdigest()[:16]
+    lock = AsyncFileLock(private_folder() / f"image-{key}.lock", run_in_executor=False)
+    try:
+        await lock.acquire(timeout=2)
+    except Timeout:
+        progress(f"Waiting for {one_line(reference)}, which is being prepared elsewhere")
+        await lock.acquire()
+    try:
+        yield
+    finally:
+        await lock.release()

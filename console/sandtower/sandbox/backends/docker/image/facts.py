@@ -1,0 +1,134 @@
+"""What an image holds, read once in a throwaway container and remembered by digest."""
+
+import asyncio
+import contextlib
+import secrets
+from pathlib import Path
+
+import docker.errors
+import pydantic
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.racing import to_the_end
+from sandtower.core.readings import Image
+from sandtower.core.text import one_line
+from sandtower.core.units import MIB
+from sandtower.sandbox.api import CODE_USER
+from sandtower.sandbox.backends.docker.engine import Engine, explain
+from sandtower.sandbox.backends.docker.survey import discard
+from sandtower.sandbox.owner import Owner
+
+_PATIENCE = 120
+_MOST_OUTPUT = MIB
+_LIST = """
+import platform
+print("python:", platform.python_version())
+from importlib.metadata import distributions
+# Of two packages with one name, the first on the path is the one that is imported.
+for found in {d.metadata["Name"]: d for d in reversed(list(distributions()))}.values():
+    print("package:", found.metadata["Name"], found.version)
+"""
+_SCRIPT = 'echo "sh: found"; exec python -c "$0"'
+
+
+def remembered(cache: Path, reference: str, digest: str) -> Image | None:
+    try:
+        image = Image.model_validate_json(_file(cache, digest).read_bytes())
+    except (OSError, pydantic.ValidationError):
+        return None
+    return image.model_copy(update={"reference": reference})
+
+
+async def describe(engine: Engine, reference: str, digest: str, cache: Path) -> Image:
+    if image := remembered(cache, reference, digest):
+        return image
+    # Beside the cache is the home's own folder of owners, which the reaper sweeps.
+    owner = await asyncio.to_thread(Owner.claim, cache.parent / "owners")
+    try:
+        output = await _run(engine, digest, owner)
+    except docker.errors.APIError as error:
+        if not any(sign in str(error) for sign in ("executable file not found", "no such file")):
+            raise _unusable(reference, f"cannot start: {explain(error)}") from error
+        output = ""
+    except TimeoutError:
+        raise _unusable(reference, f"did not run python within {_PATIENCE} seconds") from None
+    finally:
+        owner.release()
+    image = _parse(reference, digest, output)
+    _remember(cache, image)
+    return image
+
+
+def _remember(cache: Path, image: Image) -> None:
+    with contextlib.suppress(OSError):  # without the cache, the next task only starts later
+        cache.mkdir(parents=True, exist_ok=True)
+        _file(cache, image.digest).write_text(image.model_dump_json(), encoding="utf-8")
+
+
+def _file(cache: Path, digest: str) -> Path:
+    return cache / f"image-{digest.rpartition(':')[2]}.json"
+
+
+def _parse(reference: str, digest: str, output: str) -> Image:
+    found: dict[str, list[str]] = {}
+    for line in output.splitlines():
+        key, _, value = line.partition(": ")
+        found.setdefault(key, []).append(one_line(value, 100))
+    if "sh" not in found:
+        foreign = "exec format error" in output
+        raise _unusable(reference, "is for another processor" if foreign else "has no sh")
+    if "python" not in found:
+        raise _unusable(reference, "has no python")
+    version = found["python"][0]
+    if not version.startswith("3."):
+        raise _unusable(reference, "has no Python 3 under the name python")
+    packages = tuple(sorted(set(found.get("package", ())), key=str.lower))
+    return Image(reference=reference, digest=digest, python=version, packages=packages)
+
+
+def _unusable(reference: str, why: str) -> SandtowerError:
+    return SandtowerError(
+        f"The image {one_line(reference)} {why}. "
+        "Use one that has both sh and python, or leave --image out.",
+        "image",
+    )
+
+
+async def _run(engine: Engine, digest: str, owner: Owner) -> str:
+    api, name = engine.api, f"sandtower-inspect-{secrets.token_hex(4)}"
+    host = api.create_host_config(
+        auto_remove=True,
+        network_mode="none",
+        read_only=True,
+        cap_drop=["ALL"],
+        security_opt=["no-new-privileges"],
+        mem_limit=256 * MIB,
+        memswap_limit=256 * MIB,
+        nano_cpus=10**9,
+        pids_limit=32,
+        log_config=docker.types.LogConfig(type="none"),
+    )
+
+    def run() -> str:
+        output = b""
+        with contextlib.closing(api.attach(name, stream=True)) as stream:
+            api.start(name)
+            while len(output) < _MOST_OUTPUT and (data := next(stream, None)):
+                output += data
+        return output.decode(errors="replace")
+
+    config = {
+        "name": name,
+        "entrypoint": ["sh", "-c", _SCRIPT, _LIST],
+        "user": f"{CODE_USER}:{CODE_USER}",
+        "working_dir": "/",
+        "labels": owner.labels("image"),
+        "healthcheck": {"Test": ["NONE"]},
+        "host_config": host,
+    }
+    try:
+        await to_the_end(engine.call(api.create_container, digest, **config))
+        async with asyncio.timeout(_PATIENCE):
+            return await engine.call(run)
+    finally:
+        await to_the_end(discard(engine, name))

@@ -1,0 +1,56 @@
+"""The files that Sandtower's own image is built from, and the tag that they give it."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandtower.core.errors import UsageError
+
+_PACKAGE = Path(__file__).resolve().parents[4]
+# The wheel carries the folder inside the package. A checkout has it at the top.
+FOLDER = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parents[1] / "images"
+
+_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
+_BOUND = r"(?:[=!<>~]=|[<>])[A-Za-z0-9.*+!_-]+"
+_REQUIREMENT = re.compile(rf"{_NAME}(?:\[{_NAME}(?:,{_NAME})*\])?(?:{_BOUND}(?:,{_BOUND})*)?")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    requirements: str
+    base: str | None = None  # None is the Dockerfile's own
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {
+            "Dockerfile": (FOLDER / "Dockerfile").read_text(encoding="utf-8"),
+            "requirements.txt": self.requirements,
+        }
+
+    @property
+    def tag(self) -> str:
+        content = "\0".join([*self.files.values(), self.base or ""])
+        return f"sandtower-sandbox:{hashlib.sha256(content.encode()).hexdigest()[:12]}"
+
+
+def own_recipe() -> Recipe:
+    return Recipe((FOLDER / "requirements.txt").read_text(encoding="utf-8"))
+
+
+def recipe_adding(packages: Sequence[str]) -> Recipe:
+    """Sandtower's image with more packages on top. Their order does not change the tag."""
+    lines = sorted({_requirement(package) for package in packages})
+    return Recipe("".join(f"{line}\n" for line in lines), base=own_recipe().tag)
+
+
+def registry_base() -> str:
+    return own_recipe().files["Dockerfile"].partition("ARG BASE=")[2].split()[0]
+
+
+def _requirement(text: str) -> str:
+    line = re.sub(r" *([=!<>~,\[\]]) *", r"\1", text.strip())
+    if not _REQUIREMENT.fullmatch(line):
+        raise UsageError(f"{text!r} is not a package. Write it like scipy or 'scipy==1.16.0'.")
+    return line.lower()

@@ -1,0 +1,196 @@
+"""The hardening as the engine reports it and as it looks from inside, against what was asked."""
+
+import os.path
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sandtower.core.readings import Check
+from sandtower.core.spec import SandboxSpec
+from sandtower.core.units import KIB, format_size
+from sandtower.sandbox.api import CODE_USER, WORKSPACE
+from sandtower.sandbox.backends.docker import optins
+from sandtower.sandbox.backends.docker.hardening import BUILTIN_SECCOMP
+from sandtower.sandbox.guest.proc import field
+from sandtower.sandbox.runtime import cgroup, users
+from sandtower.sandbox.runtime.keeper import Facts
+
+FACT_FILES = [
+    *cgroup.LIMIT_FILES,
+    "/proc/self/status",
+    "/proc/self/mounts",
+    "/proc/net/dev",
+    "/proc/version",
+]
+
+_GVISOR_KERNEL = "Sun Jan 10 15:06:54 PST 2016"
+_LARGEST_PAGE = 64 * KIB
+# Where their modules are loaded, the kernel puts these in every namespace, down and unaddressed.
+_DORMANT = frozenset(
+    ("tunl0", "gre0", "gretap0", "erspan0", "ip_vti0", "ip6_vti0", "sit0", "ip6tnl0", "ip6gre0")
+)
+
+_Seen = str | None  # None where it cannot be read
+
+
+@dataclass(frozen=True)
+class Evidence:
+    inspected: Mapping[str, Any]
+    facts: Facts
+    code_status: str  # /proc/self/status of a process that runs as a block does
+    stale: bool = False  # the facts are from before the container was paused
+
+    @property
+    def gvisor(self) -> bool:
+        """Its kernel is its own: the host applies the limits, and /proc does not show them."""
+        runtime = self.inspected["HostConfig"].get("Runtime") or ""
+        return "runsc" in runtime or _GVISOR_KERNEL in self.facts.files.get("/proc/version", "")
+
+
+def checks(spec: SandboxSpec, evidence: Evidence) -> tuple[Check, ...]:
+    groups = (_identity(evidence), _walls(spec, evidence), _limits(spec, evidence))
+    return tuple(check for group in (*groups, _opt_ins(spec, evidence)) for check in group)
+
+
+def mismatches(found: Iterable[Check]) -> list[str]:
+    return [f"{c.setting} is {c.found}, not {c.expected}" for c in found if c.ok is False]
+
+
+def _check(setting: str, expected: str, *views: _Seen) -> Check:
+    """Every view that can be had must agree."""
+    seen = [view for view in views if view is not None]
+    if not seen:
+        return Check(setting=setting, expected=expected, found="unavailable", ok=None)
+    found = next((view for view in seen if view != expected), expected)
+    return Check(setting=setting, expected=expected, found=found, ok=found == expected)
+
+
+def _identity(evidence: Evidence) -> Iterator[Check]:
+    host = evidence.inspected["HostConfig"]
+    code, keeper = evidence.code_status, evidence.facts.files.get("/proc/self/status", "")
+    options = host.get("SecurityOpt") or []
+    yield _check("user", str(CODE_USER), field(code, "Uid") or "unknown")
+    yield _check("keeper", str(users.KEEPER_USER), field(keeper, "Uid") or "unknown")
+    held = [field(s, name) for s in (code, keeper) for name in ("CapEff", "CapPrm", "CapBnd")]
+    dropped = "ALL" in (host.get("CapDrop") or ()) and not host.get("CapAdd")
+    yield _check(
+        "capabilities",
+        "none",
+        "privileged" if host.get("Privileged") else "none" if dropped else "not all dropped",
+        *(mask if mask.strip("0") else "none" for mask in held if mask),
+    )
+    asked = any(option.removesuffix(":true") == "no-new-privileges" for option in options)
+    inside = {"1": "on", "0": "off"}.get(field(code, "NoNewPrivs"))
+    yield _check("no-new-privileges", "on", "on" if asked else "off", inside)
+    filtered = "default" if field(code, "Seccomp") == "2" else "off"
+    yield _check(
+        "seccomp",
+        "default",
+        *(o[:40] for o in options if o.startswith("seccomp") and o != BUILTIN_SECCOMP),
+        None if evidence.gvisor else filtered,
+    )
+
+
+def _walls(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
+    inspected, files = evidence.inspected, evidence.facts.files
+    host = inspected["HostConfig"]
+    attached = inspected["NetworkSettings"].get("Networks") or {}
+    lines = files.get("/proc/net/dev", "").splitlines()
+    interfaces = {line.partition(":")[0].strip() for line in lines if ":" in line}
+    yield _check(
+        "network",
+        "none",
+        _listed(attached),
+        host["NetworkMode"],
+        _listed(interfaces - _DORMANT - {"lo"}),
+    )
+    mounted = [line.split() for line in files.get("/proc/self/mounts", "").splitlines()]
+    roots = [entry[3].split(",") for entry in mounted if len(entry) > 3 and entry[1] == "/"]
+    yield _check(
+        "root file system",
+        "read-only",
+        "read-only" if host.get("ReadonlyRootfs") else "writable",
+        *("read-only" if "ro" in flags else "writable" for flags in roots[-1:]),
+    )
+    shared = [n for n in ("Pid", "Ipc", "UTS") if host.get(f"{n}Mode") not in (None, "", "private")]
+    yield _check("shared namespaces", "none", _listed(name.lower() for name in shared))
+    yield _check(
+        "mounts",
+        _listed(_mount(m.source, m.target, m.writable) for m in spec.mounts),
+        _listed(
+            _mount(_source(host, m), m["Destination"], m["RW"])
+            for m in inspected["Mounts"]
+            if m["Type"] != "tmpfs" and (m["Type"], m["Destination"]) != ("volume", WORKSPACE)
+        ),
+    )
+    config = inspected["Config"]
+    tied = host.get("AutoRemove") and config.get("OpenStdin") and config.get("StdinOnce")
+    yield _check("lifeline", "on", "on" if tied and host.get("Init") else "off")
+
+
+def _limits(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
+    host = evidence.inspected["HostConfig"]
+    inside, blind = cgroup.parse_ceilings(evidence.facts.files), evidence.gvisor or evidence.stale
+
+    def both(outer: float | None, inner: float | None) -> list[float]:
+        # A rootless engine on cgroup v1 takes limits and ignores them, so unreadable is unlimited.
+        return [figure or cgroup.UNLIMITED for figure in ([outer] if blind else [outer, inner])]
+
+    memories = both(host.get("Memory"), inside.memory)
+    yield _check("memory", format_size(spec.memory), *(_size(m, spec.memory) for m in memories))
+    # Where the kernel does not account for swap, the engine says -1 and there is no file.
+    swaps = [None if blind else inside.swap]
+    swaps += [host["MemorySwap"] - host["Memory"]] if (host.get("MemorySwap") or 0) > 0 else []
+    yield _check("swap", "none", *(_size(s, 0) if s else "none" for s in swaps if s is not None))
+    cpus = both((host.get("NanoCpus") or 0) / 1e9, inside.cpus)
+    near = (spec.cpus if abs(found - spec.cpus) < 0.001 else found for found in cpus)
+    yield _check("cpus", _count(spec.cpus), *map(_count, near))
+    yield _check("pids", _count(spec.pids), *map(_count, both(host.get("PidsLimit"), inside.pids)))
+    size = evidence.facts.disks[WORKSPACE].size
+    known = not evidence.gvisor or abs(size - spec.workspace) < _LARGEST_PAGE
+    found = _size(size or cgroup.UNLIMITED, spec.workspace) if known else None
+    yield _check("workspace", format_size(spec.workspace), found)
+
+
+def _opt_ins(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
+    host = evidence.inspected["HostConfig"]
+    if spec.runtime:
+        yield _check("runtime", spec.runtime, host.get("Runtime") or "the default")
+    if spec.gpus or host.get("DeviceRequests"):
+        wanted, found = optins.gpu_requests(spec.gpus), host.get("DeviceRequests") or []
+        yield _check("gpus", _listed(map(_gpus, wanted)), _listed(map(_gpus, found)))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(sorted(names)) or "none"
+
+
+def _source(host: Mapping[str, Any], mounted: Mapping[str, Any]) -> str:
+    """As it was asked for: Docker Desktop reports its own spelling of a host's path."""
+    asked = {m["Target"]: m.get("Source") for m in host.get("Mounts") or ()}
+    return str(asked.get(mounted["Destination"]) or mounted["Source"])
+
+
+def _mount(source: str, target: str, writable: bool) -> str:
+    return f"{os.path.normpath(source)}:{optins.normal(target)}:{'rw' if writable else 'ro'}"
+
+
+def _size(found: float, wanted: int) -> str:
+    """The kernel rounds to whole pages. Any other difference must show, however small."""
+    if not 0 <= found < 1 << 60:
+        return "unlimited"
+    if wanted and abs(found - wanted) < _LARGEST_PAGE:
+        return format_size(wanted)
+    return (
+        f"{found:,.0f} bytes" if format_size(found) == format_size(wanted) else format_size(found)
+    )
+
+
+def _count(found: float) -> str:
+    return "unlimited" if found < 0 else f"{found:.10g}"
+
+
+def _gpus(request: Mapping[str, Any]) -> str:
+    if devices := request.get("DeviceIDs"):
+        return "device=" + ",".join(devices)
+    return "all" if request["Count"] < 0 else str(request["Count"])

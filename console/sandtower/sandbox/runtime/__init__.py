@@ -1,0 +1,1 @@
+"""Running blocks in a container, whichever back end made it."""

@@ -1,0 +1,40 @@
+"""Why a block ended, from its exit code and from what the sandbox's counters did meanwhile."""
+
+import re
+
+from sandtower.core.blocks import Outcome
+from sandtower.sandbox.runtime.keeper import Reading
+
+_TAIL = 2000
+_NO_SPACE = re.compile(
+    r"(?:\[Errno 2[78]\]|:) (?:No space left on device|File too large)|File size limit exceeded"
+)
+_NO_FORK = re.compile(r"fork: (?:retry: )?Resource temporarily|Cannot fork|can't start new thread")
+
+
+def hit_process_limit(before: Reading, after: Reading) -> bool:
+    return _rose(before.counters.refused_forks, after.counters.refused_forks)
+
+
+def judge(
+    exit_code: int | None, timed_out: bool, before: Reading, after: Reading, output: str
+) -> Outcome:
+    """A limit that was hit outranks a timeout and an exit code, which then only follow from it."""
+    tail, failed = output[-_TAIL:], exit_code != 0
+    if _rose(before.counters.oom_kills, after.counters.oom_kills):
+        return "oom"
+    if hit_process_limit(before, after):
+        return "pids"
+    if after.counters.refused_forks is None and failed and _NO_FORK.search(tail):
+        return "pids"
+    full = {path for path, disk in after.disks.items() if disk.full}
+    if any(not before.disks[path].full for path in full):
+        return "disk"
+    # A temporary file that filled the disk is gone by now, so the block's last words must do.
+    if (full or failed) and _NO_SPACE.search(tail):
+        return "disk"
+    return "timeout" if timed_out else "error" if failed else "ok"
+
+
+def _rose(before: int | None, after: int | None) -> bool:
+    return before is not None and after is not None and after > before

@@ -1,0 +1,137 @@
+"""Starting the programs in `guest`, and talking to them."""
+
+import asyncio
+import collections
+import contextlib
+import functools
+from collections.abc import Callable, Hashable
+from importlib import resources
+from typing import Any, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
+
+from sandtower.core.model import Model
+from sandtower.core.text import one_line
+from sandtower.sandbox import guest
+from sandtower.sandbox.backends.docker.streams import BadFrame, FrameParser, Stream
+from sandtower.sandbox.guest.layout import REPLY
+
+T = TypeVar("T")
+
+# Reads a program from stdin and no byte more. Isolated, so nothing in the workspace is imported.
+_LOADER = (
+    "import os\n"
+    "def take(size, data=b''):\n"
+    " while len(data) < size: data += os.read(0, size - len(data)) or os._exit(1)\n"
+    " return data\n"
+    "exec(take(int(take(9))), {'__name__': '__main__'})"
+)
+_MODULES = {
+    "keeper": ("layout", "wire", "proc", "keeper"),
+    "warden": ("layout", "wire", "proc", "stacks", "outlet", "child", "warden"),
+}
+
+
+class ProgramFailed(Exception):
+    """A program has ended, could not do what it was asked, or said something malformed."""
+
+
+class _Reply(Model):
+    value: Any = None
+    error: str | None = None
+
+
+def command(title: str) -> list[str]:
+    """The command that waits for `load`. The title is for whoever lists its processes."""
+    return ["python", "-I", "-S", "-c", _LOADER, f"sandtower-{title}"]
+
+
+def load(stream: Stream, python_source: str) -> None:
+    data = python_source.encode()
+    stream.send(b"%9d%s" % (len(data), data))
+
+
+@functools.cache
+def source(module: str) -> str:
+    return resources.files(guest).joinpath(f"{module}.py").read_text("utf-8")
+
+
+@functools.cache
+def _bundle(name: str) -> str:
+    sources = {module: source(module) for module in _MODULES[name]}
+    return (
+        "import sys\n"
+        "if sys.version_info < (3, 8): sys.exit('its Python is older than 3.8')\n"
+        f"guest = sys.modules[{guest.__name__!r}] = type(sys)('guest')\n"
+        f"for name, text in {sources!a}.items():\n"
+        f" module = sys.modules['{guest.__name__}.' + name] = type(sys)(name)\n"
+        " setattr(guest, name, module)\n"
+        " exec(text, vars(module))\n"
+    )
+
+
+@functools.cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+class Program:
+    """A running guest program. It answers requests in order, and may send frames unasked."""
+
+    def __init__(
+        self, stream: Stream, name: str, on_frame: Callable[[int, bytes], None], *arguments: object
+    ) -> None:
+        self._stream = stream
+        self._on_frame = on_frame
+        self._waiting: collections.deque[asyncio.Future[bytes | None]] = collections.deque()
+        self._noise = b""
+        load(stream, f"{_bundle(name)}module.main(*{arguments!a})")
+        self.ended = asyncio.create_task(self._listen())
+
+    def send(self, name: str, *arguments: object) -> asyncio.Future[bytes | None]:
+        """Make a request, whose answer need not be awaited."""
+        answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        if self.ended.done():
+            answer.set_result(None)
+        else:
+            self._waiting.append(answer)
+            self._stream.send(f"{(name, arguments)!a}\n".encode())
+        return answer
+
+    async def ask(self, shape: type[T], name: str, *arguments: object) -> T:
+        if (payload := await self.send(name, *arguments)) is None:
+            raise ProgramFailed(self.last_words)
+        try:
+            reply = _Reply.model_validate_json(payload)
+            if reply.error is not None:
+                raise ProgramFailed(one_line(reply.error))
+            return cast(T, _adapter(cast(Hashable, shape)).validate_python(reply.value))
+        except ValidationError as error:
+            raise ProgramFailed("its answer was malformed") from error
+
+    @property
+    def last_words(self) -> str:
+        text = (self._stream.complaint or self._noise).decode(errors="replace").strip()
+        return one_line(text.rpartition("\n")[2], 300) or "it ended without a word"
+
+    def close(self) -> None:
+        self._stream.close()
+
+    async def _listen(self) -> None:
+        frames, data = FrameParser(), b""
+        try:
+            with contextlib.suppress(ValidationError):
+                while data := await self._stream.read():
+                    for kind, payload in frames.feed(data):
+                        if kind != REPLY:
+                            self._on_frame(kind, payload)
+                        elif self._waiting and not (answer := self._waiting.popleft()).done():
+                            answer.set_result(payload)
+        except BadFrame:
+            # The runtime reports a failed exec in plain words on stdout.
+            self._noise = data[:1024]
+        finally:
+            self._stream.close()
+            for answer in self._waiting:
+                if not answer.done():
+                    answer.set_result(None)

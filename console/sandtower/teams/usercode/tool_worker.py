@@ -1,0 +1,59 @@
+"""The process in which a task's host tools run."""
+
+import inspect
+import json
+from typing import Any
+
+from autogen_core import CancellationToken
+from autogen_core.tools import BaseTool, FunctionTool, ToolSchema
+from pydantic import ValidationError
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.spec import HostCode
+from sandtower.teams.usercode.worker import explain, load, serve
+
+
+class _Tools:
+    def __init__(self) -> None:
+        self._tools: dict[str, tuple[BaseTool[Any, Any], HostCode]] = {}
+
+    async def load(self, codes: list[dict[str, str]]) -> list[ToolSchema]:
+        for code in map(HostCode.model_validate, codes):
+            try:
+                tool = _as_tool(load(code))
+                if tool.name in self._tools:
+                    raise ValueError(f"another tool is also named {tool.name}")
+                json.dumps(tool.schema)
+            except (Exception, SystemExit) as error:
+                cause = explain(error, code.folder)
+                raise SandtowerError(f"The tool {code.target} does not load: {cause}") from error
+            self._tools[tool.name] = tool, code
+        return [tool.schema for tool, _ in self._tools.values()]
+
+    async def run(self, name: str, arguments: str) -> str:
+        tool, code = self._tools[name]
+        try:
+            parsed = tool.args_type().model_validate_json(arguments)
+        except ValidationError as error:
+            wrong = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise SandtowerError(f"The arguments are wrong. {wrong}") from error
+        try:
+            return tool.return_value_as_string(await tool.run(parsed, CancellationToken()))
+        except (Exception, SystemExit) as error:
+            raise SandtowerError(explain(error, code.folder)) from error
+
+
+def _as_tool(found: Any) -> BaseTool[Any, Any]:
+    if isinstance(found, BaseTool):
+        return found
+    if not callable(found):
+        raise TypeError(f"it is a {type(found).__name__}, not a function")
+    for parameter in inspect.signature(found).parameters.values():
+        if parameter.annotation is parameter.empty:
+            raise TypeError(f"its parameter {parameter.name} needs a type annotation")
+    return FunctionTool(found, description=inspect.getdoc(found) or "")
+
+
+if __name__ == "__main__":
+    tools = _Tools()
+    serve(lambda _: {"load": tools.load, "run": tools.run})

@@ -1,0 +1,63 @@
+"""A task's host tools, from the supervisor's side: each call is decided, then made in a child."""
+
+import asyncio
+
+from autogen_core.tools import ToolSchema
+
+from sandtower.core.errors import SandtowerError
+from sandtower.models.secrets import Secrets
+from sandtower.teams.api import Brief, Host
+from sandtower.teams.usercode.child import Child, Died
+
+
+class ToolFailed(Exception):
+    """The tool raised or died. The model is told, and the task goes on."""
+
+
+class Toolbox:
+    def __init__(self, brief: Brief, host: Host) -> None:
+        self._brief = brief
+        self._host = host
+        self._secrets = Secrets(brief.spec.model, brief.credentials)
+        self._child: Child | None = None
+        self._one_at_a_time = asyncio.Lock()
+
+    async def open(self) -> list[ToolSchema]:
+        return (await self._start())[1] if self._brief.spec.tools else []
+
+    async def call(self, name: str, arguments: str) -> str:
+        """The result for the model, which may be a denial or the tool's error."""
+        async with self._one_at_a_time:
+            return await self._host.call_tool(name, arguments, lambda: self._run(name, arguments))
+
+    async def close(self) -> None:
+        child, self._child = self._child, None
+        if child is not None:
+            await child.close()
+
+    async def _start(self) -> tuple[Child, list[ToolSchema]]:
+        await self.close()
+        codes = self._brief.spec.tools
+        child = self._child = await Child.start(
+            "sandtower.teams.usercode.tool_worker", codes[0].folder, self._brief.credentials, {}
+        )
+        try:
+            return child, await child.call("load", [code.model_dump() for code in codes])
+        except Died as error:
+            raise SandtowerError(f"The tools' process {error} as they loaded.", "tool") from None
+        except SandtowerError as error:
+            raise SandtowerError(self._secrets.line(str(error), 400), "tool") from None
+
+    async def _run(self, name: str, arguments: str) -> str:
+        try:
+            child = self._child if self._child and self._child.alive else (await self._start())[0]
+            result = await child.call("run", name, arguments)
+        except asyncio.CancelledError:
+            await self.close()  # nothing less stops a function; the next call starts a new process
+            raise
+        except Died as error:
+            raise ToolFailed(f"its process {error}") from None
+        except SandtowerError as error:
+            raise ToolFailed(self._secrets.line(str(error), 1000)) from None
+        result = self._secrets.hide(result)
+        return result if result.strip() else "The tool returned nothing."
