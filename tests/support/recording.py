@@ -7,8 +7,8 @@ from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.core.diagnosis import diagnose
 from sandtower.core.readings import (
+    BackendInfo,
     Check,
-    EngineInfo,
     Frame,
     HostTraffic,
     Leftover,
@@ -26,7 +26,9 @@ from sandtower.protocol.pushes import Pulse, Status, Vitals
 
 NOW = 1_750_000_000.0
 
-_ENGINE = EngineInfo(id="e", version="27.3.1", cpus=8, memory=16 * GIB, cgroup_version=2)
+_BACKEND = BackendInfo(
+    id="e", version="27.3.1", cpus=8, memory=16 * GIB, abilities=("pause", "resize")
+)
 _CHECK = Check(setting="user", expected="10001", found="10001", ok=True)
 _RECEIPT = Receipt(image="sandtower", digest="sha256:0", runtime="runc", checks=(_CHECK,))
 _FIRST = 'import pandas as pd\nprint(pd.read_csv("sales.csv")["Revenue"].sum())'
@@ -37,7 +39,9 @@ _FRAME = Frame(file="block-1.py", line=3, function="<module>", source="step(n)",
 
 class Recording:
     def __init__(self):
-        self.status = Status(pid=1, version="0", slots=64, busy=3, queued=1, engine=_ENGINE)
+        self.status = Status(
+            pid=1, version="0", slots=64, busy=3, queued=1, backend_name="docker", backend=_BACKEND
+        )
         self.events, self.vitals, self.decisions = [], {}, []
         self.tasks = dict  # the test replaces this with a look at the console's own tasks
         self._requests = 0
