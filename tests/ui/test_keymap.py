@@ -8,7 +8,7 @@ import sandtower.ui
 from sandtower.ui.actions import ACTIONS, SCOPES, Actor
 from sandtower.ui.keymap import Keymap, manual
 
-MANUAL = Path(__file__).parents[2] / "docs" / "operating.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "keys.md"
 
 
 class Deciding(Actor):

@@ -50,7 +50,7 @@ class Keymap:
     def _remap(self, name: str, keys: list[str]) -> None:
         if name not in ACTIONS:
             near = difflib.get_close_matches(name, ACTIONS, 1)
-            advice = f"Did you mean {near[0]}?" if near else "docs/operating.md lists them."
+            advice = f"Did you mean {near[0]}?" if near else "docs/keys.md lists them."
             self.problems.append(f"[keys] in config.toml has no action {name!r}. {advice}")
         elif not keys or not all(map(_is_key, keys)):
             self.problems.append(
@@ -79,10 +79,10 @@ def offered(actors: Iterable[Actor]) -> Iterator[tuple[Actor, Action]]:
 
 
 def manual() -> str:
-    """The key tables of docs/operating.md."""
+    """The key tables of docs/keys.md."""
     parts = []
     for scope, actions in SCOPES.items():
-        lines = [f"### {scope}", "", "| Keys | Action | Name |", "|---|---|---|"]
+        lines = [f"## {scope}", "", "| Keys | Action | Name |", "|---|---|---|"]
         for action in actions:
             keys = " ".join(f"`{key}`" for key in action.keys.split())
             lines.append(f"| {keys} | {action.help} | `{action.name}` |")
