@@ -107,7 +107,7 @@ class Bench:
     async def decide(self, code):
         return Block(**code.model_dump(), outcome="ok", exit_code=0, output=f"ran {code.code}")
 
-    # The Host protocol
+    # The TaskApi protocol
 
     async def before_model_call(self):
         if len(self.checkpoints) >= self.spec.budget.max_turns:

@@ -49,7 +49,7 @@ def _describe(reply: Replied) -> str:
 
 
 class _LoneCall:
-    """Implements `models.host.CallHost` for a call that belongs to no task."""
+    """Implements `models.calling_task.CallingTask` for a call that belongs to no task."""
 
     id = "doctor"
 

@@ -10,10 +10,10 @@ from sandtower.core.racing import first_of
 from sandtower.core.spec import Limits
 from sandtower.core.units import format_count, format_size
 from sandtower.models.api import Endpoint, ModelPrompt, Reply
+from sandtower.models.calling_task import CallingTask
 from sandtower.models.compaction import size_of_prompt
 from sandtower.models.compactor import Compactor
 from sandtower.models.faults import Fault, refusal
-from sandtower.models.host import CallHost
 from sandtower.models.messages import Message
 from sandtower.models.prices import bill, listed_window
 from sandtower.models.secrets import Secrets
@@ -25,30 +25,30 @@ class Caller:
     """Makes all of one task's model calls. A team needs only `complete`."""
 
     def __init__(
-        self, endpoint: Endpoint, host: CallHost, secrets: Secrets, window: Window
+        self, endpoint: Endpoint, task: CallingTask, secrets: Secrets, window: Window
     ) -> None:
-        self._host = host
+        self._task = task
         self._secrets = secrets
         self._window = window
-        self._sender = Sender(endpoint, host)
-        self._compactor = Compactor(self._sender, host, secrets, window)
+        self._sender = Sender(endpoint, task)
+        self._compactor = Compactor(self._sender, task, secrets, window)
 
     @classmethod
-    async def open(cls, endpoint: Endpoint, host: CallHost, secrets: Secrets) -> "Caller":
+    async def open(cls, endpoint: Endpoint, task: CallingTask, secrets: Secrets) -> "Caller":
         # The first look-up loads the price list, which takes a while.
         listed = await asyncio.to_thread(listed_window, endpoint.address)
-        return cls(endpoint, host, secrets, Window(host, listed))
+        return cls(endpoint, task, secrets, Window(task, listed))
 
     async def complete(self, prompt: ModelPrompt) -> Reply | None:
         """`prompt` holds the agent's whole context. None asks for it to be prepared again."""
         try:
-            return await first_of(self._complete(prompt), self._host.interruption())
+            return await first_of(self._complete(prompt), self._task.interruption())
         except Overtaken:
             return None
 
     async def _complete(self, whole: ModelPrompt) -> Reply:
         tries = Tries(asyncio.get_running_loop().time())
-        show = functools.partial(self._host.stream, whole.agent)
+        show = functools.partial(self._task.stream, whole.agent)
         prompt = await self._compactor.fit(whole)
         while True:
             outcome = await self._sender.send(prompt, self._window.use(prompt).used, tries, show)
@@ -62,7 +62,7 @@ class Caller:
                 fault = _loss(size)
                 self._window.refused(prompt, size)
                 self._record(prompt, reply, outcome)
-                self._host.record(Noted(text=f"{fault.cause}. Its reply is not used."))
+                self._task.record(Noted(text=f"{fault.cause}. Its reply is not used."))
             else:
                 fault = outcome
                 self._window.refused(prompt, fault.window)
@@ -82,7 +82,7 @@ class Caller:
 
     def _cleaned(self, answer: Answer) -> Reply:
         """Without secrets, and within the limits on a reply."""
-        reply, limits = answer.reply, self._host.spec.limits
+        reply, limits = answer.reply, self._task.spec.limits
         message = reply.message
         if answer.capped:
             text = self._secrets.hide(message.text)[: limits.code]
@@ -98,21 +98,21 @@ class Caller:
         )
 
     def _record(self, prompt: ModelPrompt, reply: Reply, answer: Answer) -> None:
-        host, usage = self._host, reply.usage
+        task, usage = self._task, reply.usage
         use = self._window.use(prompt)
-        host.record(
+        task.record(
             Replied(
                 agent=prompt.agent,
                 text=reply.message.readable,
                 reasoning=reply.reasoning,
                 seconds=answer.seconds,
                 window=WindowUse(used=usage.read + usage.written, size=use.size) if usage else use,
-                endpoint=host.pace.address.digest,
-                **bill(host.spec.model, host.pace.address, usage),
+                endpoint=task.pace.address.digest,
+                **bill(task.spec.model, task.pace.address, usage),
             )
         )
-        if warning := _limit_met(prompt.agent, answer, host.spec.limits):
-            host.record(Noted(text=warning, level="warning"))
+        if warning := _limit_met(prompt.agent, answer, task.spec.limits):
+            task.record(Noted(text=warning, level="warning"))
 
 
 def _accepted(reply: Reply, secrets: Secrets) -> Reply:

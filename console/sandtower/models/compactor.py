@@ -12,9 +12,9 @@ from sandtower.core.fences import without_thoughts
 from sandtower.core.text import clip
 from sandtower.core.units import KIB, format_count
 from sandtower.models.api import ModelPrompt, TokenUsage
+from sandtower.models.calling_task import CallingTask
 from sandtower.models.compaction import AgentContext, size_of_prompt
 from sandtower.models.faults import Fault
-from sandtower.models.host import CallHost
 from sandtower.models.memory import Compaction
 from sandtower.models.prices import Bill, bill
 from sandtower.models.secrets import Secrets
@@ -52,15 +52,15 @@ class _Room:
 class Compactor:
     """Decides when and how far to compact, has summaries written, and records what it did."""
 
-    def __init__(self, sender: Sender, host: CallHost, secrets: Secrets, window: Window) -> None:
+    def __init__(self, sender: Sender, task: CallingTask, secrets: Secrets, window: Window) -> None:
         self._sender = sender
-        self._host = host
+        self._task = task
         self._secrets = secrets
         self._window = window
 
     async def fit(self, whole: ModelPrompt) -> ModelPrompt:
         """The prompt as it is to be sent. Where nothing can make room, the endpoint may judge."""
-        agent, memory = whole.agent, self._host.memory
+        agent, memory = whole.agent, self._task.memory
         context = AgentContext(whole, memory.denials)
         compaction = context.applicable(memory.compactions.get(agent))
         prompt = context.under(compaction)
@@ -77,7 +77,7 @@ class Compactor:
     async def _compact(
         self, context: AgentContext, agent: str, old: Compaction, room: _Room
     ) -> Compaction:
-        host = self._host
+        task = self._task
         recent = max(context.recent(room.share(_RECENT)), old.summarised)
         new = context.dropping(old, recent)
         # Older turns are summarised only if they, and not the recent ones, are what takes the room.
@@ -86,9 +86,9 @@ class Compactor:
             aim = room.fixed + room.share(_AFTERWARDS)
             while new.summarised < recent and context.size(new) > aim:
                 new, usage = await self._summarise(context, agent, new, recent, room)
-                spent = bill(host.spec.model, host.pace.address, usage)
+                spent = bill(task.spec.model, task.pace.address, usage)
                 self._commit(context, agent, old, new, spent)
-                host.require_budget()
+                task.require_budget()
                 old = new
         if context.size(new) > room.fixed + room.free:
             new = context.clipping(new, room.fixed + room.share(_CLIPPED))
@@ -105,8 +105,8 @@ class Compactor:
         size, work = int(_SUMMARY_CALL * room.window), context.work[old.summarised : end]
         tries = Tries(asyncio.get_running_loop().time())
         while True:
-            task = self._host.spec.prompt
-            prompt, count = summary_prompt(agent, task, old.summary, work, size, length)
+            task_text = self._task.spec.prompt
+            prompt, count = summary_prompt(agent, task_text, old.summary, work, size, length)
             try:
                 outcome = await self._sender.send(
                     prompt, self._window.use(prompt).used, tries, self._show_progress(agent)
@@ -115,7 +115,7 @@ class Compactor:
                 if error.code not in ("model_request", "model_filter"):
                     raise
                 text = f"A summary was refused, so older turns are left out without one. {error}"
-                self._host.record(Noted(text=text, level="warning"))
+                self._task.record(Noted(text=text, level="warning"))
                 return _with_summary(old, count, ""), TokenUsage(read=0, written=0)
             if not isinstance(outcome, Fault):
                 break
@@ -130,17 +130,17 @@ class Compactor:
 
     def _show_progress(self, agent: str) -> Show:
         """A summary is no reply of the agent's, so its text is not shown as one."""
-        return lambda _text, _reasoning: self._host.stream(agent, "", False)
+        return lambda _text, _reasoning: self._task.stream(agent, "", False)
 
     def _commit(
         self, context: AgentContext, agent: str, old: Compaction, new: Compaction, spent: Bill
     ) -> None:
-        host = self._host
-        compactions = {**host.memory.compactions, agent: new}
-        host.memory = host.memory.model_copy(update={"compactions": compactions})
+        task = self._task
+        compactions = {**task.memory.compactions, agent: new}
+        task.memory = task.memory.model_copy(update={"compactions": compactions})
         dropped, clipped = context.count_changes(old, new)
         summarised = new.summarised - old.summarised
-        host.record(
+        task.record(
             Compacted(
                 agent=agent,
                 dropped=dropped,
@@ -155,7 +155,7 @@ class Compactor:
 
     def _refuse_if_given(self, room: _Room, agent: str) -> None:
         """A window that was only learnt may have grown since, so the endpoint is asked anyway."""
-        given = self._host.spec.model.context_window
+        given = self._task.spec.model.context_window
         needed = int(room.fixed * self._window.density(agent))
         if given and needed >= given:
             raise SandtowerError(

@@ -12,8 +12,8 @@ from sandtower.core.racing import first_of
 from sandtower.core.spec import Api, ModelSpec
 from sandtower.core.text import one_line
 from sandtower.models.api import Endpoint, ModelPrompt, Reply
+from sandtower.models.calling_task import CallingTask
 from sandtower.models.faults import LATER, Fault
-from sandtower.models.host import CallHost
 from sandtower.models.pace.health import DEFAULT_RETRIES, backoff, out_of_patience
 from sandtower.models.pace.pace import Ticket
 from sandtower.models.quirks import Lesson, api_of
@@ -56,10 +56,10 @@ class Answer:
 class Sender:
     """Sends one task's calls, and decides after each failure whether and when to try again."""
 
-    def __init__(self, endpoint: Endpoint, host: CallHost) -> None:
+    def __init__(self, endpoint: Endpoint, task: CallingTask) -> None:
         self._endpoint = endpoint
-        self._host = host
-        self._under_way = bool(host.memory.endpoint)
+        self._task = task
+        self._under_way = bool(task.memory.endpoint)
 
     async def send(
         self, prompt: ModelPrompt, tokens: int, tries: Tries, show: Show
@@ -77,12 +77,12 @@ class Sender:
 
     def plan_retry(self, fault: Fault, tries: Tries) -> None:
         """Records the failure and sets the time of the next try, or raises if there is none."""
-        model, now = self._host.spec.model, asyncio.get_running_loop().time()
+        model, now = self._task.spec.model, asyncio.get_running_loop().time()
         tries.first_failure = tries.first_failure or now
         tries.failures += 1
         tries.own_failures += fault.kind in ("fluke", "full")
         tries.timeouts += fault.code == "model_timeout"
-        if fault.kind == "down" and self._host.pace.last_answered > tries.last_failure:
+        if fault.kind == "down" and self._task.pace.last_answered > tries.last_failure:
             tries.lone_failures += 1
         tries.last_failure = now
         most = model.retries
@@ -101,7 +101,7 @@ class Sender:
         wait = max(wait, backoff(tries.failures - 2, lasted)) if tries.failures > 2 else wait
         wait = min(wait, _LONGEST_RETRY_AFTER, model.patience - lasted)
         tries.not_before = now + wait
-        self._host.record(
+        self._task.record(
             Retrying(
                 attempt=tries.failures,
                 attempts=tries.failures + 1 if most is None else most + 1,
@@ -116,9 +116,9 @@ class Sender:
         self, prompt: ModelPrompt, tokens: int, tries: Tries, show: Show
     ) -> Answer | Fault | None:
         """None if the endpoint asked for a change, which the next try has."""
-        host, pace, model = self._host, self._host.pace, self._host.spec.model
+        task, pace, model = self._task, self._task.pace, self._task.spec.model
         ticket = Ticket(
-            host.id, model, tokens, self._under_way, tries.arrived, tries.failures, tries.not_before
+            task.id, model, tokens, self._under_way, tries.arrived, tries.failures, tries.not_before
         )
         ticket.suspect = pace.last_answered > (tries.first_failure or math.inf)
         fault = None
@@ -127,7 +127,7 @@ class Sender:
             # A call that timed out may only have been slow, so the next is given twice as long.
             silence = model.idle_timeout * 2 ** min(tries.timeouts, _MOST_DOUBLINGS)
             watch = ReplyWatch(
-                pace, ticket, show, silence, BLOCKS_IN_A_REPLY * host.spec.limits.code
+                pace, ticket, show, silence, BLOCKS_IN_A_REPLY * task.spec.limits.code
             )
             lessons = _with_settings(pace.lessons, model)
             outcome = await watch.run(self._endpoint, _with_effort(prompt, model), lessons)
@@ -142,26 +142,26 @@ class Sender:
             pace.finish(ticket, fault)
 
     async def _wait_for_turn(self, ticket: Ticket) -> None:
-        self._host.pace.enter(ticket)
+        self._task.pace.enter(ticket)
         if not ticket.admitted.done():
-            with self._host.waiting_for_pace():
+            with self._task.waiting_for_pace():
                 await first_of(asyncio.shield(ticket.admitted), self._overtaken())
         if error := ticket.admitted.result():
             raise error
 
     async def _overtaken(self) -> SandtowerError | None:
-        await self._host.news()
+        await self._task.news()
         raise Overtaken
 
     def _learn(self, fault: Fault, sent_with: frozenset[Lesson]) -> bool:
         """Whether the fault asks for a change that the call did not have, and that is allowed."""
-        pace, model = self._host.pace, self._host.spec.model
+        pace, model = self._task.pace, self._task.spec.model
         for lesson in fault.lessons:
             if lesson not in sent_with and _may_learn(lesson, sent_with, model, pace.proven):
                 if lesson not in pace.lessons:
                     pace.lessons |= {lesson}
                     cause = fault.cause.rstrip(".")
-                    self._host.record(Noted(text=f"{cause}. From now on {lesson}."))
+                    self._task.record(Noted(text=f"{cause}. From now on {lesson}."))
                 return True
         return False
 
@@ -171,7 +171,7 @@ class Sender:
             return fault.model_copy(update={"kind": "full"})
         if fault.kind == "down" and ticket.replying:
             return fault.model_copy(update={"kind": "fluke"})
-        if fault.code in ("model_not_found", "model_protocol") and api in self._host.pace.proven:
+        if fault.code in ("model_not_found", "model_protocol") and api in self._task.pace.proven:
             # The URL has worked, so this is a gateway whose server is away.
             return fault.model_copy(update={"kind": "down", "code": "model_server", "fix": LATER})
         if fault.code == "model_unknown" and (names := await self._nearest_models()):
@@ -182,7 +182,7 @@ class Sender:
 
     async def _nearest_models(self) -> str:
         names: list[str] = []
-        self._host.pace.hold_back(_LISTING_TIME + 1)
+        self._task.pace.hold_back(_LISTING_TIME + 1)
         with contextlib.suppress(TimeoutError):
             names = await asyncio.wait_for(self._endpoint.model_names(), _LISTING_TIME)
         by_lower = {name[:200].lower(): name for name in names[:5000]}

@@ -4,8 +4,8 @@ import math
 
 from sandtower.core.pacing import WindowUse
 from sandtower.models.api import ModelPrompt
+from sandtower.models.calling_task import CallingTask
 from sandtower.models.compaction import digest_of, size_of_prompt
-from sandtower.models.host import CallHost
 from sandtower.models.memory import Gauge
 from sandtower.models.prices import ListedWindow
 
@@ -18,25 +18,25 @@ _SURE_GROWTH = 64  # bytes that cannot be added without adding a token
 class Window:
     """Estimates a call's tokens, and learns the size from what the endpoint takes and refuses."""
 
-    def __init__(self, host: CallHost, listed: ListedWindow) -> None:
-        self._host = host
+    def __init__(self, task: CallingTask, listed: ListedWindow) -> None:
+        self._task = task
         self._listed = listed
         self._met: int | None = None  # the limit that this run has met by itself
         self._floors: dict[str, float] = {}  # by agent, the tokens in a byte that a refusal proved
-        endpoint = host.pace.address.digest
-        if host.memory.endpoint not in ("", endpoint):
+        endpoint = task.pace.address.digest
+        if task.memory.endpoint not in ("", endpoint):
             self._remember(window=None, gauges={})
 
     @property
     def size(self) -> int | None:
-        host = self._host
-        if given := host.spec.model.context_window:
+        task = self._task
+        if given := task.spec.model.context_window:
             return min(given, self._met or given)
-        return self._met or host.pace.window or host.memory.window or self._listed.size
+        return self._met or task.pace.window or task.memory.window or self._listed.size
 
     def density(self, agent: str) -> float:
         """Tokens in a byte."""
-        gauge = self._host.memory.gauges.get(agent)
+        gauge = self._task.memory.gauges.get(agent)
         counted = gauge.tokens / gauge.size if gauge else _TOKENS_IN_A_BYTE
         plausible = min(max(counted, _FEWEST_IN_A_BYTE), _MOST_IN_A_BYTE)
         return max(plausible, self._floors.get(agent, 0.0))
@@ -49,8 +49,8 @@ class Window:
     def refused(self, prompt: ModelPrompt, stated: int | None) -> None:
         """The endpoint found the prompt too large, and may have `stated` what it takes."""
         size = stated or int(0.9 * min(self.use(prompt).used, self.size or math.inf))
-        if stated or not self._host.pace.window:
-            self._host.pace.window = size
+        if stated or not self._task.pace.window:
+            self._task.pace.window = size
         self._met = size
         self._remember(window=size)
         proven = 1.05 * size / size_of_prompt(prompt)
@@ -59,14 +59,14 @@ class Window:
 
     def forget(self) -> None:
         """A task fails for want of room, and the server may be given more before it resumes."""
-        self._host.pace.window = self._met = None
+        self._task.pace.window = self._met = None
         self._remember(window=None)
 
     def lost_messages(self, prompt: ModelPrompt, tokens: int) -> int | None:
         """The window's size, if this count shows that the endpoint silently cut the prompt."""
         if self._listed.hosted:
             return None
-        size, gauge = size_of_prompt(prompt), self._host.memory.gauges.get(prompt.agent)
+        size, gauge = size_of_prompt(prompt), self._task.memory.gauges.get(prompt.agent)
         if tokens % 1024 == 0 and tokens < 0.6 * size * self.density(prompt.agent):
             return tokens
         if gauge is None or gauge.tokens < _SMALLEST or not _only_grew(prompt, gauge):
@@ -76,11 +76,11 @@ class Window:
 
     def counted(self, prompt: ModelPrompt, tokens: int | None) -> None:
         """The endpoint has taken the prompt whole."""
-        host = self._host
+        task = self._task
         self._floors.pop(prompt.agent, None)
-        gauges = dict(host.memory.gauges)
+        gauges = dict(task.memory.gauges)
         if tokens is not None:
-            if tokens > (self._met or host.pace.window or host.memory.window or math.inf):
+            if tokens > (self._met or task.pace.window or task.memory.window or math.inf):
                 self.forget()
             size, old = size_of_prompt(prompt), gauges.get(prompt.agent)
             if not (old and _only_grew(prompt, old) and tokens < old.tokens):
@@ -92,11 +92,11 @@ class Window:
                     digest=_digest(prompt, len(prompt.messages)),
                     rose=rose,
                 )
-        window = self._met or host.pace.window or host.memory.window
-        self._remember(endpoint=host.pace.address.digest, gauges=gauges, window=window)
+        window = self._met or task.pace.window or task.memory.window
+        self._remember(endpoint=task.pace.address.digest, gauges=gauges, window=window)
 
     def _remember(self, **changes: object) -> None:
-        self._host.memory = self._host.memory.model_copy(update=changes)
+        self._task.memory = self._task.memory.model_copy(update=changes)
 
 
 def _digest(prompt: ModelPrompt, count: int) -> str:

@@ -20,7 +20,7 @@ from sandtower.supervisor.files import Files
 from sandtower.supervisor.hub import Hub
 from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.ledger import Ledger
-from sandtower.teams.api import Brief, Host
+from sandtower.teams.api import Brief, TaskApi
 from sandtower.workspace.store import Store
 
 
@@ -45,9 +45,9 @@ class Services:
         """AutoGen takes seconds to import, so it loads beside the loop, and only for a task."""
         return self._load("sandtower.teams.run")
 
-    async def team_runner(self) -> Callable[[Brief, Host], Awaitable[str]]:
+    async def team_runner(self) -> Callable[[Brief, TaskApi], Awaitable[str]]:
         teams = await asyncio.shield(self.load_teams())
-        return cast(Callable[[Brief, Host], Awaitable[str]], teams.run_team)
+        return cast(Callable[[Brief, TaskApi], Awaitable[str]], teams.run_team)
 
     async def knows_price(self, model: ModelSpec, address: Address) -> bool:
         prices = await asyncio.shield(self._load("sandtower.models.prices"))

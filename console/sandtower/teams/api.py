@@ -8,7 +8,7 @@ from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Noted
 from sandtower.core.readings import FileInfo, Image
 from sandtower.core.spec import Credentials, TaskSpec
-from sandtower.models.host import CallHost
+from sandtower.models.calling_task import CallingTask
 from sandtower.models.messages import Message
 
 
@@ -25,8 +25,8 @@ class Brief:
     history: Sequence[Message]  # from a checkpoint; empty at first, when the prompt opens it
 
 
-class TaskApi(Protocol):
-    """What a team may ask of the supervisor, in its process or from another.
+class TurnApi(Protocol):
+    """The part of `TaskApi` that a team needs for its turns, in any process.
 
     A SandtowerError from any method ends the task, and must leave `run_team` unchanged.
     """
@@ -47,7 +47,7 @@ class TaskApi(Protocol):
         """Checkpoint the whole conversation so far. The turn that answers is finished too."""
 
 
-class Host(CallHost, TaskApi, Protocol):
+class TaskApi(CallingTask, TurnApi, Protocol):
     """The supervisor's side of a task. Model calls and host tools are made on its event loop."""
 
     async def call_tool(self, name: str, arguments: str, call: Callable[[], Awaitable[str]]) -> str:

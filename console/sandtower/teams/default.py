@@ -52,4 +52,4 @@ def _answer(session: Session) -> str:
     last = session.conversation.messages[-1]
     if last.role != "agent":
         return ""
-    return read_reply(last.text, session.host.spec.limits.blocks).answer
+    return read_reply(last.text, session.api.spec.limits.blocks).answer

@@ -3,7 +3,7 @@
 import contextlib
 
 from sandtower.models.calls import Caller
-from sandtower.teams.api import Brief, Host
+from sandtower.teams.api import Brief, TaskApi
 from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.autogen.connect import connect
 from sandtower.teams.default import run_default_team
@@ -13,18 +13,18 @@ from sandtower.teams.usercode.toolbox import Toolbox
 from sandtower.teams.usercode.tools import HostTool
 
 
-async def run_team(brief: Brief, host: Host) -> str:
+async def run_team(brief: Brief, api: TaskApi) -> str:
     """Returns the answer, or raises SandtowerError. Cancelling it stops the team."""
     async with contextlib.AsyncExitStack() as stack:
-        toolbox = Toolbox(brief, host)
+        toolbox = Toolbox(brief, api)
         stack.push_async_callback(toolbox.close)
         schemas = await toolbox.open()
         if brief.spec.team is not None:
-            return await run_own_team(brief.spec.team, brief, host, toolbox, schemas)
-        session = Session(brief, host)
+            return await run_own_team(brief.spec.team, brief, api, toolbox, schemas)
+        session = Session(brief, api)
         endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
         stack.push_async_callback(endpoint.close)
-        caller = await Caller.open(endpoint, host, session.secrets)
+        caller = await Caller.open(endpoint, api, session.secrets)
         client = SupervisedClient(session, caller.complete, endpoint)
         tools = [HostTool(schema, session, toolbox.call) for schema in schemas]
         return await session.drive(run_default_team(session, client, tools))

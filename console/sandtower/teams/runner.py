@@ -47,7 +47,7 @@ _FLAWS = {
 _COMPLAINT = re.compile(r"The reply of \w+ [^.]+, so nothing ran\. ")
 
 
-class _HostExecutor(CodeExecutor):
+class _SupervisedExecutor(CodeExecutor):
     """Hands blocks to the supervisor, which owns the sandbox and the approvals."""
 
     def __init__(self, session: Session) -> None:
@@ -61,7 +61,7 @@ class _HostExecutor(CodeExecutor):
             if (language := language_of(block.language)) is None:
                 return CodeResult(1, f"Nothing ran: {block.language} is neither python nor sh.")
             written.append(Code(language=language, code=well_formed(block.code)))
-        ran = await self._session.guard(self._session.host.run_blocks(written), cancellation_token)
+        ran = await self._session.guard(self._session.api.run_blocks(written), cancellation_token)
         failed = next((block for block in ran if block.outcome != "ok"), None)
         return CodeResult((failed.exit_code or 1) if failed else 0, _report(written, ran))
 
@@ -76,7 +76,7 @@ class Runner(CodeExecutorAgent):
     """Runs the code in each agent's latest message. Set `sources` to heed only some agents."""
 
     def __init__(self, session: Session, when_idle: str) -> None:
-        self._executor = _HostExecutor(session)
+        self._executor = _SupervisedExecutor(session)
         super().__init__(
             RUNNER,
             self._executor,
@@ -108,14 +108,14 @@ class Runner(CodeExecutorAgent):
 
     async def _respond(self, messages: Sequence[BaseChatMessage], token: CancellationToken) -> str:
         blocks = []
-        replies, most = self._latest_replies(messages), self._session.host.spec.limits.blocks
+        replies, most = self._latest_replies(messages), self._session.api.spec.limits.blocks
         for reply in replies:
             reading = read_reply(self._session.conversation.as_kept(reply.content), most)
             flaw = reading.flaw
             if flaw and (flaw != "empty" or len(replies) == 1):
                 what, remedy = _FLAWS[flaw]
                 problem = f"The reply of {reply.source} {what.format(most=most)}, so nothing ran."
-                self._session.host.record(Noted(text=f"{problem} It is asked for again."))
+                self._session.api.record(Noted(text=f"{problem} It is asked for again."))
                 return f"{problem} {remedy}"
             blocks += [CodeBlock(block.code, block.language) for block in reading.blocks]
         return (await self.execute_code_block(blocks, token)).output if blocks else ""

@@ -16,7 +16,7 @@ from autogen_core import CancellationToken
 from sandtower.core.racing import cancel_all, drop_error
 from sandtower.models.messages import Message
 from sandtower.models.secrets import Secrets
-from sandtower.teams.api import Brief, TaskApi
+from sandtower.teams.api import Brief, TurnApi
 from sandtower.teams.briefing import describe_sandbox
 from sandtower.teams.conversation import Conversation
 
@@ -35,9 +35,9 @@ class Stopped(Exception):
 
 
 class Session:
-    def __init__(self, brief: Brief, host: TaskApi) -> None:
+    def __init__(self, brief: Brief, api: TurnApi) -> None:
         self.brief = brief
-        self.host = host
+        self.api = api
         self.secrets = Secrets(brief.spec.model, brief.credentials)
         self.conversation = Conversation(brief.spec.prompt, brief.history)
         self.sandbox_description = describe_sandbox(brief, brief.spec)
@@ -47,7 +47,7 @@ class Session:
 
     async def listen(self) -> list[Message]:
         """Wait until a model may be called. Returns what was said meanwhile."""
-        news = await self.host.before_model_call()
+        news = await self.api.before_model_call()
         self.conversation.messages += news
         return news
 
@@ -64,7 +64,7 @@ class Session:
 
     async def finish_turn(self) -> None:
         self._checkpointed = len(self.conversation.messages)
-        await self.host.finish_turn(tuple(self.conversation.messages))
+        await self.api.finish_turn(tuple(self.conversation.messages))
 
     async def guard(self, work: Coroutine[Any, Any, T], token: CancellationToken | None) -> T:
         if self._over.done():

@@ -1,4 +1,4 @@
-"""The supervisor's side of a team: see `teams.api.Host`."""
+"""The supervisor's side of a team: see `teams.api.TaskApi`."""
 
 import asyncio
 import time

@@ -118,7 +118,7 @@ class SupervisedClient(ChatCompletionClient):
     def _revise(self, message: Message) -> Message:
         session = self._session
         if message.role == "system":
-            now = describe_sandbox(session.brief, session.host.spec)
+            now = describe_sandbox(session.brief, session.api.spec)
             text = message.text.replace(session.sandbox_description, now)
         else:
             text = session.conversation.as_kept(message.text)
@@ -143,7 +143,7 @@ class SupervisedClient(ChatCompletionClient):
     def remaining_tokens(
         self, messages: Sequence[LLMMessage], *, tools: Sequence[Tool | ToolSchema] = ()
     ) -> int:
-        window = self._session.host.spec.model.context_window or _ASSUMED_WINDOW
+        window = self._session.api.spec.model.context_window or _ASSUMED_WINDOW
         return window - self.count_tokens(messages, tools=tools)
 
     @property

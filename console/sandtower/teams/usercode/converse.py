@@ -30,7 +30,7 @@ async def converse(team: Team, session: Session) -> str:
     last = conversation.messages[-1]
     if last.role == "agent" and read_reply(last.text).blocks:
         ending = session.secrets.line(f"The team stopped before its last code ran: {reason}")
-        session.host.record(Noted(text=ending, level="warning"))
+        session.api.record(Noted(text=ending, level="warning"))
     if session.unsaved:
         await session.guard(session.finish_turn(), None)
     return _answer(conversation.messages, reason)

@@ -15,7 +15,7 @@ from sandtower.models.api import Endpoint, ModelPrompt
 from sandtower.models.calls import Caller
 from sandtower.models.messages import Message
 from sandtower.models.secrets import Secrets
-from sandtower.teams.api import Brief, Host
+from sandtower.teams.api import Brief, TaskApi
 from sandtower.teams.autogen.connect import connect
 from sandtower.teams.usercode.child import Child, Died
 from sandtower.teams.usercode.link import Handlers
@@ -24,7 +24,7 @@ from sandtower.teams.usercode.toolbox import Toolbox
 
 
 async def run_own_team(
-    factory: HostCode, brief: Brief, host: Host, toolbox: Toolbox, schemas: list[ToolSchema]
+    factory: HostCode, brief: Brief, api: TaskApi, toolbox: Toolbox, schemas: list[ToolSchema]
 ) -> str:
     model, credentials = brief.spec.model, brief.credentials
     secrets, address = Secrets(model, credentials), address_of(model, credentials)
@@ -34,12 +34,12 @@ async def run_own_team(
     )
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(endpoint.close)
-        caller = await Caller.open(endpoint, host, secrets)
+        caller = await Caller.open(endpoint, api, secrets)
         child: Child = await Child.start(
             "sandtower.teams.usercode.team_worker",
             factory.folder,
             credentials,
-            {**_handlers(host, caller, toolbox), "piece": remote.on_piece},
+            {**_handlers(api, caller, toolbox), "piece": remote.on_piece},
         )
         stack.push_async_callback(child.close)
         sent = TypeAdapter(Brief).dump_python(brief, mode="json")
@@ -49,26 +49,26 @@ async def run_own_team(
             raise SandtowerError(f"The process of team {factory.target} {error}.", "team") from None
 
 
-def _handlers(host: Host, caller: Caller, toolbox: Toolbox) -> Handlers:
+def _handlers(api: TaskApi, caller: Caller, toolbox: Toolbox) -> Handlers:
     async def before_model_call() -> Any:
-        messages = await host.before_model_call()
-        return [message.model_dump() for message in messages], host.spec.model_dump(mode="json")
+        messages = await api.before_model_call()
+        return [message.model_dump() for message in messages], api.spec.model_dump(mode="json")
 
     async def complete(prompt: Any) -> Any:
         reply = await caller.complete(ModelPrompt.model_validate(prompt))
         return reply and reply.model_dump(mode="json")
 
     async def run_blocks(blocks: list[Any]) -> Any:
-        ran = await host.run_blocks([Code.model_validate(block) for block in blocks])
+        ran = await api.run_blocks([Code.model_validate(block) for block in blocks])
         return [block.model_dump() for block in ran]
 
     async def finish_turn(messages: list[Any]) -> None:
-        await host.finish_turn([Message.model_validate(message) for message in messages])
+        await api.finish_turn([Message.model_validate(message) for message in messages])
 
     return {
         "before_model_call": before_model_call,
         "complete": complete,
-        "record": lambda note: host.record(Noted.model_validate(note)),
+        "record": lambda note: api.record(Noted.model_validate(note)),
         "run_blocks": run_blocks,
         "call_tool": toolbox.call,
         "finish_turn": finish_turn,

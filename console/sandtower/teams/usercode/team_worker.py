@@ -22,7 +22,7 @@ from sandtower.teams.usercode.context import TeamContext, TeamTask
 from sandtower.teams.usercode.converse import NO_CODE, converse
 from sandtower.teams.usercode.link import Handlers, Link
 from sandtower.teams.usercode.remote_endpoint import serve_call
-from sandtower.teams.usercode.remote_host import RemoteHost
+from sandtower.teams.usercode.remote_task import RemoteTask
 from sandtower.teams.usercode.tools import HostTool
 from sandtower.teams.usercode.worker import explain, is_users, load, serve
 
@@ -37,17 +37,17 @@ class Worker:
 
     async def _run(self, code: Any, sent: Any, schemas: list[ToolSchema]) -> str:
         factory, brief = HostCode.model_validate(code), TypeAdapter(Brief).validate_python(sent)
-        host = RemoteHost(self._link, brief.spec)
-        session = Session(brief, host)
+        api = RemoteTask(self._link, brief.spec)
+        session = Session(brief, api)
         if not address_of(brief.spec.model, brief.credentials).speaks_openai:
             from sandtower.teams.autogen.connect import connect  # loading the SDK takes a second
 
             self._endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
         inputs = tuple(file.path for file in brief.inputs if file.kind != "folder")
         context = TeamContext(
-            model_client=SupervisedClient(session, host.complete, self._endpoint),
+            model_client=SupervisedClient(session, api.complete, self._endpoint),
             runner=Runner(session, when_idle=NO_CODE),
-            tools=[HostTool(schema, session, host.call_tool) for schema in schemas],
+            tools=[HostTool(schema, session, api.call_tool) for schema in schemas],
             task=TeamTask(brief.task, brief.name, brief.spec.prompt, inputs, brief.spec),
             sandbox=session.sandbox_description,
             instructions=f"{HOW_TO_RUN_CODE}\n\n{session.sandbox_description}",

@@ -6,7 +6,7 @@ from autogen_core.tools import ToolSchema
 
 from sandtower.core.errors import SandtowerError
 from sandtower.models.secrets import Secrets
-from sandtower.teams.api import Brief, Host
+from sandtower.teams.api import Brief, TaskApi
 from sandtower.teams.usercode.child import Child, Died
 
 
@@ -15,9 +15,9 @@ class ToolFailed(Exception):
 
 
 class Toolbox:
-    def __init__(self, brief: Brief, host: Host) -> None:
+    def __init__(self, brief: Brief, api: TaskApi) -> None:
         self._brief = brief
-        self._host = host
+        self._api = api
         self._secrets = Secrets(brief.spec.model, brief.credentials)
         self._child: Child | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -28,7 +28,7 @@ class Toolbox:
     async def call(self, name: str, arguments: str) -> str:
         """The result for the model, which may be a denial or the tool's error."""
         async with self._one_at_a_time:
-            return await self._host.call_tool(name, arguments, lambda: self._run(name, arguments))
+            return await self._api.call_tool(name, arguments, lambda: self._run(name, arguments))
 
     async def close(self) -> None:
         child, self._child = self._child, None

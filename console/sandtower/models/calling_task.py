@@ -9,7 +9,9 @@ from sandtower.models.memory import Memory
 from sandtower.models.pace.pace import Pace
 
 
-class CallHost(Protocol):
+class CallingTask(Protocol):
+    """The task that makes a model call: its limits, its pace, and where the call is recorded."""
+
     memory: Memory  # each checkpoint stores it as it is then
 
     @property

@@ -10,7 +10,9 @@ from sandtower.models.messages import Message
 from sandtower.teams.usercode.link import Link
 
 
-class RemoteHost:
+class RemoteTask:
+    """Implements `teams.api.TurnApi` by asking the supervisor's process."""
+
     def __init__(self, link: Link, spec: TaskSpec) -> None:
         self._link = link
         self.spec = spec
