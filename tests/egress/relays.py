@@ -22,12 +22,16 @@ class ScriptedRelay:
         self.heard = []
         self.closed = False
         self._decoder = Decoder()
+        self._ended = asyncio.Event()
 
     async def read(self):
         chunk = next(self.chunks, b"")
         if not chunk and not self.ends:
-            await asyncio.Future()
+            await self._ended.wait()
         return chunk
+
+    def end(self):
+        self._ended.set()
 
     async def write(self, data):
         if not self.listens:

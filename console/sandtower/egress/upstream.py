@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from sandtower.core.errors import UsageError
 from sandtower.core.hosts import normal_host
-from sandtower.core.proxies import find_proxy
+from sandtower.core.proxies import find_certificates, find_proxy
 from sandtower.egress.messages import Headers, Rejection, Target
 
 
@@ -25,7 +25,7 @@ def find_upstream(environ: Mapping[str, str], target: Target) -> Upstream | None
     found = find_proxy(environ, "http" if plain else "https", target.host, target.port)
     if found is None:
         return None
-    return _parse(found.variable, found.url, environ.get("SSL_CERT_FILE") or None)
+    return _parse(found.variable, found.url, find_certificates(environ).file)
 
 
 def _parse(name: str, url: str, ca_file: str | None) -> Upstream:

@@ -6,13 +6,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandtower.core.errors import SandtowerError
+from sandtower.core.proxies import find_certificates, named_proxy
 from sandtower.core.spec import Credentials, ModelSpec
 from sandtower.core.text import digest
 from sandtower.models.secrets import Secrets, fill_variables
 
 OPENAI_URL = "https://api.openai.com/v1"
-_ACCOUNT = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
-_ROUTE = (*_ACCOUNT, "https_proxy", "HTTPS_PROXY", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 _KINDS = {
     "OpenAIChatCompletionClient": "openai",
     "openai_chat_completion_client": "openai",
@@ -31,7 +30,7 @@ class Address:
     model: str
     deployment: str = ""
     # One submitter's wrong project, proxy or certificates must not stop another's tasks.
-    route: tuple[str | None, ...] = field(default=(), repr=False)
+    route: tuple[object, ...] = field(default=(), repr=False)
     label: str = field(default="", compare=False)  # how it may be named in the journal
 
     @property
@@ -70,9 +69,17 @@ def address_of(model: ModelSpec, credentials: Credentials) -> Address:
         key=key.strip(),
         model=str(config.get("model") or model.name),
         deployment=str(config.get("azure_deployment") or ""),
-        route=tuple(map(credentials.variable, _ROUTE if url.startswith("https") else _ACCOUNT)),
+        route=_route(url, credentials),
         label=label or Secrets(model, credentials).line(_public(url)) or "the model's endpoint",
     )
+
+
+def _route(url: str, credentials: Credentials) -> tuple[object, ...]:
+    account = credentials.variable("OPENAI_ORG_ID"), credentials.variable("OPENAI_PROJECT_ID")
+    if not url.startswith("https"):
+        return account
+    environ = credentials.variables()
+    return *account, named_proxy(environ, "https"), find_certificates(environ)
 
 
 def _config(model: ModelSpec, credentials: Credentials) -> dict[str, Any]:

@@ -4,10 +4,11 @@ The SDK signs and sends. Its readers are not used: they take a cut stream for a 
 keep-alive comments, and build a pydantic model for every chunk.
 """
 
+import asyncio
 import inspect
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import httpx2
 import openai
@@ -32,19 +33,29 @@ _OPTIONS = {*CompletionCreateParamsBase.__annotations__, "extra_body"} - {"model
 
 
 class OpenAIEndpoint:
-    """Implements `api.Endpoint`. `config` holds arguments for the SDK's client and for calls."""
+    """Implements `api.Endpoint` for a server that speaks OpenAI's API."""
 
     def __init__(
         self,
         address: Address,
-        credentials: Credentials,
+        client: openai.AsyncOpenAI,
         secrets: Secrets,
-        config: Mapping[str, Any],
+        options: Mapping[str, Any],
     ) -> None:
         self.address = address
+        self._client = client
         self._secrets = secrets
-        self._options = {name: config[name] for name in config if name in _OPTIONS}
-        self._client = _client(address, credentials, config)
+        self._options = options
+
+    @classmethod
+    async def open(
+        cls, address: Address, credentials: Credentials, secrets: Secrets, config: Mapping[str, Any]
+    ) -> Self:
+        """`config` holds arguments for the SDK's client and for calls."""
+        # Making a client reads certificates, and the first one also imports the HTTP library.
+        client = await asyncio.to_thread(_client, address, credentials, config)
+        options = {name: value for name, value in config.items() if name in _OPTIONS}
+        return cls(address, client, secrets, options)
 
     async def send(
         self, prompt: ModelPrompt, lessons: frozenset[Lesson], watcher: Watcher

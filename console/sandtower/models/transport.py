@@ -10,19 +10,25 @@ import httpx2
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.hosts import is_loopback
-from sandtower.core.proxies import find_proxy
+from sandtower.core.proxies import Certificates, find_certificates, find_proxy
 
 # Silence is timed elsewhere, by a clock that a sleeping machine does not advance.
 TIMEOUT = httpx2.Timeout(None, connect=4.0)
 
 
 def open_http(url: httpx2.URL, environ: Mapping[str, str]) -> httpx2.AsyncClient:
-    proxy = proxy_for(url, environ)
-    secure = url.scheme == "https" or (proxy or "").startswith("https:")
-    trust = _trust(*_bundles(environ)) if secure else _no_trust()
+    """This reads certificates from files, so call it beside the event loop."""
+    proxy_url = proxy_for(url, environ)
+    proxy_is_secure = proxy_url is not None and proxy_url.startswith("https:")
+    if url.scheme == "https" or proxy_is_secure:
+        trust = _trust(find_certificates(environ))
+    else:
+        trust = _no_trust()
     try:
-        via = proxy and httpx2.Proxy(proxy, ssl_context=trust if "https:" in proxy else None)
-        return httpx2.AsyncClient(verify=trust, proxy=via or None, trust_env=False, timeout=TIMEOUT)
+        proxy = None
+        if proxy_url is not None:
+            proxy = httpx2.Proxy(proxy_url, ssl_context=trust if proxy_is_secure else None)
+        return httpx2.AsyncClient(verify=trust, proxy=proxy, trust_env=False, timeout=TIMEOUT)
     except (ValueError, ImportError, httpx2.InvalidURL) as error:
         raise SandtowerError(
             f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY cannot be used. "
@@ -39,14 +45,10 @@ def proxy_for(url: httpx2.URL, environ: Mapping[str, str]) -> str | None:
     return found.url if found else None
 
 
-def _bundles(environ: Mapping[str, str]) -> tuple[str | None, str | None]:
-    names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-    return next(filter(None, map(environ.get, names)), None), environ.get("SSL_CERT_DIR") or None
-
-
 @functools.lru_cache(maxsize=8)
-def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+def _trust(certificates: Certificates) -> ssl.SSLContext:
     """Shared between tasks: loading the certificates takes tens of milliseconds."""
+    file, folder = certificates
     try:
         context = ssl.create_default_context(cafile=file or certifi.where(), capath=folder)
     except OSError as error:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from sandtower.core.errors import UsageError
+from sandtower.core.proxies import is_connection_variable
 from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
 from sandtower.core.text import well_formed
 from sandtower.settings import values
@@ -25,10 +26,6 @@ VARIABLES = {
         *("max_turns", "token_budget", "cost_budget", "time_limit", "block_timeout"),
     )
 }
-_FOR_CONNECTIONS = re.compile(
-    r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
-    r"|OPENAI_(ORG|PROJECT)_ID"
-)
 
 
 def environment_layer(environ: Mapping[str, str], cwd: Path) -> Layer:
@@ -51,14 +48,14 @@ def credentials_for(specs: Iterable[TaskSpec], environ: Mapping[str, str]) -> Cr
             raise UsageError(f"{name} is not set, and {user} names it. Export it first.")
         if well_formed(environ[name]) != environ[name]:
             raise UsageError(f"The value of {name} is not UTF-8 text. Export it again.")
-    wanted = set(named)
+    wanted = {*named, "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"}
     if any(spec.model.component for spec in specs):
         wanted.add("AZURE_OPENAI_API_KEY")
     everything = any(spec.team or spec.tools or spec.approval.notify for spec in specs)
     passed = {
         well_formed(name): SecretStr(well_formed(value))
         for name, value in environ.items()
-        if everything or name in wanted or _FOR_CONNECTIONS.fullmatch(name)
+        if everything or name in wanted or is_connection_variable(name)
     }
     key, url = environ.get(API_KEY, "").strip(), environ.get(BASE_URL, "").strip()
     models = [spec.model for spec in specs if _is_plain(spec.model)]

@@ -19,14 +19,14 @@ from sandtower.teams.autogen.component import ComponentEndpoint
 async def connect(model: ModelSpec, credentials: Credentials, secrets: Secrets) -> Endpoint:
     address = address_of(model, credentials)
     if model.component is None:
-        return OpenAIEndpoint(address, credentials, secrets, {})
+        return await OpenAIEndpoint.open(address, credentials, secrets, {})
     component = fill_variables(model.component, credentials)
     try:
         if not address.speaks_openai:
             client = await asyncio.to_thread(ChatCompletionClient.load_component, component)
             return ComponentEndpoint(client, address, secrets)
         config = await asyncio.to_thread(_checked, component.get("config") or {}, address.kind)
-        return OpenAIEndpoint(address, credentials, secrets, config)
+        return await OpenAIEndpoint.open(address, credentials, secrets, config)
     except SandtowerError:
         raise
     except Exception as error:
