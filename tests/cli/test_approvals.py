@@ -56,3 +56,29 @@ def test_a_grant_covers_a_batch_until_it_is_revoked(shared):
     none = "--batch", tasks[0]["batch"], "--state", "running"
     assert shared.json("wait", *none) == shared.json("files", *none) == []
     assert "is killed" in shared.refused("kill", tasks[0]["id"], status=1)
+
+
+def test_a_rule_is_drafted_previewed_and_added(shared, tmp_path):
+    # No other test runs `seq`, so the rule changes nothing for those that share this home.
+    task = shared.detached(shell("seq 1"), shell("seq 2"), shell("seq 3"), flags=())
+    first = shared.pending(task)
+    drafted = shared.cli("rule", "draft", first.id, "--read-only").stdout
+    assert shared.json("rule", "draft", first.id)["commands"] == ["seq"]
+    shared.cli("deny", first.id)
+    assert "approvals" in shared.refused("rule", "draft", first.id)
+
+    second = shared.pending(task)
+    previewed = shared.cli("rule", "preview", "-", "--read-only", input=drafted)
+    assert "seq 1" in previewed.stdout
+    assert "(1 denied)" in previewed.stderr
+    assert not shared.home.config.exists()
+    assert "allow" in shared.refused("rule", "add", "-", input='name = "a"\naction = "alow"')
+
+    (tmp_path / "rule.toml").write_text(drafted)
+    added = shared.json("rule", "add", tmp_path / "rule.toml")
+    assert drafted in shared.home.config.read_text()
+    shared.cli("approve", second.id)
+    shared.until_state(task, "done")
+    matched = shared.json("rule", "preview", tmp_path / "rule.toml")
+    assert [entry["content"].strip() for entry in matched] == ["seq 3", "seq 2", "seq 1"]
+    assert added["name"] in matched[0]["by"]

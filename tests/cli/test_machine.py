@@ -4,6 +4,8 @@ import asyncio
 import signal
 import subprocess
 import sys
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +35,34 @@ def test_reap_lists_an_orphan_and_removes_nothing_unasked(direct, orphan, client
     assert (listed["status"], listed["chosen"], listed["removed"]) == ("orphan", True, False)
     assert listed["reason"]
     assert client.containers.get(orphan).status == "paused"
+
+
+def test_one_leftover_is_inspected_rescued_and_removed(direct, orphan, client):
+    record = direct.json("leftover", "inspect", orphan, "--read-only")
+    assert record["Name"] == f"/{orphan}"
+    assert all(pair.endswith("=***") for pair in record["Config"]["Env"])
+
+    rescued = direct.json("leftover", "rescue", record["Id"])
+    assert "Unsaved work" in (Path(rescued["rescued_to"]) / "notes.txt").read_text()
+    assert "--yes" in direct.refused("leftover", "kill", orphan)
+    assert "Not confirmed" in direct.answering("n", "leftover", "remove", orphan, status=1).stderr
+    assert client.containers.get(orphan).status == "paused"
+
+    removed = direct.answering("y", "leftover", "remove", orphan).stdout
+    assert removed.startswith(f"Removed {orphan}. Its files are in {direct.home.rescued}")
+    assert "reap --dry-run" in direct.refused("leftover", "inspect", orphan)
+
+
+def test_a_foreign_container_is_killed_by_name(direct, client, image):
+    name = f"autogen-code-exec-{uuid.uuid4()}"
+    options = {"entrypoint": ["sleep", "600"], "network_mode": "none", "detach": True}
+    container = client.containers.run(image.reference, name=name, **options)
+    try:
+        killed = direct.json("leftover", "kill", name, "--yes")
+        assert (killed["status"], killed["state"]) == ("foreign", "exited")
+        assert "not running" in direct.refused("leftover", "kill", name, "--yes", status=1)
+    finally:
+        container.remove(force=True, v=True)
 
 
 @needs_second_engine

@@ -49,9 +49,10 @@ def test_bash_completes_commands_and_flags(cold):
         try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _sandtower; echo "${COMPREPLY[@]}"; }
         try sandtower unp
         try sandtower run --allow
+        try sandtower leftover res
     """
     done = subprocess.run(["bash"], input=script, capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["unpause", "--allow-host"]
+    assert done.stdout.split() == ["unpause", "--allow-host", "rescue"]
 
 
 def test_the_script_for_zsh_is_finished():
@@ -76,6 +77,8 @@ def test_the_script_for_zsh_is_finished():
         ("reap --foreign --yes", "--older-than"),
         ("audit --since yesterday-ish", "not a time"),
         ("approve 1 --code-file /nowhere/a.py", "Cannot read"),
+        ("rule preview /nowhere/a.toml", "Cannot read"),
+        ("signal task seven", "PID"),
         ("export task -o report.pdf", "--format"),
     ],
 )
@@ -84,7 +87,11 @@ def test_bad_usage_gets_cause_and_fix(refusal, arguments, advice):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["run hi", "kill a", "approve 1", "shell a", "reap --yes", "image build", "demo"]
+    "arguments",
+    [
+        *("run hi", "kill a", "approve 1", "shell a", "reap --yes", "image build", "demo"),
+        *("signal a 7", "rule add a.toml", "leftover rescue a", "leftover remove a --yes"),
+    ],
 )
 def test_read_only_refuses(refusal, arguments):
     assert "--read-only forbids" in refusal(f"--read-only {arguments}")
@@ -165,6 +172,7 @@ def test_a_closed_pipe_is_quiet(cold):
     [
         ((), 2, {"cyclopts", "pydantic", "asyncio"}),
         (("status",), 0, {"docker", "autogen_core", "textual", "rich"}),
+        (("--help",), 0, {"docker", "autogen_core", "textual"}),
         (("run", "hi", "--dry-run"), 0, {"docker", "autogen_core", "textual", "rich"}),
     ],
 )

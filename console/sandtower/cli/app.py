@@ -19,9 +19,17 @@ from sandtower.core.text import one_line
 _SECTIONS = {
     "Start tasks": {"run": "run", "demo": "demo", "restart": "resume retry fork"},
     "Look": {"look": "ps show wait why", "logs": "logs", "results": "files export"},
-    "Approve": {"approvals": "approvals approve deny grant revoke", "audit": "audit"},
+    "Look into sandboxes": {
+        "readings": "top samples hosts receipt",
+        "processes": "processes signal",
+    },
+    "Approve": {
+        "approvals": "approvals approve deny grant revoke",
+        "rule": "rule",
+        "audit": "audit",
+    },
     "Act": {"act": "say interrupt pause unpause set cut shell kill"},
-    "Clean up": {"reap": "reap", "prune": "prune"},
+    "Clean up": {"reap": "reap", "leftover": "leftover", "prune": "prune"},
     "Manage": {
         "supervisor": "status slots shutdown",
         "setup": "config doctor probe image completion",

@@ -13,7 +13,7 @@ from sandtower.cli.commands.act import report
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import TaskName
 from sandtower.core.errors import UsageError
-from sandtower.core.requests import Scope
+from sandtower.core.requests import Request, Scope
 from sandtower.core.text import one_line
 from sandtower.core.units import format_clock, format_size
 from sandtower.protocol import commands as cmd
@@ -100,7 +100,22 @@ async def _decide(call: Invocation, decide: cmd.Decide) -> int:
     return output.complain(decisions.problems)
 
 
+def find_request(waiting: list[Request], request: str) -> Request:
+    for found in waiting:
+        if found.id == request:
+            return found
+    raise UsageError(f"No request {one_line(request)!r} waits. `sandtower approvals` lists them.")
+
+
 def _read_code(path: Path, home: Home) -> str:
+    code = read_text(path, home)
+    if not code.strip():
+        raise UsageError(f"{path} holds no code. To run nothing, use `sandtower deny`.")
+    return code
+
+
+def read_text(path: Path, home: Home) -> str:
+    """Read a block's code or a rule from a file, or for `-` from stdin."""
     from sandtower.settings.config import load_config
 
     limit = load_config(home).limits.code
@@ -108,17 +123,14 @@ def _read_code(path: Path, home: Home) -> str:
         with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as f:
             data = f.read(limit + 1)
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Check --code-file.") from error
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its path.") from error
     if len(data) > limit:
         raise UsageError(
-            f"{path} is larger than the {format_size(limit)} limit on a code block. "
+            f"{path} is larger than the {format_size(limit)} limit on a code block or a rule. "
             "Shorten it, or raise limits.code in config.toml."
         )
     # Also mends line ends: to a shell, the CR of a CRLF is part of the line's last word.
-    code = decode(data, str(path))
-    if not code.strip():
-        raise UsageError(f"{path} holds no code. To run nothing, use `sandtower deny`.")
-    return code
+    return decode(data, str(path))
 
 
 async def grant(task: TaskName, /, *, batch: bool = False, call: Invocation = PLAIN) -> int:

@@ -59,10 +59,14 @@ async def audit(
 
         output.show_document(audit_csv(entries))
     elif entries:
-        header = ("AT", "TASK", "KIND", "DECISION", "BY", "OUTCOME", "SHA256", "CONTENT")
-        show_table(header, map(_row, entries))
+        show_entries(entries)
     else:
         output.note("No audit entries found.")
+
+
+def show_entries(entries: list[AuditEntry]) -> None:
+    header = ("AT", "TASK", "KIND", "DECISION", "BY", "OUTCOME", "SHA256", "CONTENT")
+    show_table(header, map(_row, entries))
 
 
 def _row(entry: AuditEntry) -> tuple[str, ...]:
