@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from sandtower import __version__
+from sandtower.protocol.wire import PROTOCOL
 from tests.support.endpoint import shell
 
 
@@ -38,13 +39,15 @@ def test_status_and_shutdown_work_across_versions(own):
     status = own.json("status")
     assert (status["running"], status["version"], status["slots"]) == (True, __version__, 3)
 
-    def newer(*arguments):
+    def newer(*arguments, protocol=99):
         program = "import sandtower; sandtower.__version__ = '99'; "
+        program += f"from sandtower.protocol import wire; wire.PROTOCOL = {protocol}; "
         program += "from sandtower.cli.main import main; main()"
         command = [sys.executable, "-c", program, *arguments, "--json"]
         done = subprocess.run(command, env=own.environ, capture_output=True, text=True)
         return json.loads(done.stdout)
 
+    assert newer("ps", protocol=PROTOCOL) == []
     assert newer("ps")["error_code"] == "version"
     assert newer("status")["version"] == __version__
     assert newer("shutdown")["stopped"] == status["pid"]

@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 
+from sandtower.client import history
 from sandtower.client.connection import Connection
 from sandtower.core.spec import Mount, SandboxSpec
 from sandtower.protocol import commands as cmd
@@ -26,7 +27,7 @@ print("drawn")
 
 
 async def test_a_task_that_drew_a_chart(tower, tmp_path, monkeypatch):
-    monkeypatch.setattr(gathering, "_PAGE", 3)
+    monkeypatch.setattr(history, "_PAGE", 3)
     plant(tmp_path, {"logo.png": b"\x89PNG\r\n", ".shared/a": b"1", "project/.env": b"KEY=1"})
     mounts = (Mount(source=str(tmp_path / ".shared"), target="/data"),)
     task = await tower.start(

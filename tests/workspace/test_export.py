@@ -3,6 +3,7 @@ import os
 import pytest
 
 from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.workspace.results import ResultFiles
 from tests.support.archives import link, member, plant, snapshot_of, tree
 
 
@@ -78,7 +79,7 @@ def test_names_that_the_host_takes_for_one_file_are_both_kept(store, out):
 
 def test_a_failed_overwrite_leaves_the_old_file(store, home, out):
     snapshot = snapshot_of(store, member("a", b"new"))
-    (home.store / "blobs" / store.digests(snapshot)["a"]).write_bytes(b"bad")
+    (home.store / "blobs" / ResultFiles(store.entries(snapshot)).digests()["a"]).write_bytes(b"bad")
     with pytest.raises(SandtowerError, match="damaged"):
         store.export(snapshot, plant(out, {"a": b"old"}), overwrite=True)
     assert tree(out) == {"a": b"old"}

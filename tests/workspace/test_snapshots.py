@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.units import KIB, MIB
+from sandtower.workspace.results import ResultFiles
 from sandtower.workspace.store import Store
 from tests.support.archives import contents, hard_link, link, member, plant, snapshot_of, tar, tree
 
@@ -88,7 +89,7 @@ def test_odd_members_are_normalised_or_left_out(store):
 def test_a_hog_does_not_cost_a_later_file_its_place(store, hogs):
     stored = store.ingest(tar(*hogs, member("real", noise(700 * KIB))), MIB, 10)
     assert contents(store, stored.snapshot).keys() - {"a"} == {"real"}
-    assert store.read(stored.snapshot, "real", limit=10) == noise(700 * KIB)[:10]
+    assert store.read(stored.snapshot, "real") == noise(700 * KIB)
     [warning] = stored.warnings
     assert "Left out hog" in warning
     assert "--workspace" in warning
@@ -148,7 +149,7 @@ def test_a_full_disk_is_a_clear_error_and_names_nothing(store, home, monkeypatch
 
 def test_damage_is_noticed_and_a_cut_blob_is_mended(store, home):
     snapshot = snapshot_of(store, member("a", b"whole"))
-    (home.store / "blobs" / store.digests(snapshot)["a"]).write_bytes(b"wh")
+    (home.store / "blobs" / ResultFiles(store.entries(snapshot)).digests()["a"]).write_bytes(b"wh")
     with pytest.raises(SandtowerError, match="damaged"):
         list(store.archive(snapshot))
     snapshot_of(store, member("a", b"whole"))
@@ -167,7 +168,7 @@ def test_threads_share_blobs_and_collect_frees_the_rest(store):
     text = store.put_text("é\ud800")
     unused = sum(store.size(other) for other in others) + 2 + 3 + 4
 
-    assert store.collect({*store.blobs(kept), text}) == unused
+    assert store.collect(lambda: {*store.blobs(kept), text}) == unused
     assert contents(store, kept) == {"own": b"\0", "same": noise(2 * MIB)}
     assert store.get_text(text) == "é\ufffd"
     assert store.size(others[0]) == 0

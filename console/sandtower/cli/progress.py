@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 
 from sandtower.cli import listing, output
-from sandtower.cli.history import pages
 from sandtower.cli.table import timestamp
 from sandtower.cli.transcript import describe
 from sandtower.client.connection import Connection, Disconnected
+from sandtower.client.history import pages
 from sandtower.core import events as ev
 from sandtower.core.requests import Request
 from sandtower.core.state import Task, fold

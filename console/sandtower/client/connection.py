@@ -8,12 +8,13 @@ import os
 from collections.abc import AsyncIterator
 from typing import Self, TypeVar, cast
 
-from sandtower import __version__
 from sandtower.client.launch import reach
 from sandtower.core.errors import SandtowerError
+from sandtower.core.racing import Background
 from sandtower.protocol import wire
 from sandtower.protocol.commands import Command
 from sandtower.protocol.pushes import Push
+from sandtower.protocol.streams import ByteStream
 from sandtower.sandbox.backends.docker.address import resolve_engine
 from sandtower.settings.home import Home
 
@@ -28,15 +29,17 @@ class Disconnected(SandtowerError):
 
 
 class Connection:
-    def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, welcome: wire.Welcome
-    ) -> None:
+    """A client's socket to the supervisor of one home. `open` makes one."""
+
+    def __init__(self, writer: asyncio.StreamWriter, welcome: wire.Welcome) -> None:
         self.supervisor = welcome
         self._writer = writer
         self._calls = itertools.count(1)
-        self._waiting: dict[int, asyncio.Future[bytes]] = {}
+        self._replies: dict[int, asyncio.Future[bytes]] = {}
+        self._streams: dict[int, ByteStream] = {}
         self._pushes: asyncio.Queue[bytes | None] = asyncio.Queue()
-        self._reading = asyncio.create_task(self._read(reader))
+        self._closed = asyncio.Event()
+        self._reading = Background()
 
     @classmethod
     async def open(
@@ -50,28 +53,32 @@ class Connection:
     ) -> Self:
         """Connect, starting a supervisor if need be. With `start=False`, NotRunning instead."""
         reader, writer, welcome = await reach(home, start)
-        if welcome.version != __version__ and not any_version:
+        if welcome.protocol != wire.PROTOCOL and not any_version:
             writer.close()
-            raise SandtowerError(
-                f"The running supervisor is version {welcome.version}, and this is {__version__}. "
-                "Run `sandtower shutdown --drain`, then `sandtower resume --all`.",
-                "version",
-            )
+            raise wire.mismatch(welcome.version, welcome.protocol, wire.PROTOCOL)
         writer.write(wire.frame(wire.Kind.HELLO, _hello(via, read_only).model_dump_json().encode()))
-        return cls(reader, writer, welcome)
+        connection = cls(writer, welcome)
+        connection._reading.start(connection._read(reader))
+        return connection
 
     async def call(self, command: Command[R]) -> R:
-        if self._reading.done():
-            raise Disconnected
-        body = f"{type(command).__name__} {command.model_dump_json()}".encode()
+        return await self._call(command, next(self._calls))
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self, command: Command[R]
+    ) -> AsyncIterator[tuple[ByteStream, asyncio.Future[R]]]:
+        """The command's byte stream, and the reply that follows it. Leaving early hangs up."""
         call = next(self._calls)
-        self._waiting[call] = asyncio.get_running_loop().create_future()
+        stream = self._streams[call] = ByteStream(self._send, call)
         try:
-            self._writer.write(wire.frame(wire.Kind.COMMAND, body, call))
-            reply = await self._waiting[call]
+            async with Background() as calling:
+                reply = calling.start(self._call(command, call))
+                reply.add_done_callback(lambda _: stream.close())
+                yield stream, reply
         finally:
-            del self._waiting[call]
-        return cast(R, wire.replies(type(command)).validate_json(reply))
+            del self._streams[call]
+            self._send(wire.frame(wire.Kind.HANG_UP, b"", call))
 
     async def pushes(self) -> AsyncIterator[Push]:
         """Everything pushed since Attach, in order. Raises Disconnected when the socket closes."""
@@ -81,12 +88,12 @@ class Connection:
         raise Disconnected
 
     async def closed(self) -> None:
-        await asyncio.wait([self._reading])
+        await self._closed.wait()
 
     async def close(self) -> None:
-        self._reading.cancel()
         self._writer.close()
-        await self.closed()
+        self._hang_up()
+        await self._reading.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -94,25 +101,48 @@ class Connection:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _call(self, command: Command[R], call: int) -> R:
+        if self._closed.is_set():
+            raise Disconnected
+        body = f"{type(command).__name__} {command.model_dump_json()}".encode()
+        self._replies[call] = asyncio.get_running_loop().create_future()
+        try:
+            self._send(wire.frame(wire.Kind.COMMAND, body, call))
+            reply = await self._replies[call]
+        finally:
+            del self._replies[call]
+        return cast(R, wire.replies(type(command)).validate_json(reply))
+
+    def _send(self, frame: bytes) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(frame)
+
     async def _read(self, reader: asyncio.StreamReader) -> None:
         try:
             with contextlib.suppress(asyncio.IncompleteReadError, OSError):
                 while True:
                     self._deliver(*await wire.read_frame(reader))
         finally:
-            self._pushes.put_nowait(None)
-            for reply in self._waiting.values():
-                if not reply.done():
-                    reply.set_exception(Disconnected())
+            self._hang_up()
 
     def _deliver(self, kind: int, call: int, body: bytes) -> None:
         if kind == wire.Kind.PUSH:
             self._pushes.put_nowait(body)
-        elif (reply := self._waiting.get(call)) and not reply.done():
+        elif kind in (wire.Kind.PIECE, wire.Kind.TAKEN):
+            if stream := self._streams.get(call):
+                stream.deliver(kind, body)
+        elif (reply := self._replies.get(call)) and not reply.done():
             if kind == wire.Kind.FAILURE:
                 reply.set_exception(wire.Failure.model_validate_json(body).error())
             else:
                 reply.set_result(body)
+
+    def _hang_up(self) -> None:
+        self._closed.set()
+        self._pushes.put_nowait(None)
+        for reply in self._replies.values():
+            if not reply.done():
+                reply.set_exception(Disconnected())
 
 
 def _hello(via: str, read_only: bool) -> wire.Hello:
@@ -122,6 +152,10 @@ def _hello(via: str, read_only: bool) -> wire.Hello:
         user = f"uid {os.getuid()}"
     by = f"{user} ({via})"
     try:
-        return wire.Hello(by=by, read_only=read_only, engine=resolve_engine(os.environ))
+        return wire.Hello(
+            by=by, protocol=wire.PROTOCOL, read_only=read_only, engine=resolve_engine(os.environ)
+        )
     except SandtowerError as error:
-        return wire.Hello(by=by, read_only=read_only, engine_error=str(error))
+        return wire.Hello(
+            by=by, protocol=wire.PROTOCOL, read_only=read_only, engine_error=str(error)
+        )

@@ -131,6 +131,7 @@ class Leftover(Model):
     image: str = ""
     cpu: float | None = None
     memory: int | None = None
+    removal_command: str = ""  # for an operator who is sure, where the reaper will not act
     removed: bool = False
     rescued_to: str | None = None
     error: str | None = None

@@ -10,7 +10,6 @@ from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import TaskSpec
 from sandtower.sandbox.api import Sandbox
-from sandtower.workspace import manifest
 from sandtower.workspace.blobs import Blobs
 from sandtower.workspace.export import Export
 from sandtower.workspace.manifest import Entry
@@ -78,20 +77,21 @@ class WorkDir:
         written, problems = [], []
         for known in (True, False):
             files = [e for e in changed if e.kind != "folder" and (e.path in self._host) == known]
-            exported = Export(self._blobs, self._folder, overwrite=known).write([*folders, *files])
+            export = Export(self._blobs.content, self._folder, overwrite=known)
+            exported = export.write([*folders, *files])
             written += exported.written
             problems += exported.warnings
         placed = set(written)
         self._host.update({e.path: e for e in changed if self._folder / e.path in placed})
         self._host.update({entry.path: entry for entry in folders})
         self._inside = inside
-        self._store.collect({entry.content for entry in inside.values()})
+        self._store.collect(lambda: {entry.content for entry in inside.values()})
         return written, problems
 
     async def _read(self, stored: Stored) -> _Entries:
         self._warn(stored.warnings)
-        data = await asyncio.to_thread(b"".join, self._blobs.chunks(stored.snapshot))
-        return {entry.path: entry for entry in manifest.decode(data) if not entry.private}
+        entries = await asyncio.to_thread(self._store.entries, stored.snapshot)
+        return {entry.path: entry for entry in entries if not entry.private}
 
     def _warn(self, problems: Iterable[str]) -> None:
         for problem in problems:

@@ -22,6 +22,7 @@ class Command(Model, Generic[R]):
     """Changes something, so a read-only client may not send it."""
 
     changes: ClassVar[bool] = True
+    streams: ClassVar[bool] = False  # whether a byte stream goes with it
 
 
 class Query(Command[R], Generic[R]):
@@ -125,10 +126,29 @@ class Why(Query[Diagnosis]):
     task: str
 
 
-class GetSnapshot(Query[str]):
-    """Names the task's files as they are now, for reading through `workspace.Store`."""
+# Reading files
+
+
+class HoldFiles(Query[str]):
+    """Names a snapshot of the task's files, and keeps it from being pruned.
+
+    The hold lasts until `ReleaseFiles`, or until the connection closes.
+    """
 
     task: str
+    moment: Literal["now", "checkpoint", "inputs"] = "now"
+
+
+class ReleaseFiles(Query[None]):
+    snapshot: str
+
+
+class ReadBlobs(Query[None]):
+    """Streams the bytes of each, one straight after another. A snapshot is a blob too."""
+
+    streams: ClassVar[bool] = True
+
+    names: tuple[str, ...]
 
 
 # Starting tasks

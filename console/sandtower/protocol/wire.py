@@ -1,4 +1,4 @@
-"""The messages on the supervisor's socket: each is a length, a kind, an id and a JSON body."""
+"""The frames on the supervisor's socket: each is a length, a kind, a call's id and a body."""
 
 import asyncio
 import functools
@@ -14,6 +14,10 @@ from sandtower.core.spec import EngineAddress
 from sandtower.protocol.commands import Command
 from sandtower.protocol.pushes import Push
 
+# Raised whenever a client and a supervisor of different releases could misread each other. Whatever
+# it is, the frames, `Welcome`, `Hello.by`, `GetStatus` and `Shutdown` stay readable, for upgrades.
+PROTOCOL = 1
+
 _HEADER = struct.Struct("!IBI")
 
 
@@ -23,17 +27,25 @@ class Kind(IntEnum):
     REPLY = 3
     FAILURE = 4
     PUSH = 5
+    # For a command that has a byte stream, which ends with its reply or failure.
+    PIECE = 6  # the body is a lane and its bytes
+    TAKEN = 7  # the reader has taken one piece
+    HANG_UP = 8  # the client wants no more
 
 
 class Welcome(Model):
-    """The supervisor's first message. Every version must be able to read it."""
+    """The supervisor's first message."""
 
     version: str
     pid: int
+    protocol: int = 0
 
 
 class Hello(Model):
+    """The client's first message."""
+
     by: str  # who the audit trail names
+    protocol: int = 0
     read_only: bool = False
     engine: EngineAddress | None = None
     engine_error: str | None = None  # why the client could not tell which engine it means
@@ -50,6 +62,15 @@ class Failure(Model):
 
     def error(self) -> SandtowerError:
         return (UsageError if self.usage else SandtowerError)(self.message, self.code)
+
+
+def mismatch(version: str, supervisor: int, client: int) -> SandtowerError:
+    return SandtowerError(
+        f"The running supervisor is version {version} and speaks protocol {supervisor}, but this "
+        f"command speaks {client}. "
+        "Run `sandtower shutdown --drain`, then `sandtower resume --all`.",
+        "version",
+    )
 
 
 def frame(kind: Kind, body: bytes, call: int = 0) -> bytes:

@@ -3,11 +3,11 @@
 import posixpath
 import re
 
-from sandtower.core.readings import FileInfo
+from sandtower.client.connection import Connection
+from sandtower.client.files import TaskFiles
 from sandtower.core.state import Task
 from sandtower.core.units import MIB, plural
 from sandtower.reports.report import Chart
-from sandtower.workspace.store import Store
 
 _MOST_FOR_A_TASK = 24
 _LARGEST = 8 * MIB
@@ -25,29 +25,30 @@ _SIGNATURES = {
 class Gallery:
     """Collects the charts of one report, up to a size that a browser still opens."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._room = _BYTES_FOR_A_REPORT
 
-    def collect(self, task: Task, files: list[FileInfo]) -> tuple[list[Chart], list[str]]:
+    async def collect(self, task: Task, stored: TaskFiles) -> tuple[list[Chart], list[str]]:
         """The charts, and a line on any that did not fit."""
+        files = (file for file in stored.listing if file.kind == "file")
         pictures = [file for file in files if file.path.lower().endswith(_SUFFIXES)]
         if not pictures:
             return [], []
-        given = self._store.blobs(task.inputs)
+        async with await TaskFiles.open(self._connection, task.id, "inputs") as at_start:
+            given = set(at_start.digests.values())
         inputs = {posixpath.basename(path) for path in task.spec.inputs}
         # A fork starts with its parent's charts, which are not the user's own pictures.
-        stored = self._store.digests(task.snapshot)
         drawn = [
             file
             for file in pictures
-            if file.path.partition("/")[0] not in inputs or stored[file.path] not in given
+            if file.path.partition("/")[0] not in inputs or stored.digests[file.path] not in given
         ]
         charts, fitting = [], 0
         for file in drawn:
             if fitting < _MOST_FOR_A_TASK and file.size <= min(_LARGEST, self._room):
                 fitting += 1
-                data = self._store.read(task.snapshot, file.path)
+                data = await stored.read(file.path)
                 if media_type := _media_type(data):
                     self._room -= len(data)
                     charts.append(Chart(file.path, media_type, data))

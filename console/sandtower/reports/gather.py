@@ -5,6 +5,8 @@ import time
 from dataclasses import replace
 
 from sandtower.client.connection import Connection
+from sandtower.client.files import TaskFiles
+from sandtower.client.history import pages
 from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import FileInfo
@@ -15,14 +17,10 @@ from sandtower.reports.redact import Redactor
 from sandtower.reports.report import Chart, Report, TaskReport
 from sandtower.reports.transcript import tell
 from sandtower.settings.home import Home
-from sandtower.workspace.store import Store
-
-_PAGE = 200
 
 
 async def gather(connection: Connection, home: Home, tasks: list[Task]) -> Report:
-    store = Store(home.store)
-    gallery = Gallery(store)
+    gallery = Gallery(connection)
     reports = []
     for task in tasks:
         events, blocks, audit, samples, (files, charts, gaps) = await asyncio.gather(
@@ -30,7 +28,7 @@ async def gather(connection: Connection, home: Home, tasks: list[Task]) -> Repor
             connection.call(cmd.GetBlocks(tasks=(task.id,))),
             connection.call(cmd.GetAudit(task=task.id)),
             connection.call(cmd.GetSamples(task=task.id)),
-            asyncio.to_thread(_workspace, store, gallery, task),
+            _workspace(connection, gallery, task),
         )
         redact = Redactor(task.spec, home)
         reports.append(
@@ -49,19 +47,15 @@ async def gather(connection: Connection, home: Home, tasks: list[Task]) -> Repor
 
 
 async def _events(connection: Connection, task: Task) -> list[ev.Event]:
-    events: list[ev.Event] = []
-    while page := await connection.call(
-        cmd.GetEvents(task=task.id, after=events[-1].seq if events else 0, limit=_PAGE)
-    ):
-        events += page
-    return events
+    return [event async for page in pages(connection, task.id) for event in page]
 
 
-def _workspace(
-    store: Store, gallery: Gallery, task: Task
+async def _workspace(
+    connection: Connection, gallery: Gallery, task: Task
 ) -> tuple[list[FileInfo], list[Chart], list[str]]:
     try:
-        files = [file for file in store.files(task.snapshot) if file.kind == "file"]
-        return files, *gallery.collect(task, files)
+        async with await TaskFiles.open(connection, task.id, "checkpoint") as stored:
+            charts, gaps = await gallery.collect(task, stored)
     except SandtowerError as error:
         return [], [], [f"Its files cannot be shown. {error}"]
+    return [file for file in stored.listing if file.kind == "file"], charts, gaps

@@ -16,7 +16,6 @@ from sandtower.models.address import Address
 from sandtower.settings.home import Home
 from sandtower.supervisor.approvals import Approvals
 from sandtower.supervisor.engine_link import EngineLink
-from sandtower.supervisor.files import Files
 from sandtower.supervisor.hub import Hub
 from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.ledger import Ledger
@@ -31,7 +30,8 @@ class Services:
         self.hub = Hub()
         self.ledger = Ledger(self.journal, self.hub)
         self.approvals = Approvals(self.ledger)
-        self.files = Files(Store(home.store))
+        self.store = Store(home.store)
+        self.pruning = asyncio.Lock()
         self.link = EngineLink(home.cache)
         # One thread, because two that import overlapping packages can see each other's halves.
         self._importer = ThreadPoolExecutor(1, "import")

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandtower.core.errors import SandtowerError
+from sandtower.workspace.holds import Hold, Holds
+from sandtower.workspace.manifest import Entry
 
 CHUNK = 64 * 1024
 
@@ -42,8 +44,12 @@ def writing(folder: Path) -> Iterator[None]:
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
+    """A folder of blobs. With a `hold`, whatever is written or relied on is entered in it."""
+
+    def __init__(self, folder: Path, holds: Holds | None = None, hold: Hold | None = None) -> None:
         self.folder = folder
+        self.holds = holds or Holds()
+        self.hold = hold
         self.kept = folder / "blobs"
         self.staging = folder / "staging"
 
@@ -59,7 +65,13 @@ class Blobs:
         except OSError:
             return 0
 
+    def claim(self, name: str) -> None:
+        if self.hold:
+            with self.holds.lock:
+                self.hold.names.add(name)
+
     def has(self, blob: Blob) -> bool:
+        self.claim(blob.name)
         return self.size(blob.name) == blob.size if blob.size else self.path(blob.name).exists()
 
     def chunks(self, name: str) -> Generator[bytes, None, None]:
@@ -75,16 +87,26 @@ class Blobs:
         if digest.hexdigest() != name:
             raise self._unusable(name, "is damaged")
 
-    def collect(self, keep: set[str]) -> int:
+    def content(self, file: Entry) -> Iterator[bytes]:
+        return self.chunks(file.content)
+
+    def collect(self, keep: set[str], holds: Iterable[Hold]) -> int:
         freed = 0
         with writing(self.folder):
             for path in itertools.chain(self.kept.glob("*"), self.staging.glob("*")):
                 if path.name not in keep:
                     with contextlib.suppress(FileNotFoundError):
-                        size = path.stat().st_size
-                        path.unlink()
-                        freed += size
+                        freed += self._delete_unless_held(path, holds)
         return freed
+
+    def _delete_unless_held(self, path: Path, holds: Iterable[Hold]) -> int:
+        # Freeing a large file is slow. While it is open, that waits until the lock is let go.
+        with path.open("rb") as file:
+            with self.holds.lock:
+                if any(path.name in hold.names for hold in holds):
+                    return 0
+                path.unlink()
+            return os.fstat(file.fileno()).st_size
 
     @contextlib.contextmanager
     def batch(self) -> Iterator["Batch"]:
@@ -125,6 +147,7 @@ class Batch:
             if self._knows(blob := Blob(hashlib.sha256(data).hexdigest(), len(data), zeros)):
                 return blob
         path = self._blobs.staging / secrets.token_hex(16)
+        self._blobs.claim(path.name)
         try:
             blob = self._write(path, itertools.chain(head, rest))
             if not self._knows(blob):

@@ -10,11 +10,11 @@ import os
 import posixpath
 import secrets
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sandtower.workspace.blobs import Blobs, writing
+from sandtower.workspace.blobs import writing
 from sandtower.workspace.manifest import Entry, Omissions, public_path, shown
 
 _LONGEST_NAME = 255
@@ -28,8 +28,12 @@ class Exported:
 
 
 class Export:
-    def __init__(self, blobs: Blobs, to: Path, overwrite: bool) -> None:
-        self._blobs = blobs
+    """Writes entries into `to`, and asks `chunks` for each file's bytes, in order, if need be."""
+
+    def __init__(
+        self, chunks: Callable[[Entry], Iterable[bytes]], to: Path, overwrite: bool
+    ) -> None:
+        self._chunks = chunks
         self._to = to
         self._overwrite = overwrite
         self._folders: dict[str, tuple[str, ...]] = {"": ()}  # the names that each has on the host
@@ -101,7 +105,7 @@ class Export:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         descriptor = os.open(name, flags, 0o777 if runnable else 0o666, dir_fd=folder)
         with _removed_on_failure(folder, name), os.fdopen(descriptor, "wb") as file:
-            file.writelines(self._blobs.chunks(entry.content))
+            file.writelines(self._chunks(entry))
             file.flush()
             os.utime(descriptor, (entry.mtime, entry.mtime))
             self._ours.add(os.fstat(descriptor).st_ino)

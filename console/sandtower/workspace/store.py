@@ -13,26 +13,25 @@ MTIME is in whole seconds. CONTENT is a file's blob or a link's target.
 
 import contextlib
 import hashlib
-import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from sandtower.core.errors import UsageError
 from sandtower.core.readings import FileInfo
 from sandtower.core.text import well_formed
 from sandtower.workspace import manifest
 from sandtower.workspace.blobs import Batch, Blobs
 from sandtower.workspace.capture import Capture
 from sandtower.workspace.export import Export, Exported
+from sandtower.workspace.holds import Hold, Holds
 from sandtower.workspace.inputs import Inputs
-from sandtower.workspace.manifest import Entry, Omissions, public_path, shown
+from sandtower.workspace.manifest import Entry, Omissions
+from sandtower.workspace.results import ResultFiles
 from sandtower.workspace.tars import write_tar
 
-__all__ = ["Exported", "Store", "Stored"]
-
-_EMPTY = hashlib.sha256(manifest.encode([])).hexdigest()
+_EMPTY = manifest.encode([])
+_EMPTY_NAME = hashlib.sha256(_EMPTY).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,21 @@ class Stored:
 
 
 class Store:
-    """Every method blocks. Threads may share a store, and other processes may read it."""
+    """A store in one folder. Threads may share it. Its methods block, apart from the holds."""
 
-    def __init__(self, folder: Path) -> None:
-        self._blobs = Blobs(folder)
+    def __init__(self, folder: Path, holds: Holds | None = None, hold: Hold | None = None) -> None:
+        self._blobs = Blobs(folder, holds, hold)
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator["Store"]:
+        """A view of this store. While it is open, `collect` spares what it adds or `keep`s."""
+        with self._blobs.holds.hold() as hold:
+            yield Store(self._blobs.folder, self._blobs.holds, hold)
+
+    def keep(self, snapshot: str) -> None:
+        assert self._blobs.hold, "only a view from `holding` can keep anything"
+        with self._blobs.holds.lock:
+            self._blobs.hold.snapshots.add(snapshot)
 
     def store_inputs(self, paths: Sequence[str], max_bytes: int, max_files: int) -> Stored:
         """A snapshot that holds each file or folder under its own name."""
@@ -69,48 +79,26 @@ class Store:
 
     def archive(self, snapshot: str) -> Iterator[bytes]:
         """A tar stream to unpack in a sandbox's workspace."""
-        return write_tar(self._entries(snapshot), self._blobs)
+        return write_tar(self.entries(snapshot), self._blobs)
 
     def is_empty(self, snapshot: str) -> bool:
-        return snapshot == _EMPTY
+        return snapshot == _EMPTY_NAME
 
     def files(self, snapshot: str) -> list[FileInfo]:
-        """The result files, with their folders and links. A folder comes before what it holds."""
-        return [
-            FileInfo(path=public_path(entry.path), size=entry.size, kind=entry.kind)
-            for entry in self._results(snapshot)
-        ]
+        return ResultFiles(self.entries(snapshot)).listing()
 
-    def digests(self, snapshot: str) -> dict[str, str]:
-        """The SHA-256 of each result file, by its path."""
-        files = (entry for entry in self._results(snapshot) if entry.kind == "file")
-        return {public_path(entry.path): entry.content for entry in files}
+    def read(self, snapshot: str, path: str) -> bytes:
+        return b"".join(self.chunks(ResultFiles(self.entries(snapshot)).file(path).content))
 
-    def read(self, snapshot: str, path: str, limit: int | None = None) -> bytes:
-        """A result file's bytes, or the first `limit` of them."""
-        entry = _find(self._results(snapshot), path)
-        if entry.kind != "file":
-            raise UsageError(f"{shown(path)} is a {entry.kind}. Only a file can be read.")
-        data = bytearray()
-        with contextlib.closing(self._blobs.chunks(entry.content)) as chunks:
-            for chunk in chunks:
-                data += chunk
-                if limit is not None and len(data) >= limit:
-                    break
-        return bytes(data[:limit])
+    def chunks(self, name: str) -> Iterator[bytes]:
+        """A blob's bytes. Raises after the last if they are not the bytes that were stored."""
+        return iter([_EMPTY]) if self.is_empty(name) else self._blobs.chunks(name)
 
     def export(
         self, snapshot: str, to: Path, paths: Sequence[str] = (), overwrite: bool = False
     ) -> Exported:
-        """Write the result files, or only the named files and folders, into `to`.
-
-        Where a different file is in the way and `overwrite` is not set, both are kept.
-        """
-        entries = self._results(snapshot)
-        if paths:
-            chosen = {f"{_find(entries, path).path}/" for path in paths}
-            entries = [entry for entry in entries if _is_related(f"{entry.path}/", chosen)]
-        return Export(self._blobs, to, overwrite).write(entries)
+        entries = ResultFiles(self.entries(snapshot)).chosen(paths)
+        return Export(self._blobs.content, to, overwrite).write(entries)
 
     def put_text(self, text: str) -> str:
         with self._blobs.batch() as batch:
@@ -123,39 +111,27 @@ class Store:
 
     def blobs(self, snapshot: str) -> dict[str, int]:
         """The name and size of each blob that the snapshot needs, its own included."""
-        sizes = {e.content: e.size for e in self._entries(snapshot) if e.kind == "file"}
+        sizes = {e.content: e.size for e in self.entries(snapshot) if e.kind == "file"}
         return {**sizes, snapshot: self.size(snapshot)}
 
     def size(self, name: str) -> int:
         return self._blobs.size(name)
 
-    def collect(self, keep: set[str]) -> int:
-        """Delete every other blob, and return the bytes freed. No writer may run meanwhile."""
-        return self._blobs.collect(keep)
+    def collect(self, needed: Callable[[], set[str]]) -> int:
+        """Delete the blobs that are neither `needed` nor held, and return the bytes freed."""
+        with self._blobs.holds.watching() as holds:
+            keep = needed()
+            with self._blobs.holds.lock:
+                snapshots = {snapshot for hold in holds for snapshot in hold.snapshots}
+            for snapshot in snapshots:
+                keep.update(self.blobs(snapshot))
+            return self._blobs.collect(keep, holds)
 
-    def _entries(self, snapshot: str) -> list[Entry]:
-        if self.is_empty(snapshot):
-            return []
-        return manifest.decode(b"".join(self._blobs.chunks(snapshot)))
-
-    def _results(self, snapshot: str) -> list[Entry]:
-        return [entry for entry in self._entries(snapshot) if not entry.private]
+    def entries(self, snapshot: str) -> list[Entry]:
+        return manifest.decode(b"".join(self.chunks(snapshot)))
 
 
 def _commit(batch: Batch, entries: list[Entry], omitted: Omissions) -> Stored:
     snapshot = batch.add([manifest.encode(entries)]).name
     batch.commit([snapshot, *(entry.content for entry in entries if entry.kind == "file")])
     return Stored(snapshot, omitted.warnings())
-
-
-def _find(entries: list[Entry], path: str) -> Entry:
-    wanted = public_path(posixpath.normpath(path))
-    for entry in entries:
-        if public_path(entry.path) == wanted:
-            return entry
-    raise UsageError(f"The task has no file {shown(path)}. `sandtower files TASK` lists them.")
-
-
-def _is_related(path: str, chosen: set[str]) -> bool:
-    """Whether a path is a chosen one, lies in one, or leads to one. All end with a slash."""
-    return any(path.startswith(other) or other.startswith(path) for other in chosen)

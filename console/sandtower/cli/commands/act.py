@@ -1,7 +1,6 @@
 """Acting on tasks that have been submitted."""
 
 import asyncio
-import os
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -64,11 +63,11 @@ async def say(
 ) -> None:
     """Send the team a message. A task that has ended continues, with its files."""
     call.require_writable()
-    from sandtower.settings.resolve import credentials_for
+    from sandtower.client.credentials import credentials_to_revive
 
     async with await call.connect() as connection:
         found = await find_task(connection, task)
-        credentials = credentials_for([found.spec], os.environ) if found.ended else None
+        credentials = credentials_to_revive(found)
         told = await connection.call(cmd.Say(task=found.id, text=text, credentials=credentials))
     _report_one(call, told, "Told")
 

@@ -5,12 +5,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sandtower.cli import output
-from sandtower.cli.history import pages
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import TaskName, find_task
 from sandtower.cli.table import timestamp
 from sandtower.cli.transcript import changes, describe
 from sandtower.client.connection import Connection
+from sandtower.client.history import pages
 from sandtower.core import events as ev
 from sandtower.core.text import one_line
 from sandtower.protocol import commands as cmd

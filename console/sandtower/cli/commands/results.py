@@ -14,13 +14,13 @@ from sandtower.cli import output
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
 from sandtower.cli.table import show_table
+from sandtower.client.files import TaskFiles
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
 from sandtower.core.units import format_size, plural
-from sandtower.protocol.commands import GetSnapshot, ListTasks
+from sandtower.protocol.commands import ListTasks
 from sandtower.reports.formats import Format, format_of
-from sandtower.workspace.store import Store
 
 
 async def files(
@@ -40,7 +40,6 @@ async def files(
         Replace files that are already there.
     """
     selection = where.select(tasks)
-    store = Store(call.home.store)
     listed: list[tuple[Task, FileInfo]] = []
     problems = []
     async with await call.connect() as connection:
@@ -48,10 +47,10 @@ async def files(
         folders = _folders(found, to) if to else {}
         for task in found:
             try:
-                snapshot = await connection.call(GetSnapshot(task=task.id))
-                if to:
-                    await _save(store, snapshot, task, folders[task.id], overwrite)
-                listed += [(task, file) for file in store.files(snapshot)]
+                async with await TaskFiles.open(connection, task.id) as stored:
+                    if to:
+                        await _save(stored, task, folders[task.id], overwrite)
+                    listed += [(task, file) for file in stored.listing]
             except SandtowerError as error:
                 if len(found) == 1:
                     raise
@@ -65,8 +64,8 @@ async def files(
     return output.complain(problems)
 
 
-async def _save(store: Store, snapshot: str, task: Task, to: Path, overwrite: bool) -> None:
-    exported = await asyncio.to_thread(store.export, snapshot, to, overwrite=overwrite)
+async def _save(stored: TaskFiles, task: Task, to: Path, overwrite: bool) -> None:
+    exported = await stored.export(to, overwrite=overwrite)
     output.warn(exported.warnings)
     output.note(f"Saved {plural(len(exported.written), 'file')} of {task.name} in {to}")
 

@@ -1,6 +1,5 @@
 """Commands that clear things away: the reaper's, and prune."""
 
-import asyncio
 import time
 
 from sandtower.core.errors import UsageError
@@ -30,7 +29,8 @@ async def on_prune(session: Session, command: cmd.Prune) -> cmd.PrunePlan:
     if command.older_than is None and command.max_size is None and command.only is None:
         raise UsageError("Say what to prune: --older-than 30d, or --max-size 2g.")
     journal, ledger = session.services.journal, session.ledger
-    async with session.services.files.alone() as store:
+    store = session.services.store
+    async with session.services.pruning:
         plan = await journal.read(pruning.plan, store, command, time.time())
         if command.dry_run:
             return plan
@@ -40,7 +40,7 @@ async def on_prune(session: Session, command: cmd.Prune) -> cmd.PrunePlan:
         with journal.writing(durable=True) as db:
             pruning.delete(db, ids, command, time.time())
         session.services.hub.announce(Pruned(tasks=ids))
-        await asyncio.to_thread(store.collect, await journal.read(pruning.held_blobs, store))
+        await journal.read(pruning.collect, store)
         pruning.shrink(journal.db)
     return plan.model_copy(update={"tasks": gone})
 

@@ -36,7 +36,7 @@ async def on_events(session: Session, command: cmd.GetEvents) -> list[Event]:
 
 
 async def on_log(session: Session, command: cmd.GetLog) -> str:
-    return await asyncio.to_thread(session.services.files.store.get_text, command.log)
+    return await asyncio.to_thread(session.services.store.get_text, command.log)
 
 
 async def on_samples(session: Session, command: cmd.GetSamples) -> list[Sample]:
@@ -49,16 +49,6 @@ async def on_samples(session: Session, command: cmd.GetSamples) -> list[Sample]:
 async def on_processes(session: Session, command: cmd.ListProcesses) -> list[Process]:
     run = session.run_of(session.ledger.find(command.task))
     return await run.sandbox.processes() if run and run.sandbox else []
-
-
-async def on_snapshot(session: Session, command: cmd.GetSnapshot) -> str:
-    task = session.ledger.find(command.task)
-    run = session.run_of(task)
-    if run is None or run.attempt is None or not run.attempt.lease.touched:
-        return task.snapshot
-    lease = run.attempt.lease
-    async with session.services.files.adding() as store:
-        return (await lease.snapshot(store)).snapshot
 
 
 async def on_why(session: Session, command: cmd.Why) -> Diagnosis:

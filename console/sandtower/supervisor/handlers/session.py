@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -11,6 +12,7 @@ from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.events import Intervened
 from sandtower.core.state import Task
 from sandtower.protocol.commands import Command, Selection
+from sandtower.protocol.streams import ByteStream
 from sandtower.protocol.wire import Hello
 from sandtower.sandbox.api import Sandbox
 from sandtower.supervisor.hub import Listener
@@ -28,6 +30,27 @@ class Session:
     hello: Hello
     listener: Listener
     gone: asyncio.Event = field(default_factory=asyncio.Event)
+    streams: dict[int, ByteStream] = field(default_factory=dict)
+    _holds: list[tuple[str, ExitStack]] = field(default_factory=list)
+
+    def hold(self, snapshot: str, held: ExitStack) -> None:
+        self._holds.append((snapshot, held))
+        if self.gone.is_set():
+            self.release(snapshot)
+
+    def release(self, snapshot: str) -> None:
+        for index, (name, held) in enumerate(self._holds):
+            if name == snapshot:
+                del self._holds[index]
+                held.close()
+                return
+
+    def hang_up(self) -> None:
+        self.gone.set()
+        for stream in self.streams.values():
+            stream.close()
+        while self._holds:
+            self._holds.pop()[1].close()
 
     @property
     def services(self) -> Services:
@@ -62,7 +85,7 @@ class Session:
         return Intervened(task=task.id, action=action, text=text, by=self.hello.by)
 
 
-Handler = Callable[[Session, Any], Awaitable[Any]]
+Handler = Callable[..., Awaitable[Any]]
 
 
 def routes(*modules: ModuleType) -> dict[str, tuple[type[Command[Any]], Handler]]:

@@ -25,7 +25,7 @@ from sandtower.workspace.store import Store, Stored
 
 async def on_submit(session: Session, command: cmd.Submit) -> cmd.Outcome:
     specs = command.specs
-    async with session.services.files.adding() as store:
+    with session.services.store.holding() as store:
         stored = await asyncio.to_thread(_store_inputs, store, specs)
         await admit(session, specs, command.credentials, command.cost_budget)
         batch = _new_batch()
@@ -74,8 +74,10 @@ async def on_resume(session: Session, command: cmd.Resume) -> cmd.Outcome:
 
 
 async def on_retry(session: Session, command: cmd.Retry) -> cmd.Outcome:
-    async with session.services.files.adding():
+    with session.services.store.holding() as store:
         parents = session.select(command.select)
+        for parent in parents:
+            store.keep(parent.inputs)
         specs = [adjusted(parent.spec, command.adjust) for parent in parents]
         await admit(session, specs, command.credentials)
         batch = _new_batch()
@@ -91,7 +93,7 @@ async def on_retry(session: Session, command: cmd.Retry) -> cmd.Outcome:
 
 async def on_fork(session: Session, command: cmd.Fork) -> cmd.Outcome:
     db = session.services.journal.db
-    async with session.services.files.adding():
+    with session.services.store.holding() as store:
         parent = session.ledger.find(command.task)
         origin = checkpoints.load(db, parent.id, command.turn) if command.turn else None
         if command.turn and origin is None:
@@ -100,6 +102,9 @@ async def on_fork(session: Session, command: cmd.Fork) -> cmd.Outcome:
             raise UsageError(
                 f"{parent.label} has no turn {command.turn}: it has {known}, its start."
             )
+        store.keep(parent.inputs)
+        if origin:
+            store.keep(origin.snapshot)
         spec = adjusted(parent.spec, command.adjust)
         await admit(session, [spec], command.credentials)
         child = _offspring(

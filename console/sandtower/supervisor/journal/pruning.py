@@ -57,8 +57,9 @@ def delete(db: sqlite3.Connection, ids: Sequence[str], command: Prune, now: floa
     db.executemany("DELETE FROM tasks WHERE id = ?", rows)
 
 
-def held_blobs(db: sqlite3.Connection, store: Store) -> set[str]:
-    return {name for blobs in _holdings(db, store).values() for name in blobs}
+def collect(db: sqlite3.Connection, store: Store) -> None:
+    """Delete the blobs that no task needs."""
+    store.collect(lambda: {name for blobs in _holdings(db, store).values() for name in blobs})
 
 
 def shrink(db: sqlite3.Connection) -> None:

@@ -82,6 +82,6 @@ class Attempt:
             spec=spec,
             credentials=credentials,
             image=self._image,
-            inputs=await asyncio.to_thread(context.services.files.store.files, task.inputs),
+            inputs=await asyncio.to_thread(context.services.store.files, task.inputs),
             history=self.checkpointer.committed.messages,
         )

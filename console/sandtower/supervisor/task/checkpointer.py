@@ -64,7 +64,7 @@ class Checkpointer:
 
     async def _save(self, checkpoint: Checkpoint) -> None:
         context = self._context
-        async with context.services.files.adding() as store:
+        with context.services.store.holding() as store:
             lease, snapshot, warnings = self._lease, self.committed.snapshot, list[str]()
             at_rest = False
             try:

@@ -37,7 +37,7 @@ class Lease:
         self._task = task
         self._ledger = services.ledger
         self._wanted = asyncio.Event()
-        self._store = services.files.store
+        self._store = services.store
         # An owner for each sandbox: whatever a failed removal leaves is then a provable orphan.
         self._owner = Owner.claim(services.home.owners)
         self._started: Sandbox | None = None

@@ -135,7 +135,7 @@ class Runner:
             output=output,
         )
         printed = execution.output.rstrip()
-        async with context.services.files.adding() as store:
+        with context.services.store.holding() as store:
             whole = output.startswith(printed)
             log = None if whole else await asyncio.to_thread(store.put_text, execution.output)
             context.emit(

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sandtower.client.files import TaskFiles
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
@@ -13,7 +14,6 @@ from sandtower.ui.dialogs.form import Form
 from sandtower.ui.dialogs.prompt import Field
 from sandtower.ui.dialogs.sheet import Sheet
 from sandtower.ui.draw.preview import preview
-from sandtower.workspace.store import Store
 
 if TYPE_CHECKING:
     from sandtower.ui.app import Console
@@ -28,17 +28,14 @@ def host_path(text: str) -> Path:
 
 
 class Workspace:
-    """Reads the store, so make it in a thread."""
-
-    def __init__(self, ui: "Console", task: Task, snapshot: str) -> None:
-        self._ui, self._task, self._snapshot = ui, task, snapshot
-        self._store = Store(ui.home.store)
-        self.files = self._store.files(snapshot)
+    def __init__(self, ui: "Console", task: Task, stored: TaskFiles) -> None:
+        self._ui, self._task, self.stored = ui, task, stored
+        self.files = stored.listing
 
     async def preview(self, file: FileInfo) -> None:
         if file.kind == "link":
             raise SandtowerError(f"{file.path} is a link, and links are never followed.")
-        data = await asyncio.to_thread(self._store.read, self._snapshot, file.path, _PREVIEWED)
+        data = await self.stored.read(file.path, _PREVIEWED)
         width = min(self._ui.size.width, Sheet.WIDTH) - 4
         sections = await asyncio.to_thread(preview, file, data, width)
         await self._ui.ask(Sheet[None](f"{file.path}  {format_size(file.size)}", sections))
@@ -46,7 +43,7 @@ class Workspace:
     async def save(self, paths: list[str]) -> None:
         async def export(values: dict[str, str]) -> str:
             to = host_path(values.get("folder", ""))
-            done = await asyncio.to_thread(self._store.export, self._snapshot, to, paths)
+            done = await self.stored.export(to, paths)
             return " ".join([f"Saved {plural(len(done.written), 'file')} in {to}.", *done.warnings])
 
         heading = f"Save {paths[0] if paths else 'all files'}"

@@ -1,13 +1,12 @@
 """The Files tab: the workspace as its latest snapshot has it."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from sandtower.client.files import TaskFiles
 from sandtower.core.readings import FileInfo
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
-from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.widgets.table import Table
@@ -60,8 +59,10 @@ class FilesTab(Tab, Table[FileInfo]):
         from sandtower.ui.flows.files import Workspace
 
         if task := self.subject:
-            snapshot = await self.session.call(cmd.GetSnapshot(task=task.id))
-            self._workspace = await asyncio.to_thread(Workspace, self.ui, task, snapshot)
+            stored = await TaskFiles.open(self.session.connection, task.id)
+            before, self._workspace = self._workspace, Workspace(self.ui, task, stored)
+            if before:
+                await before.stored.close()
 
     def key(self, item: FileInfo) -> str:
         return item.path

@@ -1,0 +1,139 @@
+"""A task's files, read through the supervisor's socket."""
+
+import asyncio
+import contextlib
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+from sandtower.client.connection import Connection, Disconnected
+from sandtower.core.errors import SandtowerError
+from sandtower.core.racing import to_the_end
+from sandtower.protocol import commands as cmd
+from sandtower.protocol.streams import ByteStream
+from sandtower.workspace.export import Export, Exported
+from sandtower.workspace.manifest import Entry, decode, shown
+from sandtower.workspace.results import ResultFiles
+
+
+class TaskFiles:
+    """One snapshot of a task's result files. No prune takes it away until it is closed."""
+
+    def __init__(self, connection: Connection, snapshot: str, results: ResultFiles) -> None:
+        self.listing = results.listing()
+        self.digests = results.digests()
+        self._connection = connection
+        self._snapshot = snapshot
+        self._results = results
+
+    @classmethod
+    async def open(
+        cls,
+        connection: Connection,
+        task: str,
+        moment: Literal["now", "checkpoint", "inputs"] = "now",
+    ) -> Self:
+        snapshot = await connection.call(cmd.HoldFiles(task=task, moment=moment))
+        try:
+            manifest = await _read_blob(connection, snapshot)
+            return await asyncio.to_thread(
+                lambda: cls(connection, snapshot, ResultFiles(decode(manifest)))
+            )
+        except BaseException:
+            await _release(connection, snapshot)
+            raise
+
+    async def read(self, path: str, limit: int | None = None) -> bytes:
+        """A file's bytes, or the first `limit` of them."""
+        return await _read_blob(self._connection, self._results.file(path).content, limit)
+
+    async def export(
+        self, to: Path, paths: Sequence[str] = (), overwrite: bool = False
+    ) -> Exported:
+        """Write all the files, or only the named files and folders, into `to`.
+
+        Where a different file is in the way and `overwrite` is not set, both are kept.
+        """
+        entries = self._results.chosen(paths)
+        files = [entry for entry in entries if entry.kind == "file"]
+        command = cmd.ReadBlobs(names=tuple(file.content for file in files))
+        async with self._connection.stream(command) as (stream, reply):
+            download = _Download(files, stream, reply)
+            writing = asyncio.to_thread(Export(download.chunks, to, overwrite).write, entries)
+            finishing = asyncio.ensure_future(writing)
+            try:
+                return await asyncio.shield(finishing)
+            except asyncio.CancelledError:
+                # The thread then fails at its next piece, and removes the file that it had begun.
+                reply.cancel()
+                await to_the_end(asyncio.gather(finishing, return_exceptions=True))
+                raise
+
+    async def close(self) -> None:
+        await _release(self._connection, self._snapshot)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class _Download:
+    """Cuts one stream back into the files that it carries, for a thread that writes them."""
+
+    def __init__(
+        self, files: Sequence[Entry], stream: ByteStream, reply: asyncio.Future[None]
+    ) -> None:
+        self._coming = iter(files)
+        self._stream = stream
+        self._reply = reply
+        self._loop = asyncio.get_running_loop()
+        self._unread = memoryview(b"")
+
+    def chunks(self, wanted: Entry) -> Iterator[bytes]:
+        """Files must be asked for in their order. Those that are passed over are dropped."""
+        for file in self._coming:
+            digest = hashlib.sha256()
+            for chunk in self._take(file.size):
+                digest.update(chunk)
+                if file is wanted:
+                    yield chunk
+            if digest.hexdigest() != file.content:
+                while self._next_piece():
+                    pass  # until the supervisor's own error, which says what is damaged
+                raise SandtowerError(f"{shown(file.path)} arrived damaged. Try again.", "store")
+            if file is wanted:
+                return
+
+    def _take(self, size: int) -> Iterator[bytes]:
+        while size and (unread := self._unread or memoryview(self._next_piece())):
+            chunk, self._unread = unread[:size], unread[size:]
+            size -= len(chunk)
+            yield bytes(chunk)
+
+    def _next_piece(self) -> bytes:
+        reading = _next_bytes(self._stream, self._reply)
+        return asyncio.run_coroutine_threadsafe(reading, self._loop).result()
+
+
+async def _next_bytes(stream: ByteStream, reply: asyncio.Future[None]) -> bytes:
+    """The next bytes of a stream of blobs, or none at its end. Raises if it was cut short."""
+    if piece := await stream.read():
+        return piece.data
+    await reply
+    return b""
+
+
+async def _read_blob(connection: Connection, name: str, limit: int | None = None) -> bytes:
+    data = bytearray()
+    async with connection.stream(cmd.ReadBlobs(names=(name,))) as (stream, reply):
+        while (limit is None or len(data) <= limit) and (more := await _next_bytes(stream, reply)):
+            data += more
+    return bytes(data[:limit])
+
+
+async def _release(connection: Connection, snapshot: str) -> None:
+    with contextlib.suppress(Disconnected):
+        await connection.call(cmd.ReleaseFiles(snapshot=snapshot))

@@ -1,0 +1,54 @@
+"""The part of a snapshot that people see: all but Sandtower's own corner of the workspace."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+
+from sandtower.core.errors import UsageError
+from sandtower.core.readings import FileInfo
+from sandtower.workspace.manifest import Entry, public_path, shown
+
+
+class ResultFiles:
+    """A snapshot's result files, with their folders and links. A folder precedes its contents."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._entries = [entry for entry in entries if not entry.private]
+
+    def listing(self) -> list[FileInfo]:
+        return [
+            FileInfo(path=public_path(entry.path), size=entry.size, kind=entry.kind)
+            for entry in self._entries
+        ]
+
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each file, by its path."""
+        files = (entry for entry in self._entries if entry.kind == "file")
+        return {public_path(entry.path): entry.content for entry in files}
+
+    def file(self, path: str) -> Entry:
+        entry = self._find(path)
+        if entry.kind != "file":
+            raise UsageError(f"{shown(path)} is a {entry.kind}. Only a file can be read.")
+        return entry
+
+    def chosen(self, paths: Sequence[str]) -> list[Entry]:
+        """What is named, lies in what is named, or leads to it. With no paths, everything."""
+        if not paths:
+            return self._entries
+        named = {f"{self._find(path).path}/" for path in paths}
+        return [
+            entry
+            for entry in self._entries
+            if any(_one_holds_the_other(f"{entry.path}/", other) for other in named)
+        ]
+
+    def _find(self, path: str) -> Entry:
+        wanted = public_path(posixpath.normpath(path))
+        for entry in self._entries:
+            if public_path(entry.path) == wanted:
+                return entry
+        raise UsageError(f"The task has no file {shown(path)}. `sandtower files TASK` lists them.")
+
+
+def _one_holds_the_other(one: str, other: str) -> bool:
+    return one.startswith(other) or other.startswith(one)
