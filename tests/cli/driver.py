@@ -73,6 +73,20 @@ class Driver(Tower):
             os.close(keyboard)
             os.close(terminal)
 
+    def shown_on_terminal(self, *arguments):
+        """Run with a terminal as stdout, and return the first few lines that reached it."""
+        screen, terminal = pty.openpty()
+        try:
+            command = [sys.executable, "-m", "sandtower", *arguments]
+            subprocess.run(command, env=self.environ, stdout=terminal, check=True, timeout=DEADLINE)
+            shown = b""
+            while not shown.endswith(b"\n"):
+                shown += os.read(screen, 4096)
+            return shown.decode()
+        finally:
+            os.close(screen)
+            os.close(terminal)
+
     @contextlib.contextmanager
     def background(self, *arguments):
         with tempfile.TemporaryDirectory() as name:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.support.endpoint import python
+from tests.support.endpoint import python, shell
 from tests.support.network import Site, fetch
 from tests.support.waiting import until
 
@@ -57,5 +57,25 @@ def test_looking_into_a_sandbox_and_signalling_a_process(shared):
     assert shared.json("hosts", task)["blocked"] == hosts["blocked"]
 
 
-def test_top_does_not_wait_while_nothing_works(own):
+def test_one_file_is_printed_or_saved(shared, tmp_path):
+    make = r"mkdir out; printf 'a\033[2J' > out/a.txt; printf '\377' > out/b.bin; echo c > c.txt"
+    task = shared.detached(shell(make))
+    shared.until_state(task, "done")
+
+    assert shared.cli("cat", task, "out/a.txt", "--read-only").stdout == "a\x1b[2J"
+    assert shared.cli("cat", task, "out/b.bin", encoding="latin-1").stdout == "\xff"
+    assert shared.shown_on_terminal("cat", task, "out/a.txt") == "a<U+001B>[2J\r\n"
+    assert shared.json("cat", task, "c.txt") == {"path": "c.txt", "size": 2, "text": "c\n"}
+    assert "not UTF-8" in shared.json("cat", task, "out/b.bin", status=2)["error"]
+    assert "is a folder" in shared.refused("cat", task, "out")
+
+    saved = shared.json("files", task, "--path", "out/a.txt", "--to", tmp_path)
+    assert [file["path"] for file in saved] == ["out", "out/a.txt"]
+    assert sorted(tmp_path.rglob("*")) == [tmp_path / "out", tmp_path / "out" / "a.txt"]
+    assert "no file" in shared.refused("files", task, "--path", "d.txt", "--to", tmp_path)
+
+
+def test_kill_all_ends_every_live_task_and_top_then_waits_for_none(own):
+    tasks = [own.detached(own.endpoint.hang) for _ in range(2)]
+    assert [task["id"] for task in own.json("kill", "--all")] == tasks
     assert own.json("top") == []

@@ -70,6 +70,7 @@ def test_the_script_for_zsh_is_finished():
         ("pss", "Did you mean `sandtower ps`?"),
         ("ps --state asleep", "interrupted"),
         ("kill", "Name a task"),
+        ("kill a --all", "every live task"),
         ("run", "nothing to run"),
         ("run hi --memroy 1g", "--memory"),
         ("run hi --detach --headless", "one of them"),

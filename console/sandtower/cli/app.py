@@ -18,7 +18,7 @@ from sandtower.core.text import one_line
 # The sections of the help. In each, the modules of `commands`, and the commands that they hold.
 _SECTIONS = {
     "Start tasks": {"run": "run", "demo": "demo", "restart": "resume retry fork"},
-    "Look": {"look": "ps show wait why", "logs": "logs", "results": "files export"},
+    "Look": {"look": "ps show wait why", "logs": "logs", "results": "files export", "cat": "cat"},
     "Look into sandboxes": {
         "readings": "top samples hosts receipt",
         "processes": "processes signal",

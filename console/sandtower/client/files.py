@@ -10,6 +10,7 @@ from typing import Literal, Self
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.core.errors import SandtowerError
 from sandtower.core.racing import to_the_end
+from sandtower.core.readings import FileInfo
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.streams import ByteStream
 from sandtower.workspace.export import Export, Exported
@@ -43,6 +44,10 @@ class TaskFiles:
         except BaseException:
             await _release(connection, snapshot)
             raise
+
+    def listing_of(self, paths: Sequence[str]) -> list[FileInfo]:
+        """What `export` writes for these paths."""
+        return self._results.listing(paths)
 
     async def read(self, path: str, limit: int | None = None) -> bytes:
         """A file's bytes, or the first `limit` of them."""

@@ -14,10 +14,10 @@ class ResultFiles:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._entries = [entry for entry in entries if not entry.private]
 
-    def listing(self) -> list[FileInfo]:
+    def listing(self, paths: Sequence[str] = ()) -> list[FileInfo]:
         return [
             FileInfo(path=public_path(entry.path), size=entry.size, kind=entry.kind)
-            for entry in self._entries
+            for entry in self.chosen(paths)
         ]
 
     def digests(self) -> dict[str, str]:

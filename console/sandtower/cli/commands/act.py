@@ -11,7 +11,7 @@ from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment
-from sandtower.core.state import Task
+from sandtower.core.state import LIVE_STATES, Task
 from sandtower.protocol import commands as cmd
 
 
@@ -34,9 +34,20 @@ def _report_one(call: Invocation, task: Task, done: str) -> None:
         output.show(f"{done} {task.label}.")
 
 
-async def kill(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
-    """End tasks and remove their sandboxes. Their files are kept."""
-    return report(call, await call.send(cmd.Kill(select=where.select(tasks))), "Killed")
+async def kill(
+    *tasks: TaskName,
+    everything: Annotated[bool, Parameter(name="--all", help="Every live task.")] = False,
+    where: Filter = NO_FILTER,
+    call: Invocation = PLAIN,
+) -> int:
+    """End tasks and remove their sandboxes. Their files are kept, and they can be resumed."""
+    if everything and (tasks or where.state):
+        raise UsageError("--all means every live task. Drop it to choose tasks yourself.")
+    if everything:
+        selection = cmd.Selection(batch=where.batch, states=LIVE_STATES)
+    else:
+        selection = where.select(tasks)
+    return report(call, await call.send(cmd.Kill(select=selection)), "Killed")
 
 
 async def pause(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:

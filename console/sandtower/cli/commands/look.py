@@ -1,6 +1,5 @@
 """Looking at tasks."""
 
-import os
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -125,10 +124,10 @@ async def why(task: TaskName, /, *, fix: bool = False, call: Invocation = PLAIN)
 async def _apply(call: Invocation, name: str, fix: Fix | None) -> None:
     if fix is None or fix.action == "review":
         raise SandtowerError("There is no remedy here that --fix can apply.")
-    from sandtower.settings.resolve import credentials_for
+    from sandtower.client.credentials import credentials_to_revive
 
     async with await call.connect() as connection:
         task = await find_task(connection, name)
-        credentials = credentials_for([task.spec], os.environ) if task.ended else None
+        credentials = credentials_to_revive(task)
         await connection.call(cmd.ApplyFix(task=task.id, fix=fix, credentials=credentials))
     output.note(f"Applied: {fix.label}.")

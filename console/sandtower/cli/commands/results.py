@@ -26,6 +26,7 @@ from sandtower.reports.formats import Format, format_of
 async def files(
     *tasks: TaskName,
     to: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    paths: Annotated[list[str] | None, Parameter(name="--path", metavar="PATH")] = None,
     overwrite: bool = False,
     where: Filter = NO_FILTER,
     call: Invocation = PLAIN,
@@ -36,6 +37,8 @@ async def files(
     ----------
     to
         Copy them into this folder: directly for one task, in a subfolder each for several.
+    paths
+        Only this file or folder. Repeatable.
     overwrite
         Replace files that are already there.
     """
@@ -49,8 +52,8 @@ async def files(
             try:
                 async with await TaskFiles.open(connection, task.id) as stored:
                     if to:
-                        await _save(stored, task, folders[task.id], overwrite)
-                    listed += [(task, file) for file in stored.listing]
+                        await _save(stored, task, folders[task.id], paths or (), overwrite)
+                    listed += [(task, file) for file in stored.listing_of(paths or ())]
             except SandtowerError as error:
                 if len(found) == 1:
                     raise
@@ -64,8 +67,10 @@ async def files(
     return output.complain(problems)
 
 
-async def _save(stored: TaskFiles, task: Task, to: Path, overwrite: bool) -> None:
-    exported = await stored.export(to, overwrite=overwrite)
+async def _save(
+    stored: TaskFiles, task: Task, to: Path, paths: Sequence[str], overwrite: bool
+) -> None:
+    exported = await stored.export(to, paths, overwrite)
     output.warn(exported.warnings)
     output.note(f"Saved {plural(len(exported.written), 'file')} of {task.name} in {to}")
 
