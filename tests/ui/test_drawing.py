@@ -155,7 +155,9 @@ def test_previews():
     assert of("a.csv", table) == ["region │  total", "west   │ 120100", "east   │      9"]
     assert of("a.csv", b"a" * 25 + b"," + b"b" * 25)[-1] == "1 more column to the right."
     assert of("a.png", b"\x89PNG\0") == ["It is not text. Save it to open it."]
-    assert of("a.txt", b"a\xff", 9) == [" 1 │ a\ufffd", "Only the first 2B was read."]
+    assert of("a.txt", "Un café noir".encode("cp1252")) == [" 1 │ Un café noir"]
+    cut = "Привет, мир".encode()[:-1]
+    assert of("a.txt", cut, 99) == [" 1 │ Привет, м", "Only the first 19B was read."]
 
 
 def test_processes_form_a_tree():
