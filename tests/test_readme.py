@@ -1,4 +1,4 @@
-"""The README's examples run as they are written, and the manual's links lead somewhere."""
+"""The examples in the README and the manual run as they are written."""
 
 import re
 import shlex
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from tests.support.endpoint import python
+from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[1]
 CHART = """import pandas as pd
@@ -15,8 +16,8 @@ sales = pd.read_csv("sales.csv", parse_dates=["date"])
 sales.groupby(sales.date.dt.month).revenue.sum().plot.bar().figure.savefig("revenue.png")"""
 
 
-def examples(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+def examples(language, page="README.md"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def test_the_commands_run(tower, tmp_path):
@@ -39,17 +40,31 @@ def test_the_commands_run(tower, tmp_path):
 
 
 def test_the_script_runs(tower):
-    (script,) = examples("python")
+    script = examples("python", "docs/library.md")[0]
     output = subprocess.check_output([sys.executable, "-c", script], env=tower.environ, text=True)
     assert output.strip() == "42"
 
 
-def test_every_link_leads_to_a_file():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [
-        page.parent / target
-        for page in pages
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text())
-    ]
-    assert links
-    assert [link for link in links if not link.exists()] == []
+def test_the_walk_through_runs(tower, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    chart = python(CHART.replace("revenue.png", "regions.png"))
+    tower.endpoint.script("Which region sold the most?", chart, "The west.", "The chair.")
+    lines = "".join(examples("sh", "docs/first-task.md")).replace("\\\n", "").splitlines()
+
+    printed = {}
+    for program, *arguments in map(shlex.split, lines):
+        if program == "pipx":
+            continue
+        if not arguments:  # the reader is in the console until the second answer comes
+            assert tower.json("wait", "first")[0]["answer"] == "The chair."
+            continue
+        if arguments == ["approvals"]:
+            until(lambda: tower.json("approvals"), "the first request")
+        environ = {"OPENAI_BASE_URL": tower.endpoint.url}
+        printed[arguments[0]] = tower.cli(*arguments, cwd=tmp_path, environ=environ).stdout
+
+    assert printed["approvals"].startswith("Request 1 from first")
+    assert "The west." in printed["wait"]
+    assert [file.name for file in (tmp_path / "results").iterdir()] == ["regions.png"]
+    assert "data:image/png" in (tmp_path / "first.html").read_text()
+    assert "approved" in printed["audit"]

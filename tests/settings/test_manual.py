@@ -10,7 +10,8 @@ from sandtower.settings.keys import KEYS
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 SETTINGS, APPROVALS = ((DOCS / name).read_text("utf-8") for name in ("settings.md", "approvals.md"))
-SAMPLES = re.findall(r"```(toml|yaml|csv)\n(.*?)```", SETTINGS + APPROVALS, re.DOTALL)
+MODELS = (DOCS / "models.md").read_text("utf-8")
+SAMPLES = re.findall(r"```(toml|yaml|csv)\n(.*?)```", SETTINGS + APPROVALS + MODELS, re.DOTALL)
 
 
 @pytest.mark.parametrize(("form", "text"), SAMPLES, ids=[form for form, _ in SAMPLES])

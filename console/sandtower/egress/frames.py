@@ -1,6 +1,6 @@
 """The frames that carry many connections over one byte stream.
 
-This file also runs inside sandboxes, so it keeps to the standard library of Python 3.7.
+This file also runs inside sandboxes, so it keeps to the standard library of Python 3.8.
 """
 
 from __future__ import annotations

@@ -114,7 +114,7 @@ class Gateway:
                 return
             if not self._started.is_set():
                 raise SandtowerError(
-                    f"The network relay {cause} before it was ready. It needs Python 3.7 or newer "
+                    f"The network relay {cause} before it was ready. It needs Python 3.8 or newer "
                     "in the image, and room under --pids and --memory.",
                     "network",
                 )

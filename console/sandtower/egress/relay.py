@@ -1,6 +1,6 @@
 """Runs in the sandbox: carries loopback connections over stdin and stdout, and decides nothing.
 
-It must work in any image, so it keeps to one thread and the standard library of Python 3.7.
+It must work in any image, so it keeps to one thread and the standard library of Python 3.8.
 """
 
 from __future__ import annotations
