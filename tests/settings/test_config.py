@@ -17,7 +17,7 @@ from sandtower.settings.config import (
     parse_rule,
     save_theme,
 )
-from sandtower.settings.keys import KEYS
+from sandtower.settings.table import KEYS
 
 RULE = Rule(name="new", action="deny", pattern=r"\brm\b")
 HEAD = '[[rules]]\nname = "a"\naction = "allow"\n'

@@ -5,8 +5,7 @@ import pytest
 
 from sandtower.core.hints import HINTS
 from sandtower.core.spec import Limits, Rule
-from sandtower.settings.environment import VARIABLES
-from sandtower.settings.keys import KEYS
+from sandtower.settings.table import KEYS, VARIABLES
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 SETTINGS, APPROVALS = ((DOCS / name).read_text("utf-8") for name in ("settings.md", "approvals.md"))
@@ -25,6 +24,6 @@ def test_each_sample_loads(desk, form, text):
 def test_every_key_is_described():
     assert [key for key in (*KEYS, *Limits.model_fields) if f"`{key}`" not in SETTINGS] == []
     variables = next(line for line in SETTINGS.splitlines() if "SANDTOWER_MODEL" in line)
-    assert re.findall("`([a-z_]+)`", variables) == list(VARIABLES)
+    assert sorted(re.findall("`([a-z_]+)`", variables)) == sorted(VARIABLES)
     conditions = Rule.model_fields.keys() - {"name", "action"}
     assert [key for key in (*conditions, *HINTS) if f"| `{key}` |" not in APPROVALS] == []

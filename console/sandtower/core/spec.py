@@ -129,7 +129,10 @@ class TaskSpec(Model):
 
 
 class Adjustment(Model):
-    """Changes to a task that has been submitted. None leaves a value as it is."""
+    """Changes to a task that has been submitted. None leaves a value as it is.
+
+    Its fields are the keys that the table of settings marks as changeable.
+    """
 
     memory: int | None = None
     cpus: float | None = None

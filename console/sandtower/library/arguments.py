@@ -12,8 +12,8 @@ from sandtower.core.errors import UsageError
 from sandtower.core.spec import Limits, TaskSpec
 from sandtower.settings.build import Builder
 from sandtower.settings.home import Home
-from sandtower.settings.keys import Rank, read_layer
-from sandtower.settings.place import Place
+from sandtower.settings.layer import Rank, read_layer
+from sandtower.settings.place import SettingPlace
 
 _REFUSED = {
     "container_name": "names are made to be unique. Read `container_name` once it has started",
@@ -74,7 +74,7 @@ def resolve(config: SandboxExecutorConfig) -> TaskSpec:
         "mount": [_mount(*volume) for volume in config.extra_volumes.items()],
     }
     names = {"block_timeout": "timeout", "setup": "init_command", "mount": "extra_volumes"}
-    place = Place(lambda steps: names.get(str(steps[0]), str(steps[0])), Path.cwd())
+    place = SettingPlace(lambda steps: names.get(str(steps[0]), str(steps[0])), Path.cwd())
     builder = Builder(Home.find(), os.environ, Limits())
     try:
         spec = builder.build(read_layer(settings, place, Rank.FLAG))

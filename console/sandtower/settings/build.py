@@ -22,33 +22,9 @@ from sandtower.core.text import visible
 from sandtower.core.units import format_size
 from sandtower.settings import values
 from sandtower.settings.home import Home
-from sandtower.settings.keys import Given, Layer, value_of
+from sandtower.settings.layer import Given, Layer, value_of, values_of
 from sandtower.settings.mounts import check_mount
-
-# For each part of a spec, its fields and the keys that set them.
-MODEL = {
-    "name": "model",
-    "base_url": "base_url",
-    "component": "component",
-    "price": "price",
-    "idle_timeout": "model_idle_timeout",
-    "retries": "model_retries",
-    "patience": "model_patience",
-    "api": "api",
-    "reasoning_effort": "reasoning_effort",
-    "context_window": "context_window",
-    "max_calls": "max_calls",
-    "calls_per_minute": "calls_per_minute",
-}
-SANDBOX = {name: name for name in SandboxSpec.model_fields} | {"mounts": "mount"}
-NETWORK = {"mode": "network", "allow": "allow_host"}
-APPROVAL = {"mode": "approve", "rules": "rules", "expiry": "approval_expiry", "notify": "notify"}
-BUDGET = {name: name for name in Budget.model_fields}
-TASK = {name: name for name in ("inputs", "setup", "team", "tools")}
-
-
-def _fields(layer: Layer, keys: Mapping[str, str]) -> dict[str, Any]:
-    return {name: layer[key].value for name, key in keys.items() if key in layer}
+from sandtower.settings.table import fields_of
 
 
 class Builder:
@@ -69,21 +45,20 @@ class Builder:
         for name in value_of(layer, "env", ()):
             if name not in self._environ:
                 raise layer["env"].place.refuse(f"{name} is not set. Export it first.")
-        fields = _fields(layer, TASK)
+        given = values_of(layer)
+        fields = fields_of("", given)
         if "inputs" in layer:
-            fields["inputs"] = self.inputs(layer["inputs"])
+            fields["inputs"] = self._find_inputs(layer["inputs"])
         if "team" in layer:
             _check_files(layer["team"], [layer["team"].value])
         if "tools" in layer:
             _check_files(layer["tools"], layer["tools"].value)
         return TaskSpec(
-            prompt=layer["prompt"].value,
-            name=value_of(layer, "name"),
             model=model_spec(layer),
             sandbox=self._sandbox(layer),
             network=self._network(layer),
-            approval=ApprovalSpec(**_fields(layer, APPROVAL)),
-            budget=Budget(**_fields(layer, BUDGET)),
+            approval=ApprovalSpec(**fields_of("approval", given)),
+            budget=Budget(**fields_of("budget", given)),
             limits=self._limits,
             **fields,
         )
@@ -91,7 +66,7 @@ class Builder:
     def warn(self, warning: str) -> None:
         self.warnings[visible(warning)] = None
 
-    def inputs(self, given: Given) -> tuple[str, ...]:
+    def _find_inputs(self, given: Given) -> tuple[str, ...]:
         for path in given.value:
             if path not in self._inputs:
                 self._inputs[path] = given.place.parse(_find, path)
@@ -114,7 +89,7 @@ class Builder:
             )
 
     def _sandbox(self, layer: Layer) -> SandboxSpec:
-        fields = _fields(layer, SANDBOX) | memory_and_workspace(layer)
+        fields = fields_of("sandbox", values_of(layer)) | memory_and_workspace(layer)
         if "memory" in layer and fields["memory"] > layer["memory"].value:
             self.warn(
                 f"Memory is raised to {format_size(fields['memory'])}: the workspace of "
@@ -133,7 +108,7 @@ class Builder:
         return tuple(self._mounts[mount] for mount in mounts)
 
     def _network(self, layer: Layer) -> NetworkSpec:
-        network = NetworkSpec(**_fields(layer, NETWORK))
+        network = NetworkSpec(**fields_of("network", values_of(layer)))
         ruled = any(rule.hosts for rule in value_of(layer, "rules", ()))
         if network.mode == "allowlist" and not network.allow and not ruled:
             self.warn("The allowlist is empty, so no host can be reached. Add --allow-host HOST.")
@@ -141,6 +116,7 @@ class Builder:
 
 
 def memory_and_workspace(layer: Layer) -> dict[str, int]:
+    """The workspace is kept in memory, and may take at most half of it."""
     memory = value_of(layer, "memory", SandboxSpec.model_fields["memory"].default)
     workspace = value_of(layer, "workspace", memory // 2)
     return {"memory": max(memory, 2 * workspace), "workspace": workspace}
@@ -148,7 +124,7 @@ def memory_and_workspace(layer: Layer) -> dict[str, int]:
 
 def model_spec(layer: Layer) -> ModelSpec:
     """A component brings its own model and endpoint, unless a stronger layer names another."""
-    fields = _fields(layer, MODEL)
+    fields = fields_of("model", values_of(layer))
     if (component := layer.get("component")) is None:
         return ModelSpec(**fields)
     if fields.get("base_url") and layer["base_url"].rank > component.rank:
@@ -175,7 +151,8 @@ def matching(pattern: str) -> list[str]:
     parents = Path(pattern).parents
     base = next((folder for folder in parents if os.access(folder, os.F_OK)), parents[-1])
     rest = str(Path(pattern).relative_to(base))
-    found = glob.glob(rest, root_dir=base, recursive=True)  # noqa: PTH207  pathlib's includes dotfiles
+    # Unlike pathlib's glob, this one leaves out names that start with a dot, as a shell does.
+    found = glob.glob(rest, root_dir=base, recursive=True)  # noqa: PTH207
     return [values.text(str(base / path)) for path in sorted(found)]
 
 

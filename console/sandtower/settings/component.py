@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sandtower.settings import values
-from sandtower.settings.place import Place
+from sandtower.settings.place import SettingPlace
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _KEYS = ("provider", "config", "component_type", "version", "component_version")
@@ -19,7 +19,7 @@ _PLACEHOLDERS = frozenset({"", "none", "empty", "unused", "placeholder", "ollama
 _DEEPEST = 20
 
 
-def read_component(raw: object, place: Place) -> dict[str, Any]:
+def read_component(raw: object, place: SettingPlace) -> dict[str, Any]:
     component = {
         key: _clean(value, key, at) for key, value, at in place.entries(raw, _KEYS + _REMARKS)
     }
@@ -38,7 +38,7 @@ def references(value: object) -> Iterator[str]:
             yield from references(inner)
 
 
-def _clean(raw: object, key: str, place: Place) -> Any:
+def _clean(raw: object, key: str, place: SettingPlace) -> Any:
     if len(place.steps) > _DEEPEST:
         raise place.refuse("this is nested too deeply.")
     if isinstance(raw, Mapping):

@@ -12,17 +12,10 @@ from sandtower.core.units import KIB, MIB
 from sandtower.settings import values
 from sandtower.settings.decoding import decode
 from sandtower.settings.home import Home
-from sandtower.settings.keys import (
-    ALIASES,
-    SHARED_KEYS,
-    Layer,
-    Rank,
-    join_defaults,
-    read_layer,
-    value_of,
-)
-from sandtower.settings.place import Place, suggest_name
+from sandtower.settings.layer import Layer, Rank, join_defaults, read_layer, value_of
+from sandtower.settings.place import SettingPlace, suggest_name
 from sandtower.settings.rules import read_rule
+from sandtower.settings.table import ALIASES, SHARED_KEYS
 from sandtower.settings.tomltext import parse_toml
 
 _LARGEST = 4 * MIB
@@ -47,6 +40,8 @@ _PROFILE_KEYS = tuple(key for key in SHARED_KEYS if key != "profile")
 
 @dataclass(frozen=True)
 class Config:
+    """All that config.toml holds, checked."""
+
     slots: int = DEFAULT_SLOTS
     theme: str | None = None
     idle_exit: float = 600.0
@@ -54,7 +49,7 @@ class Config:
     limits: Limits = field(default_factory=Limits)
     defaults: Layer = field(default_factory=dict)
     profiles: dict[str, Layer] = field(default_factory=dict)
-    places: dict[str, Place] = field(default_factory=dict)  # of `slots`, `keys.kill` and the like
+    places: dict[str, SettingPlace] = field(default_factory=dict)  # such as that of `keys.kill`
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -95,7 +90,7 @@ def read_config(path: Path) -> str:
 def parse_config(text: str, path: Path) -> Config:
     document, place = parse_toml(text, str(path), path.parent)
     fields: dict[str, Any] = {}
-    places: dict[str, Place] = {}
+    places: dict[str, SettingPlace] = {}
     at_top: dict[str, object] = {}
     defaults: Layer = {}
     for key, raw, at in place.entries(document, _TOP_KEYS, ALIASES):
@@ -109,9 +104,11 @@ def parse_config(text: str, path: Path) -> Config:
                 for name, table in at.table(raw).items()
             }
         elif key == "limits":
-            found = list(at.entries(raw, _LIMITS))
-            fields[key] = Limits(**{name: p.parse(_LIMITS[name], v) for name, v, p in found})
-            places.update({f"limits.{name}": p for name, _, p in found})
+            limits = {}
+            for name, value, where in list(at.entries(raw, _LIMITS)):
+                limits[name] = where.parse(_LIMITS[name], value)
+                places[f"limits.{name}"] = where
+            fields[key] = Limits(**limits)
         elif key == "keys":
             fields[key] = {name: at.at(name).parse(_keys, v) for name, v in at.table(raw).items()}
             places.update({f"keys.{name}": at.at(name) for name in fields[key]})
@@ -119,13 +116,14 @@ def parse_config(text: str, path: Path) -> Config:
             at_top[str(at.steps[-1])] = raw
     defaults = join_defaults(read_layer(at_top, place, Rank.CONFIG), defaults)
     config = Config(**fields, places=places, defaults=defaults)
-    config.profile(config.defaults)
+    config.profile(config.defaults)  # refuses a default profile that does not exist
     return config
 
 
-def _read_settings(raw: object, place: Place, rank: Rank, known: tuple[str, ...]) -> Layer:
-    for key in _OWN.keys() & place.table(raw).keys():
-        raise place.at(key).refuse("this belongs at the top of the file, above the first [table].")
+def _read_settings(raw: object, place: SettingPlace, rank: Rank, known: tuple[str, ...]) -> Layer:
+    if misplaced := _OWN.keys() & place.table(raw).keys():
+        at = place.at(min(misplaced))
+        raise at.refuse("this belongs at the top of the file, above the first [table].")
     return read_layer(raw, place, rank, known)
 
 

@@ -13,23 +13,16 @@ from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
 from sandtower.core.text import well_formed
 from sandtower.settings import values
 from sandtower.settings.component import references
-from sandtower.settings.keys import Given, Layer, Rank, read_layer
-from sandtower.settings.place import Place
+from sandtower.settings.layer import Given, Layer, Rank, read_layer
+from sandtower.settings.place import SettingPlace
+from sandtower.settings.table import VARIABLES
 
 API_KEY = "OPENAI_API_KEY"
 BASE_URL = "OPENAI_BASE_URL"
-VARIABLES = {
-    key: f"SANDTOWER_{key.upper()}"
-    for key in (
-        *("model", "profile", "approve", "parallel"),
-        *("image", "runtime", "memory", "cpus", "pids", "workspace"),
-        *("max_turns", "token_budget", "cost_budget", "time_limit", "block_timeout"),
-    )
-}
 
 
 def environment_layer(environ: Mapping[str, str], cwd: Path) -> Layer:
-    place = Place(lambda steps: VARIABLES.get(str(steps[0]), BASE_URL), cwd)
+    place = SettingPlace(lambda steps: VARIABLES.get(str(steps[0]), BASE_URL), cwd)
     raw = {key: environ[name] for key, name in VARIABLES.items() if environ.get(name, "").strip()}
     layer = read_layer(raw, place, Rank.ENVIRONMENT)
     if environ.get(BASE_URL, "").strip():
@@ -64,14 +57,14 @@ def credentials_for(specs: Iterable[TaskSpec], environ: Mapping[str, str]) -> Cr
             f"{API_KEY} has a line break or a character that no key has. Copy it again."
         )
     if url and any(model.base_url is None for model in models):
-        Place(lambda _: BASE_URL, Path()).parse(values.url, url)
+        SettingPlace(lambda _: BASE_URL, Path()).parse(values.url, url)
     return Credentials(api_key=_secret(key), base_url=_secret(url), environ=passed)
 
 
 def require_key(specs: Iterable[TaskSpec], credentials: Credentials) -> None:
     if credentials.api_key is not None:
         return
-    fallback = credentials.base_url and credentials.base_url.get_secret_value()
+    fallback = credentials.base_url.get_secret_value() if credentials.base_url else None
     for url in {spec.model.base_url or fallback for spec in specs if _is_plain(spec.model)}:
         if not url or urlsplit(url).hostname == "api.openai.com":
             raise UsageError(

@@ -1,137 +1,97 @@
 """Each setting's value, and where it came from."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from sandtower.core.model import Model
-from sandtower.core.spec import (
-    ApprovalSpec,
-    Budget,
-    HostCode,
-    Mount,
-    NetworkSpec,
-    Rule,
-    SandboxSpec,
-)
 from sandtower.core.text import visible
-from sandtower.core.units import KIB, format_size
-from sandtower.settings import build
-from sandtower.settings.config import load_config
+from sandtower.settings import build, table
+from sandtower.settings.config import Config, load_config
+from sandtower.settings.display import DURATION, PLAIN, SIZE
 from sandtower.settings.environment import API_KEY, BASE_URL
 from sandtower.settings.home import Home
-from sandtower.settings.keys import SHARED_KEYS, Given, Layer, Rank, value_of
-from sandtower.settings.layers import Layers
+from sandtower.settings.layer import Layer, Rank, values_of
+from sandtower.settings.place import SettingPlace
+from sandtower.settings.precedence import Precedence
 from sandtower.settings.values import url_holds_secret
 
-_SIZES = {"memory", "workspace"} | {
-    f"limits.{name}" for name in ("prompt", "code", "task_file", "model_output", "kept_output")
-}
-_DURATIONS = {
-    "time_limit",
-    "block_timeout",
-    "model_idle_timeout",
-    "model_patience",
-    "approval_expiry",
-    "idle_exit",
-}
+_HIDDEN, _DEFAULT = "set (hidden)", "default"
+_SIZE_LIMITS = ("prompt", "code", "task_file", "model_output", "kept_output")
+
+_Row = tuple[str, str, str]
 
 
-class Setting(Model):
+class ShownSetting(Model):
+    """A row of `sandtower config`."""
+
     key: str
     value: str
     source: str
 
 
-def explain(home: Home, environ: Mapping[str, str], profile: str | None = None) -> list[Setting]:
+def explain(
+    home: Home, environ: Mapping[str, str], profile: str | None = None
+) -> list[ShownSetting]:
     config = load_config(home)
-    layer = Layers(config, environ, Path(), {"profile": profile}).merge()
-    found = _values(layer)
-    sources = {key: _source(given, layer) for key, given in layer.items()}
-    if found["component"] is None:
-        sources.pop("component", None)
-    elif found["model"] != value_of(layer, "model"):
-        sources["model"] = sources["component"]
-    if "workspace" not in layer:
-        sources["workspace"] = "half of the memory"
-    elif found["memory"] != value_of(layer, "memory", SandboxSpec().memory):
-        sources["memory"] = "twice the workspace"
-    if sources.get("base_url") == BASE_URL:
-        url = environ[BASE_URL].strip()
-        found["base_url"] = "set (hidden)" if "@" in url or url_holds_secret(url) else url
-    if environ.get(API_KEY, "").strip():
-        found["api_key"], sources["api_key"] = "set (hidden)", API_KEY
-    del found["rules"]
-    for given in filter(None, (config.defaults.get("rules"), config.profile(layer).get("rules"))):
-        for number, rule in enumerate(given.value):
-            found[f"rules.{rule.name}"] = rule
-            where = Given(rule, given.place.at(number), given.rank)
-            sources[f"rules.{rule.name}"] = _source(where, layer)
-    found |= {"slots": config.slots, "idle_exit": config.idle_exit, "theme": config.theme}
-    found |= {f"limits.{name}": value for name, value in config.limits}
-    found |= {f"keys.{name}": value for name, value in config.keys.items()}
-    sources |= {key: _line(str(place), place.steps[-1]) for key, place in config.places.items()}
+    layer = Precedence(config, environ, Path(), {"profile": profile}).merge()
+    has_key = bool(environ.get(API_KEY, "").strip())
+    rows = [
+        ("api_key", _HIDDEN, API_KEY) if has_key else ("api_key", "none", _DEFAULT),
+        *_task_settings(layer, environ),
+        *_rules(config, layer),
+        *_other_settings(config),
+    ]
     return [
-        Setting(
-            key=visible(key),
-            value=visible(_show(key, value)),
-            source=visible(sources.get(key, "default")),
-        )
-        for key, value in found.items()
+        ShownSetting(key=visible(key), value=visible(value), source=visible(source))
+        for key, value, source in rows
     ]
 
 
-def _values(layer: Layer) -> dict[str, Any]:
-    parts = (
-        (build.APPROVAL, ApprovalSpec()),
-        (build.BUDGET, Budget()),
-        (build.SANDBOX, SandboxSpec()),
-        (build.NETWORK, NetworkSpec()),
-    )
-    defaults = {key: getattr(part, name) for keys, part in parts for name, key in keys.items()}
-    found = {key: value_of(layer, key, defaults.get(key)) for key in ("api_key", *SHARED_KEYS)}
+def _task_settings(layer: Layer, environ: Mapping[str, str]) -> Iterator[_Row]:
+    """With the values that a task would get, where one setting decides another."""
+    written = table.defaults() | values_of(layer)
     model = build.model_spec(layer)
-    found |= {key: getattr(model, name) for name, key in build.MODEL.items()}
-    return found | build.memory_and_workspace(layer)
+    found = written | build.memory_and_workspace(layer)
+    found |= {"model": model.name, "base_url": model.base_url, "component": model.component}
+    sources = {key: _source(given.place, given.rank, layer) for key, given in layer.items()}
+    if model.component is None:
+        sources.pop("component", None)
+    elif "model" not in layer or model.name != written["model"]:
+        sources["model"] = sources["component"]
+    if "workspace" not in layer:
+        sources["workspace"] = "half of the memory"
+    elif found["memory"] != written["memory"]:
+        sources["memory"] = "twice the workspace"
+    if "base_url" in layer and layer["base_url"].rank == Rank.ENVIRONMENT:
+        url = environ[BASE_URL].strip()
+        found["base_url"] = _HIDDEN if "@" in url or url_holds_secret(url) else url
+    for key in table.SHARED_KEYS:
+        if key != "rules":
+            yield key, table.SETTINGS[key].shown.exact(found[key]), sources.get(key, _DEFAULT)
 
 
-def _source(given: Given, layer: Layer) -> str:
-    keys = [step for step in given.place.steps if isinstance(step, str)]
-    where = _line(str(given.place), keys[-1])
-    return f"profile {layer['profile'].value} ({where})" if given.rank == Rank.PROFILE else where
+def _rules(config: Config, layer: Layer) -> Iterator[_Row]:
+    for holder in (config.defaults, config.profile(layer)):
+        if given := holder.get("rules"):
+            for number, rule in enumerate(given.value):
+                source = _source(given.place.at(number), given.rank, layer)
+                yield f"rules.{rule.name}", PLAIN.exact(rule), source
 
 
-def _line(place: str, key: object) -> str:
-    return place.removesuffix(f", {key}")
+def _other_settings(config: Config) -> Iterator[_Row]:
+    shown = {
+        "slots": PLAIN.exact(config.slots),
+        "idle_exit": DURATION.exact(config.idle_exit),
+        "theme": PLAIN.exact(config.theme),
+    }
+    for name, limit in config.limits:
+        shown[f"limits.{name}"] = SIZE.exact(limit) if name in _SIZE_LIMITS else str(limit)
+    shown |= {f"keys.{action}": keys for action, keys in config.keys.items()}
+    for key, value in shown.items():
+        yield key, value, config.places[key].position if key in config.places else _DEFAULT
 
 
-def _show(key: str, value: object) -> str:
-    match value:
-        case None | ():
-            return "none"
-        case int() if key in _SIZES:
-            return format_size(value).lower() if value >= KIB else str(value)
-        case float() if key in _DURATIONS:
-            return _exact_duration(value)
-        case float():
-            return f"{value:g}"
-        case tuple():
-            return ", ".join(_show(key, item) for item in value)
-        case Mount():
-            return f"{value.source}:{value.target}:{'rw' if value.writable else 'ro'}"
-        case HostCode():
-            return value.target
-        case Rule():
-            terms = value.model_dump(exclude_none=True, exclude={"name", "action"})
-            return " ".join([value.action, *(f"{k}={json.dumps(v)}" for k, v in terms.items())])
-        case dict():
-            return json.dumps(value)
-    return str(value)
-
-
-def _exact_duration(seconds: float) -> str:
-    for unit, length in (("h", 3600), ("m", 60)):
-        if seconds % length == 0:
-            return f"{seconds / length:g}{unit}"
-    return f"{seconds:g}s"
+def _source(place: SettingPlace, rank: Rank, layer: Layer) -> str:
+    if rank == Rank.PROFILE:
+        return f"profile {layer['profile'].value} ({place.position})"
+    return place.position

@@ -17,16 +17,27 @@ class Refusal(UsageError):
 
 
 @dataclass(frozen=True)
-class Place:
-    describe: Callable[[Steps], str]  # called only when needed, since finding a line can be slow
+class SettingPlace:
+    """A flag, a variable, or a spot in a file that `steps` lead to through its tables and lists."""
+
+    locate: Callable[[Steps], str]  # called only when needed, since finding a line can be slow
     folder: Path  # what relative paths start from
     steps: Steps = ()
+    in_file: bool = False
 
     def __str__(self) -> str:
-        return self.describe(self.steps)
+        """Such as `--memory`, or `tasks.yaml, line 4, memory`."""
+        keys = [step for step in self.steps if isinstance(step, str)]
+        key = one_line(keys[-1], 60) if keys and self.in_file else ""
+        return f"{self.position}, {key}" if key else self.position
 
-    def at(self, step: str | int) -> "Place":
-        return Place(self.describe, self.folder, (*self.steps, step))
+    @property
+    def position(self) -> str:
+        """Such as `--memory`, or `tasks.yaml, line 4`."""
+        return self.locate(self.steps)
+
+    def at(self, step: str | int) -> "SettingPlace":
+        return SettingPlace(self.locate, self.folder, (*self.steps, step), self.in_file)
 
     def refuse(self, message: object) -> Refusal:
         return Refusal(visible(f"{self}: {message}"))
@@ -46,7 +57,7 @@ class Place:
 
     def entries(
         self, raw: object, known: Collection[str], aliases: Mapping[str, str] | None = None
-    ) -> Iterator[tuple[str, object, "Place"]]:
+    ) -> Iterator[tuple[str, object, "SettingPlace"]]:
         """Each key of a table in its usual spelling, with its value and its place."""
         seen = set()
         for written, value in self.table(raw).items():
@@ -61,12 +72,6 @@ class Place:
                 raise place.refuse(f"{key} is given twice. Keep one.")
             seen.add(key)
             yield key, value, place
-
-
-def in_file(name: str, position: str | None, steps: Steps) -> str:
-    """Such as `tasks.yaml, line 4, memory`."""
-    key = next((step for step in reversed(steps) if isinstance(step, str)), None)
-    return ", ".join(part for part in (name, position, key and one_line(key, 60)) if part)
 
 
 def normal_key(written: str) -> str:

@@ -13,27 +13,22 @@ from sandtower.settings import paths, values
 from sandtower.settings.build import Builder, matching
 from sandtower.settings.config import load_config
 from sandtower.settings.environment import credentials_for, require_key
-from sandtower.settings.explain import Setting, explain
+from sandtower.settings.explain import explain
 from sandtower.settings.home import Home
-from sandtower.settings.keys import Given, Layer, Rank, value_of
-from sandtower.settings.layers import Layers, flag_layer
+from sandtower.settings.layer import Given, Layer, Rank, value_of, values_of
 from sandtower.settings.loosening import Loosening
-from sandtower.settings.place import Place
+from sandtower.settings.place import SettingPlace
+from sandtower.settings.precedence import Precedence, flag_layer
+from sandtower.settings.table import CHANGEABLE_KEYS
 from sandtower.settings.taskfiles.read import TaskFile, check_count, read_task_file
 
-__all__ = [
-    "Plan",
-    "Setting",
-    "credentials_for",
-    "explain",
-    "parse_adjustment",
-    "plan_tasks",
-    "require_key",
-]
+__all__ = ["Plan", "credentials_for", "explain", "parse_adjustment", "plan_tasks", "require_key"]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A batch that has been checked, and is ready to be submitted."""
+
     specs: list[TaskSpec]
     credentials: Credentials
     parallel: int | None
@@ -61,24 +56,25 @@ def plan_tasks(
         raise UsageError("There is nothing to run. Give a prompt in quotes, or -f and a task file.")
     cwd = cwd.absolute()
     config = load_config(home)
-    layers = Layers(config, environ, cwd, flags)
+    precedence = Precedence(config, environ, cwd, flags)
     builder = Builder(home, environ, config.limits)
     if file is None:
         source = TaskFile(cwd, {}, _prompt_layers(prompts, cwd), [])
     else:
         source = read_task_file(file, cwd, config.limits)
-    tasks = [layers.merge(source.defaults, task) for task in source.tasks]
+    tasks = [precedence.merge(source.defaults, task) for task in source.tasks]
     if each is not None:
         tasks = _for_each_file(tasks, each, cwd, config.limits)
     else:
         check_count(len(tasks), "This batch", config.limits)
-        if "name" in layers.flags and len(tasks) > 1:
+        if "name" in precedence.flags and len(tasks) > 1:
             tasks = [_renamed(task, str(number)) for number, task in enumerate(tasks, 1)]
     specs = [builder.build(task) for task in tasks]
-    loosening = Loosening(layers.merge(), source.folder)
-    for task, spec in zip(tasks, specs, strict=True) if file is not None else ():
-        loosening.add(task, spec)
-    batch = layers.merge(source.defaults)
+    loosening = Loosening(precedence.merge(), source.folder)
+    if file is not None:
+        for task, spec in zip(tasks, specs, strict=True):
+            loosening.add(task, spec)
+    batch = precedence.merge(source.defaults)
     return Plan(
         specs=specs,
         credentials=credentials_for(specs, environ),
@@ -90,18 +86,23 @@ def plan_tasks(
 
 
 def parse_adjustment(flags: Mapping[str, object]) -> Adjustment:
-    layer = flag_layer(flags, Path(os.sep), Adjustment.model_fields)
-    fields = {key: given.value for key, given in layer.items()}
-    for key in (key for key, value in fields.items() if value is None):
-        what = "budget" if key.endswith("budget") else "limit"
-        raise layer[key].place.refuse(f"a task's {what} cannot be taken away. Give a higher one.")
+    layer = flag_layer(flags, Path(os.sep), CHANGEABLE_KEYS)
+    fields = values_of(layer)
+    for key, value in fields.items():
+        if value is None:
+            what = "budget" if key.endswith("budget") else "limit"
+            raise layer[key].place.refuse(
+                f"a task's {what} cannot be taken away. Give a higher one."
+            )
     if len(hosts := fields.pop("allow_host", ())) > 1:
         raise layer["allow_host"].place.refuse("allow one host at a time.")
     return Adjustment(**fields, allow_host=hosts[0] if hosts else None)
 
 
 def _prompt_layers(prompts: Sequence[str], cwd: Path) -> list[Layer]:
-    root = Place(lambda steps: f"Prompt {steps[0]}" if len(prompts) > 1 else "The prompt", cwd)
+    root = SettingPlace(
+        lambda steps: f"Prompt {steps[0]}" if len(prompts) > 1 else "The prompt", cwd
+    )
     places = [root.at(number) for number in range(1, len(prompts) + 1)]
     return [
         {"prompt": Given(place.parse(values.text, prompt), place, Rank.TASK)}
@@ -115,7 +116,7 @@ def _renamed(task: Layer, ending: str) -> Layer:
 
 
 def _for_each_file(tasks: list[Layer], each: str, cwd: Path, limits: Limits) -> list[Layer]:
-    place = Place(lambda _: "--each", cwd)
+    place = SettingPlace(lambda _: "--each", cwd)
     files = place.parse(lambda raw: _files(paths.absolute(values.text(raw), cwd)), each)
     if not files:
         raise place.refuse(f"no file matches {each}. Write a pattern in quotes, like 'data/*.csv'.")

@@ -8,7 +8,7 @@ from sandtower.core.errors import UsageError
 from sandtower.core.reading.usage import HintKind
 from sandtower.core.spec import Language, Rule, RuleAction
 from sandtower.settings import values
-from sandtower.settings.place import Place, shown
+from sandtower.settings.place import SettingPlace, shown
 
 _LANGUAGES = {"py": "python", "python3": "python", "bash": "sh", "shell": "sh"}
 _FOR_CODE = ("language", "imports", "commands", "hints")
@@ -58,7 +58,7 @@ _FIELDS: dict[str, Callable[[object], object]] = {
 }
 
 
-def read_rules(raw: object, place: Place) -> tuple[Rule, ...]:
+def read_rules(raw: object, place: SettingPlace) -> tuple[Rule, ...]:
     if not isinstance(raw, list):
         raise place.refuse("expected a list of rules. In TOML, start each with [[rules]].")
     rules: dict[str, Rule] = {}
@@ -74,7 +74,7 @@ def read_rules(raw: object, place: Place) -> tuple[Rule, ...]:
     return tuple(rules.values())
 
 
-def read_rule(raw: object, place: Place) -> Rule:
+def read_rule(raw: object, place: SettingPlace) -> Rule:
     fields: dict[str, Any] = {
         key: at.parse(_FIELDS[key], value) for key, value, at in place.entries(raw, _FIELDS)
     }

@@ -9,7 +9,7 @@ from typing import Any
 
 from sandtower.core.errors import UsageError
 from sandtower.core.text import one_line
-from sandtower.settings.place import Place, Steps, in_file
+from sandtower.settings.place import SettingPlace, Steps
 
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _ADVICE = {
@@ -20,12 +20,12 @@ _ADVICE = {
 }
 
 
-def parse_toml(text: str, name: str, folder: Path) -> tuple[dict[str, Any], Place]:
+def parse_toml(text: str, name: str, folder: Path) -> tuple[dict[str, Any], SettingPlace]:
     try:
         document = tomllib.loads(text)
     except ValueError as error:
         position = _POSITION.search(str(error))
-        line = (position and position[1]) or text.rstrip().count("\n") + 1
+        line = position[1] if position and position[1] else text.rstrip().count("\n") + 1
         cause = one_line(_POSITION.sub("", str(error)))
         advice = next((fix for start, fix in _ADVICE.items() if cause.startswith(start)), "")
         raise UsageError(
@@ -33,11 +33,12 @@ def parse_toml(text: str, name: str, folder: Path) -> tuple[dict[str, Any], Plac
         ) from None
     except RecursionError:
         raise UsageError(f"{name} is nested too deeply.") from None
-    return document, Place(partial(_describe, name, text), folder)
+    return document, SettingPlace(partial(_locate, name, text), folder, in_file=True)
 
 
-def _describe(name: str, text: str, steps: Steps) -> str:
-    return in_file(name, f"line {_line(text.split(chr(10)), steps)}" if steps else None, steps)
+def _locate(name: str, text: str, steps: Steps) -> str:
+    lines = text.split("\n")
+    return f"{name}, line {_line(lines, steps)}" if steps else name
 
 
 def _line(lines: list[str], steps: Steps) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 from unicodedata import normalize
 from urllib.parse import parse_qsl, urlsplit
@@ -113,6 +113,16 @@ def number(least: float, most: float) -> Callable[[object], float]:
 
 def dollars(raw: object, least: float = 0.000001) -> float:
     return number(least, 1e9)(re.sub(r"^(US)?\$\s*|\s*(\$|USD)$", "", text(raw).strip()))
+
+
+def price(raw: object) -> tuple[float, float]:
+    """The dollars for a million tokens in, and out."""
+    if isinstance(raw, Mapping) and set(raw) == {"input", "output"}:
+        raw = [raw["input"], raw["output"]]
+    pair = [] if isinstance(raw, Mapping) else items(raw)
+    if len(pair) != 2:
+        raise UsageError("give the dollars for a million tokens in, and out, such as [0.25, 2].")
+    return dollars(pair[0], least=0), dollars(pair[1], least=0)
 
 
 def size(least: int) -> Callable[[object], int]:

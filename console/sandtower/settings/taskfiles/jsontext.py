@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from sandtower.settings.taskfiles.tree import (
     DEEPEST,
-    Items,
+    LinedList,
+    LinedTable,
     Malformed,
-    Table,
     given_twice,
     too_deep,
 )
@@ -19,9 +19,9 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = re.compile(rf"{_STRING}|[\[\]{{}}]|[^\s,:\[\]{{}}]+")
 
 
-def read_json(text: str, longest: int) -> Items:
+def read_json(text: str, longest: int) -> LinedList:
     _check(text)
-    documents = Items(longest)
+    documents = LinedList(longest)
     tokens = _tokens(text)
     for token, line in tokens:
         documents.add(_value(token, line, tokens, longest, depth=0), line)
@@ -60,12 +60,12 @@ def _value(
     if depth > DEEPEST:
         raise too_deep(line)
     if token == "[":
-        items = Items(longest)
+        items = LinedList(longest)
         while (entry := next(rest))[0] != "]":
             items.add(_value(*entry, rest, longest, depth + 1), entry[1])
         return items
     if token == "{":
-        table = Table()
+        table = LinedTable()
         while (entry := next(rest))[0] != "}":
             key = _string(entry[0])
             if key in table:

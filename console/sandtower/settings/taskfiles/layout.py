@@ -6,20 +6,12 @@ from collections.abc import Mapping
 from sandtower.core.spec import Limits
 from sandtower.core.units import format_size
 from sandtower.settings import values
-from sandtower.settings.keys import (
-    ALIASES,
-    BATCH_KEYS,
-    KEYS,
-    Given,
-    Layer,
-    Rank,
-    join_defaults,
-    read_layer,
-)
-from sandtower.settings.place import Place, normal_key
-from sandtower.settings.taskfiles.tree import Items, Table
+from sandtower.settings.layer import Given, Layer, Rank, join_defaults, read_layer
+from sandtower.settings.place import SettingPlace, normal_key
+from sandtower.settings.table import ALIASES, BATCH_KEYS, KEYS
+from sandtower.settings.taskfiles.tree import LinedList, LinedTable
 
-Entry = tuple[object, Place]
+Entry = tuple[object, SettingPlace]
 
 # Keys for people, and for YAML anchors.
 _IGNORED = re.compile(r"x_.*|notes?|remarks?|comments?|description")
@@ -31,19 +23,19 @@ def meant(table: Mapping[str, object]) -> dict[str, object]:
     return {key: raw for key, raw in table.items() if not _IGNORED.fullmatch(normal_key(key))}
 
 
-def entries_of(items: Items, place: Place) -> list[Entry]:
+def entries_of(items: LinedList, place: SettingPlace) -> list[Entry]:
     return [(raw, place.at(number)) for number, raw in enumerate(items)]
 
 
-def split(documents: Items, root: Place) -> tuple[Layer, list[Entry]]:
+def split(documents: LinedList, root: SettingPlace) -> tuple[Layer, list[Entry]]:
     """The file's defaults, and each task as it is written."""
     found = [entry for entry in entries_of(documents, root) if not values.is_unset(entry[0])]
     if len(found) != 1:
         return {}, found
     document, place = found[0]
-    if isinstance(document, Items):
+    if isinstance(document, LinedList):
         return {}, entries_of(document, place)
-    if not isinstance(document, Table):
+    if not isinstance(document, LinedTable):
         raise place.refuse("expected a list of tasks, or a table with a prompt column.")
     at_top: dict[str, object] = {}
     defaults: Layer = {}
@@ -55,7 +47,7 @@ def split(documents: Items, root: Place) -> tuple[Layer, list[Entry]]:
             )
         elif key != "tasks":
             at_top[str(at.steps[-1])] = raw
-        elif isinstance(raw, Items):
+        elif isinstance(raw, LinedList):
             entries = entries_of(raw, at)
         else:
             raise at.refuse("expected a list. Start each task with a dash, as in `- prompt: ...`.")
@@ -63,7 +55,7 @@ def split(documents: Items, root: Place) -> tuple[Layer, list[Entry]]:
     return defaults, [({}, place)] if entries is None else entries
 
 
-def read_task(raw: object, place: Place, defaults: Layer) -> Layer:
+def read_task(raw: object, place: SettingPlace, defaults: Layer) -> Layer:
     if isinstance(raw, values.Bare) and _KEY_WITHOUT_SPACE.match(raw):
         raise place.refuse(
             "put a plain colon and a plain space after the key, as in `prompt: ...`."

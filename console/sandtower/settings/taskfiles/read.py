@@ -11,8 +11,9 @@ from sandtower.core.text import visible
 from sandtower.core.units import format_size
 from sandtower.settings import paths
 from sandtower.settings.decoding import decode
-from sandtower.settings.keys import ALIASES, KEYS, Layer
-from sandtower.settings.place import Place, Steps, in_file
+from sandtower.settings.layer import Layer
+from sandtower.settings.place import SettingPlace, Steps
+from sandtower.settings.table import ALIASES, KEYS
 from sandtower.settings.taskfiles import layout
 from sandtower.settings.taskfiles.jsontext import read_json
 from sandtower.settings.taskfiles.sheets import has_header, read_sheet
@@ -30,6 +31,8 @@ _FENCED = re.compile(r"(\s*+)```\w*(\n.*\n)```\s*", re.DOTALL)  # as copied from
 
 @dataclass(frozen=True)
 class TaskFile:
+    """The settings that a file gives to all its tasks, and to each."""
+
     folder: Path
     defaults: Layer
     tasks: list[Layer]
@@ -75,12 +78,12 @@ class _Source:
     unit: str
     folder: Path
 
-    def place(self, tree: object) -> Place:
-        def describe(steps: Steps) -> str:
+    def place(self, tree: object) -> SettingPlace:
+        def locate(steps: Steps) -> str:
             line = line_of(tree, steps)
-            return in_file(self.name, f"{self.unit} {line}" if line else None, steps)
+            return f"{self.name}, {self.unit} {line}" if line else self.name
 
-        return Place(describe, self.folder)
+        return SettingPlace(locate, self.folder, in_file=True)
 
 
 def _parse(

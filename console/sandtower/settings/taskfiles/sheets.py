@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from sandtower.core.text import one_line
-from sandtower.settings.keys import ALIASES, KEYS
 from sandtower.settings.place import normal_key
-from sandtower.settings.taskfiles.tree import Items, Malformed, Table
+from sandtower.settings.table import ALIASES, KEYS
+from sandtower.settings.taskfiles.tree import LinedList, LinedTable, Malformed
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
@@ -20,7 +20,7 @@ def has_header(text: str) -> bool:
     return _find_header(text) is not None
 
 
-def read_sheet(text: str, longest: int) -> tuple[Table, Items, list[str]]:
+def read_sheet(text: str, longest: int) -> tuple[LinedTable, LinedList, list[str]]:
     """The header as a table of its keys, the rows, and warnings. Rows count as in a spreadsheet."""
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     if (found := _find_header(text)) is None:
@@ -34,7 +34,7 @@ def read_sheet(text: str, longest: int) -> tuple[Table, Items, list[str]]:
     number, names = next(rows)
     names = [name.strip() for name in names]
     header = _header(names, number)
-    tasks = Items(longest)
+    tasks = LinedList(longest)
     for number, cells in rows:
         if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != names:
             tasks.add(_task(names, cells, number, delimiter), number)
@@ -76,8 +76,8 @@ def _rows(body: str, delimiter: str, first: int) -> Iterator[tuple[int, list[str
         ) from None
 
 
-def _header(names: list[str], number: int) -> Table:
-    header = Table()
+def _header(names: list[str], number: int) -> LinedTable:
+    header = LinedTable()
     for name in filter(None, names):
         if name in header:
             raise Malformed(number, f"two columns are named {one_line(name, 60)}. Keep one.")
@@ -85,8 +85,8 @@ def _header(names: list[str], number: int) -> Table:
     return header
 
 
-def _task(names: list[str], cells: list[str], number: int, delimiter: str) -> Table:
-    task = Table()
+def _task(names: list[str], cells: list[str], number: int, delimiter: str) -> LinedTable:
+    task = LinedTable()
     for column, cell in enumerate(cells):
         name, value = names[column] if column < len(names) else "", cell.strip()
         if name and value:

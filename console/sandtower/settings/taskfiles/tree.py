@@ -5,12 +5,16 @@ from sandtower.settings.place import Steps
 DEEPEST = 32
 
 
-class Table(dict[str, object]):
+class LinedTable(dict[str, object]):
+    """Keys with values, and the line of each key."""
+
     def __init__(self) -> None:
         self.lines: dict[str | int, int] = {}
 
 
-class Items(list[object]):
+class LinedList(list[object]):
+    """At most `longest` entries, and the line of each."""
+
     def __init__(self, longest: int) -> None:
         self.longest = longest
         self.lines: dict[str | int, int] = {}
@@ -27,6 +31,8 @@ class Items(list[object]):
 
 
 class Malformed(Exception):
+    """A file breaks the rules of its format, at this line or row."""
+
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.line = line
@@ -44,8 +50,8 @@ def line_of(node: object, steps: Steps) -> int | None:
     """The line of the entry, or else of the nearest one that holds it."""
     line = None
     for step in steps:
-        if not isinstance(node, Table | Items) or step not in node.lines:
+        if not isinstance(node, LinedTable | LinedList) or step not in node.lines:
             break
         line = node.lines[step]
-        node = node[str(step)] if isinstance(node, Table) else node[int(step)]
+        node = node[str(step)] if isinstance(node, LinedTable) else node[int(step)]
     return line

@@ -8,9 +8,9 @@ import yaml
 from sandtower.core.units import format_size
 from sandtower.settings.taskfiles.tree import (
     DEEPEST,
-    Items,
+    LinedList,
+    LinedTable,
     Malformed,
-    Table,
     given_twice,
     too_deep,
 )
@@ -32,7 +32,7 @@ class _Node:
     key: "_Node | None" = None  # of a table, while it waits for the value
 
 
-def read_yaml(text: str, most: int, longest: int) -> tuple[Items, list[str]]:
+def read_yaml(text: str, most: int, longest: int) -> tuple[LinedList, list[str]]:
     """The file's documents, and warnings."""
     builder = _Builder(most, longest, text.split("\n"))
     try:
@@ -55,7 +55,7 @@ class _Builder:
     def __init__(self, most: int, longest: int, lines: list[str]) -> None:
         self.most = most
         self.lines = lines
-        self.documents = Items(longest)
+        self.documents = LinedList(longest)
         self.open = [_Node(self.documents, 1)]
         self.anchors: dict[str, _Node] = {}
         self.size = 0
@@ -80,7 +80,7 @@ class _Builder:
             self._close(_Node(named.value, line, self._count(named.size, line), named.depth))
         elif isinstance(event, yaml.CollectionStartEvent):
             is_table = isinstance(event, yaml.MappingStartEvent)
-            empty = Table() if is_table else Items(self.documents.longest)
+            empty = LinedTable() if is_table else LinedList(self.documents.longest)
             self.open.append(_Node(empty, line, self._count(1, line), anchor=event.anchor))
             self._check_depth(0, line)
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -117,18 +117,18 @@ class _Builder:
         parent = self.open[-1]
         parent.size += node.size
         parent.depth = max(parent.depth, node.depth + 1)
-        if isinstance(parent.value, Items):
+        if isinstance(parent.value, LinedList):
             parent.value.add(node.value, node.line)
         elif parent.key is None:
             parent.key = node
-        elif isinstance(parent.value, Table):
+        elif isinstance(parent.value, LinedTable):
             key, parent.key = parent.key, None
             _set(parent.value, key, node.value)
-        if isinstance(node.value, Table) and "<<" in node.value:
+        if isinstance(node.value, LinedTable) and "<<" in node.value:
             _merge(node.value)
 
 
-def _set(table: Table, key: _Node, value: object) -> None:
+def _set(table: LinedTable, key: _Node, value: object) -> None:
     if not isinstance(key.value, str):
         raise Malformed(key.line, "a key must be text. If this is a value, put it in quotes.")
     if key.value in table:
@@ -136,10 +136,10 @@ def _set(table: Table, key: _Node, value: object) -> None:
     table[str(key.value)], table.lines[key.value] = value, key.line
 
 
-def _merge(table: Table) -> None:
+def _merge(table: LinedTable) -> None:
     merged = table.pop("<<")
-    for other in merged if isinstance(merged, Items) else [merged]:
-        if not isinstance(other, Table):
+    for other in merged if isinstance(merged, LinedList) else [merged]:
+        if not isinstance(other, LinedTable):
             raise Malformed(table.lines["<<"], "<< takes an alias of keys with values.")
         for key in other:
             if key not in table:

@@ -3,10 +3,10 @@
 import functools
 
 from sandtower.core import events as ev
-from sandtower.core.adjust import adjusted, describe
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment
 from sandtower.core.state import Task
+from sandtower.settings.adjust import adjusted, describe
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.handlers.starting import require_prices
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from sandtower.core import events as ev
 from sandtower.core import rules
-from sandtower.core.adjust import adjusted
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.policy import forbidden, grant_obstacle
 from sandtower.core.requests import AuditEntry, Grant, Request
@@ -14,6 +13,7 @@ from sandtower.core.state import Task
 from sandtower.core.text import digest, one_line
 from sandtower.core.units import format_size
 from sandtower.protocol import commands as cmd
+from sandtower.settings.adjust import adjusted
 from sandtower.settings.config import append_rule
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import audit

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sandtower.core import events as ev
-from sandtower.core.adjust import adjusted, describe
 from sandtower.core.budgets import overspent
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.names import name_from
@@ -16,6 +15,7 @@ from sandtower.core.spec import Adjustment, Credentials, TaskSpec
 from sandtower.core.state import Task
 from sandtower.models.address import address_of
 from sandtower.protocol import commands as cmd
+from sandtower.settings.adjust import adjusted, describe
 from sandtower.settings.environment import require_key
 from sandtower.supervisor.handlers.session import Session
 from sandtower.supervisor.journal import checkpoints, tasks

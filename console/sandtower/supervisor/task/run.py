@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from sandtower.core import events as ev
-from sandtower.core.adjust import adjusted
 from sandtower.core.budgets import out_of_time
 from sandtower.core.errors import EngineUnavailable, SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
@@ -17,6 +16,7 @@ from sandtower.core.text import one_line, well_formed
 from sandtower.sandbox.api import Sandbox
 from sandtower.sandbox.backends.docker.handle import Paused
 from sandtower.sandbox.backends.docker.postmortem import was_killed
+from sandtower.settings.adjust import adjusted
 from sandtower.supervisor.journal import audit, samples
 from sandtower.supervisor.task.attempt import Attempt
 from sandtower.supervisor.task.context import Context, shutting_down

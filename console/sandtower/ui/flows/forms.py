@@ -4,12 +4,12 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sandtower.core.adjust import adjusted, describe
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
 from sandtower.core.units import format_cost, format_count, format_duration, format_size
 from sandtower.protocol import commands as cmd
 from sandtower.reports.formats import format_of
+from sandtower.settings.adjust import adjusted, describe
 from sandtower.settings.resolve import parse_adjustment
 from sandtower.ui.dialogs.form import Form
 from sandtower.ui.dialogs.prompt import Field

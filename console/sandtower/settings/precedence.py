@@ -5,21 +5,23 @@ from pathlib import Path
 
 from sandtower.settings.config import Config
 from sandtower.settings.environment import environment_layer
-from sandtower.settings.keys import KEYS, Layer, Rank, merge, read_layer
-from sandtower.settings.place import Place, Steps
-
-_FLAGS = {"inputs": "input", "tools": "tool"}
+from sandtower.settings.layer import Layer, Rank, merge, read_layer
+from sandtower.settings.place import SettingPlace, Steps
+from sandtower.settings.table import KEYS, SETTINGS
 
 
 def flag_layer(flags: Mapping[str, object], cwd: Path, known: Collection[str] = KEYS) -> Layer:
-    return read_layer(flags, Place(_flag, cwd), Rank.FLAG, known)
+    return read_layer(flags, SettingPlace(_flag, cwd), Rank.FLAG, known)
 
 
 def _flag(steps: Steps) -> str:
-    return "--" + _FLAGS.get(str(steps[0]), str(steps[0])).replace("_", "-")
+    key = str(steps[0])
+    return SETTINGS[key].flag_name if key in SETTINGS else "--" + key.replace("_", "-")
 
 
-class Layers:
+class Precedence:
+    """Puts a task file's layers between the flags above them and the user's settings below."""
+
     def __init__(
         self, config: Config, environ: Mapping[str, str], cwd: Path, flags: Mapping[str, object]
     ) -> None:
@@ -29,5 +31,6 @@ class Layers:
 
     def merge(self, *from_file: Layer) -> Layer:
         above = (*from_file, self.flags)
-        naming = next((layer for layer in reversed(above) if "profile" in layer), self._below)
-        return merge(self._below, self._config.profile(naming), *above)
+        naming_a_profile = [layer for layer in above if "profile" in layer]
+        profile = self._config.profile(naming_a_profile[-1] if naming_a_profile else self._below)
+        return merge(self._below, profile, *above)
