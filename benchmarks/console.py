@@ -15,7 +15,7 @@ from sandtower.core.readings import Peaks
 from sandtower.core.spec import TaskSpec
 from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
-from sandtower.supervisor.hub import Hub
+from sandtower.supervisor.broadcast import Broadcaster
 from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.ledger import Ledger
 from sandtower.workspace.store import Store
@@ -75,12 +75,12 @@ async def _open_history(tasks: int, lines: int) -> list[float]:
 async def _past(tasks: int, lines: int) -> AsyncIterator[tuple[Home, Connection]]:
     """A home of finished tasks. The second newest has a transcript of so many lines."""
     with scratch_home() as home:
-        journal = Journal(home.journal)
-        ledger, empty = Ledger(journal, Hub()), Store(home.store).store_inputs((), 1, 1).snapshot
-        ledger.emit(*(e for n in range(tasks - 2) for e in _story(f"old{n}", 10, empty)))
-        ledger.emit(*_story("long", lines, empty))
-        ledger.emit(*_story("newest", 10, empty))
-        journal.db.close()
+        empty = Store(home.store).store_inputs((), 1, 1).snapshot
+        with Journal.open(home.journal) as journal:
+            ledger = Ledger(journal, Broadcaster())
+            ledger.emit(*(e for n in range(tasks - 2) for e in _story(f"old{n}", 10, empty)))
+            ledger.emit(*_story("long", lines, empty))
+            ledger.emit(*_story("newest", 10, empty))
         async with await Connection.open(home) as connection:
             try:
                 yield home, connection

@@ -16,11 +16,8 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import Budget, SandboxSpec
 from sandtower.demo.endpoint import Exchange
 from sandtower.protocol import commands as cmd
-from sandtower.sandbox.backends.docker.address import resolve_engine
-from sandtower.sandbox.backends.docker.container import start_sandbox
-from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.image.ensure import ensure_image
-from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.opening import open_sandbox
+from sandtower.sandbox.plugins import open_backend
 
 Way = Callable[[str], Awaitable[str]]
 
@@ -30,20 +27,18 @@ SLEEPER = "import time; time.sleep(5); print(1)"
 
 @contextlib.asynccontextmanager
 async def _ways() -> AsyncIterator[tuple[Way, Rivals]]:
-    with (
-        scratch_home() as home,
-        contextlib.closing(await Engine.connect(resolve_engine(os.environ))) as engine,
-    ):
-        image, owner = await ensure_image(engine, None, home.cache, print), Owner.claim(home.owners)
+    with scratch_home() as home:
+        async with open_backend(os.environ, home.cache) as backend:
+            image = await backend.image(None, print)
 
-        async def ours(code: str) -> str:
-            sandbox = await start_sandbox(engine, SandboxSpec(), image, task="bench", owner=owner)
-            try:
-                return (await sandbox.run(Code(language="python", code=code), Stopwatch(60))).output
-            finally:
-                await sandbox.close()
+            async def ours(code: str) -> str:
+                block = Code(language="python", code=code)
+                async with open_sandbox(
+                    backend, SandboxSpec(), image, task="bench", owners=home.owners
+                ) as sandbox:
+                    return (await sandbox.run(block, Stopwatch(60))).output
 
-        yield ours, Rivals(engine, image)
+            yield ours, Rivals(backend.engine, image)
 
 
 async def _timed(way: Way, code: str, at_once: int = 1) -> float:

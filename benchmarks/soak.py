@@ -25,9 +25,9 @@ from sandtower.core.state import Task
 from sandtower.demo.endpoint import ChatServer, Exchange
 from sandtower.protocol import commands as cmd
 from sandtower.reaper.reaper import Reaper
-from sandtower.sandbox.backends.docker.address import resolve_engine
-from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.backend import DockerBackend
 from sandtower.sandbox.owner import FOLDER_LABEL
+from sandtower.sandbox.plugins import locate, plugin
 from sandtower.settings.home import Home
 from sandtower.workspace.store import Store
 
@@ -116,12 +116,12 @@ async def soak() -> list[Row]:
         (witness := Path(folder)).chmod(0o777)
         run = Soak(home, witness)
         left: set[str] = set()
-        engine = await Engine.connect(resolve_engine(os.environ))
+        backend = await plugin("docker").connect(locate(os.environ), home.cache)
         for _ in range(KILLS):
             await run.one_life(moments.uniform(0, LONGEST_LIFE))
-        left |= await _left_after_a_sweep(engine, home)
+        left |= await _left_after_a_sweep(backend, home)
         await run.one_life(None)
-        left |= await _left_after_a_sweep(engine, home)
+        left |= await _left_after_a_sweep(backend, home)
         tasks = await _all_tasks(home)
         ran = Counter((witness / "ran").read_text().split())
         store = Store(home.store)
@@ -129,7 +129,7 @@ async def soak() -> list[Row]:
             _files_say(store, task) != (task.answer or "").split()[1:] for task in tasks
         )
         run.model.close()
-        engine.close()
+        backend.close()
     counts = {
         "lost turns": run.lost_turns,
         "blocks run twice on one approval": sum(times > 1 for times in ran.values()),
@@ -161,9 +161,10 @@ def _files_say(store: Store, task: Task) -> list[str]:
     ]
 
 
-async def _left_after_a_sweep(engine: Engine, home: Home) -> set[str]:
+async def _left_after_a_sweep(backend: DockerBackend, home: Home) -> set[str]:
     """Asks the engine itself, so that a blind spot of the reaper's would show."""
-    await Reaper(engine, home).sweep(home.owners)
+    await Reaper(backend, home.rescued).sweep(home.owners)
+    engine = backend.engine
     ours = {"label": f"{FOLDER_LABEL}={quote(str(home.owners))}"}
     containers = await engine.call(engine.api.containers, all=True, filters=ours)
     volumes = (await engine.call(engine.api.volumes, filters=ours))["Volumes"] or []

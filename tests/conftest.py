@@ -8,16 +8,35 @@ from filelock import FileLock
 from hypothesis import settings
 
 from sandtower.core.errors import SandtowerError
+from sandtower.sandbox.plugins import plugin
 from sandtower.settings.home import Home
 from tests.support.endpoint import Endpoint
 
-pytest_plugins = ["tests.support.bench", "tests.support.needs", "tests.support.tower"]
+pytest_plugins = [
+    "tests.support.bench",
+    "tests.support.needs",
+    "tests.support.tower",
+    "tests.support.memory.tower",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "SANDTOWER_HOME"):
+for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "SANDTOWER_BACKEND", "SANDTOWER_HOME"):
     os.environ.pop(name, None)
+
+
+def pytest_addoption(parser):
+    text = "run tests/conformance on this back end, in place of the usual ones; repeatable"
+    parser.addoption("--backend", action="append", metavar="NAME", help=text)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever reaches the engine does so through the `backend` fixture, or is marked by hand."""
+    for item in items:
+        if "backend" in item.fixturenames:
+            item.add_marker(pytest.mark.docker)
 
 
 @pytest.fixture
@@ -28,17 +47,20 @@ def endpoint():
 
 
 @pytest.fixture(scope="session")
-def engine():
-    """The machine's engine. Tests that need it fail without it."""
-    from sandtower.sandbox.backends.docker.address import resolve_engine
-    from sandtower.sandbox.backends.docker.engine import Engine
-
+def backend(image_cache):
+    """The machine's Docker Engine, as a back end. Tests that need it fail without it."""
+    docker_plugin = plugin("docker")
     try:
-        engine = asyncio.run(Engine.connect(resolve_engine(os.environ)))
+        backend = asyncio.run(docker_plugin.connect(docker_plugin.locate(os.environ), image_cache))
     except SandtowerError as error:
         pytest.fail(f"This test needs a Docker Engine. {error}", pytrace=False)
-    yield engine
-    engine.close()
+    yield backend
+    backend.close()
+
+
+@pytest.fixture(scope="session")
+def engine(backend):
+    return backend.engine
 
 
 @pytest.fixture(scope="session")
@@ -49,11 +71,9 @@ def image_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def image(engine, image_cache):
-    from sandtower.sandbox.backends.docker.image.ensure import ensure_image
-
+def image(backend, image_cache):
     with FileLock(image_cache.with_suffix(".lock")):
-        return asyncio.run(ensure_image(engine, None, image_cache, print))
+        return asyncio.run(backend.image(None, print))
 
 
 @pytest.fixture

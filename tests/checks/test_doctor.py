@@ -3,10 +3,9 @@ import os
 import pytest
 
 from sandtower.checks import lifeline
-from sandtower.checks.daemon import judge_daemon
 from sandtower.checks.doctor import examine
+from sandtower.sandbox.backends.docker.doctor import DaemonSettings, judge_daemon
 from sandtower.sandbox.backends.docker.engine import EngineInfo
-from sandtower.sandbox.backends.docker.survey import DaemonSettings
 from sandtower.settings.home import Home
 from tests.support.endpoint import status
 from tests.support.engines import Relay, owned_in

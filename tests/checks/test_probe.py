@@ -1,11 +1,12 @@
 import hashlib
+import os
 
 import pytest
 
 from sandtower.checks.probe import probe
 from sandtower.checks.scorecard import Sight, score
 from sandtower.core.errors import UsageError
-from sandtower.core.spec import EngineAddress, Mount, SandboxSpec
+from sandtower.core.spec import Mount, SandboxSpec
 from sandtower.core.units import MIB
 from tests.support.engines import owned_in
 
@@ -17,7 +18,7 @@ async def test_a_sandbox_beside_the_stock_executor(
     monkeypatch.setenv("TOKEN", "a secret value")
     mounts = (Mount(source=str(data), target="/data"),)
     spec = SandboxSpec(memory=768 * MIB, cpus=0.5, pids=99, mounts=mounts, env=("TOKEN",))
-    rows = await probe(docker_home, engine.address, spec, True, print)
+    rows = await probe(docker_home, os.environ, spec, True, print)
     assert {row.check: row.sandtower for row in rows} == {
         "user": "10001",
         "routes": "none",
@@ -42,7 +43,7 @@ async def test_a_sandbox_beside_the_stock_executor(
 
 async def test_the_stock_executor_is_not_tried_on_a_remote_engine(home):
     with pytest.raises(UsageError, match="remote engine"):
-        await probe(home, EngineAddress(host="tcp://127.0.0.1:1"), SandboxSpec(), True, print)
+        await probe(home, {"DOCKER_HOST": "tcp://127.0.0.1:1"}, SandboxSpec(), True, print)
 
 
 def test_every_check_can_fail():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sandtower.cli.engine import run_tidily
+from sandtower.cli.backend import run_tidily
 from sandtower.sandbox.owner import Owner
 from tests.support.second_engine import SecondEngine, needs_second_engine
 from tests.support.waiting import DEADLINE

@@ -13,8 +13,7 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import SandboxSpec
 from sandtower.egress.frames import MOST_CONNECTIONS
 from sandtower.egress.gateway import Gateway
-from sandtower.sandbox.backends.docker.container import start_sandbox
-from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.opening import open_sandbox
 from sandtower.sandbox.runtime import users
 from tests.support.network import ListPolicy, Site
 from tests.support.tls import make_certificate
@@ -42,12 +41,10 @@ def raw(text):
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def sandbox(engine, image, tmp_path_factory):
-    owner = Owner.claim(tmp_path_factory.mktemp("owners"))
-    sandbox = await start_sandbox(engine, SandboxSpec(), image, task="egress", owner=owner)
-    yield sandbox
-    await sandbox.close()
-    owner.release()
+async def sandbox(backend, image, tmp_path_factory):
+    owners = tmp_path_factory.mktemp("owners")
+    async with open_sandbox(backend, SandboxSpec(), image, task="egress", owners=owners) as opened:
+        yield opened
 
 
 @pytest_asyncio.fixture(loop_scope="module")
@@ -232,7 +229,7 @@ async def test_a_dead_relay_is_reported_and_restarted(net, sandbox, client):
     # As the kernel would when memory is short. No other process runs as this user.
     kill = "for p in /proc/[0-9]*; do [ -O $p -a $p != /proc/$$ ] && kill -9 ${p#/proc/}; done"
     container = client.containers.get(sandbox.name)
-    await asyncio.to_thread(container.exec_run, ["sh", "-c", kill], user=users.SERVICE)
+    await asyncio.to_thread(container.exec_run, ["sh", "-c", kill], user=str(users.SERVICE.user))
     await eventually(lambda: net.reports)
     assert net.reports[0].startswith("The network relay stopped")
 

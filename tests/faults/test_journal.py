@@ -43,16 +43,18 @@ async def test_an_unreadable_journal_is_refused_and_left_alone(tower, harm, mess
     assert tower.home.journal.read_bytes() == before
 
 
-def test_the_reserve_is_not_taken_back_from_a_disk_that_is_still_full(home, monkeypatch):
-    journal = Journal(home.journal)
-    journal.failed("the disk is full")
-    nearly_full = shutil.disk_usage(home.data)._replace(free=2 * MIB)
-    with monkeypatch.context() as patch:
-        patch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+async def test_the_reserve_is_not_taken_back_from_a_disk_that_is_still_full(home, monkeypatch):
+    with Journal.open(home.journal) as journal:
+        journal.failed("the disk is full")
+        nearly_full = shutil.disk_usage(home.data)._replace(free=2 * MIB)
+        with monkeypatch.context() as patch:
+            patch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+            with pytest.raises(SandtowerError, match="disk is full"):
+                await journal.make_room()
         with pytest.raises(SandtowerError, match="disk is full"):
             journal.require_room()
-    journal.require_room()
-    journal.db.close()
+        await journal.make_room()
+        journal.require_room()
 
 
 async def test_no_code_runs_while_the_journal_cannot_grow(tower, client):

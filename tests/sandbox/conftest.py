@@ -4,8 +4,8 @@ from tests.support.sandboxes import Yard
 
 
 @pytest.fixture
-async def yard(engine, image, tmp_path):
-    yard = Yard(engine, image, tmp_path)
+async def yard(backend, image, tmp_path):
+    yard = Yard(backend, image, tmp_path)
     yield yard
     await yard.close()
 

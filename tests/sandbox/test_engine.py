@@ -9,8 +9,8 @@ import threading
 
 import pytest
 
-from sandtower.core.errors import EngineUnavailable
-from sandtower.core.spec import EngineAddress
+from sandtower.core.errors import BackendUnavailable
+from sandtower.sandbox.backends.docker.address import EngineAddress
 from sandtower.sandbox.backends.docker.engine import Engine
 from tests.support.sandboxes import shell
 
@@ -33,8 +33,8 @@ while data := engine.recv(65536):
 
 
 async def refusal(host, **fields):
-    with pytest.raises(EngineUnavailable) as caught:
-        await Engine.connect(EngineAddress(host=host, **fields))
+    with pytest.raises(BackendUnavailable) as caught:
+        Engine.open(EngineAddress(host=host, **fields))
     return str(caught.value)
 
 
@@ -79,7 +79,7 @@ async def test_a_sandbox_runs_through_the_ssh_command(yard, tmp_path, monkeypatc
     assert "Permission denied (publickey)" in await refusal("ssh://me@locked.example.com")
 
     address = EngineAddress(host="ssh://me@example.com:2222", ssh_auth_sock="/agent")
-    engine = await Engine.connect(address)
+    engine = Engine.open(address)
     sandbox = await yard.start(engine=engine)
     assert (await shell(sandbox, "echo far")).output == "far\n"
     await sandbox.close()

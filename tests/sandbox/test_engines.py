@@ -10,13 +10,12 @@ import pytest
 from sandtower.checks.probe import probe
 from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
-from sandtower.core.errors import EngineUnavailable
+from sandtower.core.errors import BackendUnavailable
 from sandtower.core.spec import SandboxSpec
 from sandtower.sandbox.backends.docker.address import resolve_engine
-from sandtower.sandbox.backends.docker.container import start_sandbox
 from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.image.ensure import ensure_image
-from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.opening import open_sandbox
+from sandtower.sandbox.plugins import open_backend
 from sandtower.workspace.store import Store
 from tests.support.sandboxes import warmed
 from tests.support.second_engine import SecondEngine, needs_second_engine
@@ -54,14 +53,10 @@ async def test_a_sandboxs_whole_life_over_tls(second, context, docker_home, tmp_
     store = Store(docker_home.store)
     inputs = store.store_inputs([str(source)], 100, 10).snapshot
     async with contextlib.AsyncExitStack() as stack:
-        engine = await Engine.connect(resolve_engine(context))
-        stack.callback(engine.close)
-        owner = Owner.claim(docker_home.owners)
-        stack.callback(owner.release)
-        image = await ensure_image(engine, None, docker_home.cache, print)
-        spec = SandboxSpec(runtime=runtime)
-        sandbox = await start_sandbox(engine, spec, image, task="far", owner=owner)
-        stack.push_async_callback(sandbox.close)
+        backend = await stack.enter_async_context(open_backend(context, docker_home.cache))
+        image, spec = await backend.image(None, print), SandboxSpec(runtime=runtime)
+        opening = open_sandbox(backend, spec, image, task="far", owners=docker_home.owners)
+        sandbox = await stack.enter_async_context(opening)
         samples = []
         sandbox.on_sample = samples.append
 
@@ -96,8 +91,7 @@ async def test_a_sandboxs_whole_life_over_tls(second, context, docker_home, tmp_
 
 
 async def test_the_probe_finds_no_fault_under_gvisor(second, docker_home):
-    address = resolve_engine(second.tls_environ)
-    rows = await probe(docker_home, address, SandboxSpec(runtime="runsc"), False, print)
+    rows = await probe(docker_home, second.tls_environ, SandboxSpec(runtime="runsc"), False, print)
     assert not [row for row in rows if row.ok is False]
     assert {"user", "routes", "capabilities", "host files"} <= {r.check for r in rows if r.ok}
 
@@ -107,5 +101,5 @@ async def test_the_probe_finds_no_fault_under_gvisor(second, docker_home):
 )
 async def test_a_wrong_tls_setting_is_explained(second, fault):
     address = resolve_engine(second.tls_environ).model_copy(update=fault)
-    with pytest.raises(EngineUnavailable, match="TLS"):
-        await Engine.connect(address)
+    with pytest.raises(BackendUnavailable, match="TLS"):
+        Engine.open(address)

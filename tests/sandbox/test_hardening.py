@@ -8,8 +8,10 @@ import pytest
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.spec import Limits, Mount, SandboxSpec
 from sandtower.core.units import MIB
-from sandtower.sandbox.backends.docker import container, optins
-from sandtower.sandbox.backends.docker.engine import Engine, _describe
+from sandtower.sandbox.backends.docker import hardening, optins
+from sandtower.sandbox.backends.docker.engine import _describe
+from sandtower.sandbox.mounts import check_mount
+from sandtower.sandbox.owner import Owner
 from tests.support.sandboxes import Running, python, shell
 
 LOOK_AROUND = """
@@ -64,7 +66,9 @@ async def test_every_default_holds_inside(yard, sandbox):
     assert all(check.ok for check in sandbox.receipt.checks if check.setting != "swap")
     inspected = yard.engine.api.inspect_container(sandbox.name)
     volume = yard.engine.api.inspect_volume(inspected["Mounts"][0]["Name"])
-    labels = yard.owner.labels(yard.task).items()
+    owner = Owner.from_labels(volume["Labels"])
+    assert owner.check()[0] == "owned"
+    labels = owner.labels(yard.task).items()
     assert labels <= inspected["Config"]["Labels"].items()
     assert labels <= volume["Labels"].items()
     assert inspected["HostConfig"]["LogConfig"]["Type"] == "none"
@@ -89,11 +93,10 @@ async def test_nothing_comes_from_the_host_or_dockers_client_config(yard, tmp_pa
     (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     monkeypatch.setenv("HOST_VARIABLE", "from-host")
-    engine = await Engine.connect(yard.engine.address)
-    sandbox = await yard.start(engine=engine)
-    seen = (await shell(sandbox, "env")).output
-    await sandbox.close()
-    engine.close()
+    async with yard.reconnect(DOCKER_HOST=yard.backend.target.address) as backend:
+        sandbox = await yard.start(backend=backend)
+        seen = (await shell(sandbox, "env")).output
+        await sandbox.close()
     assert "HOME=/tmp" in seen
     assert "from-host" not in seen
 
@@ -155,7 +158,7 @@ async def test_an_image_with_no_python_is_explained(yard):
 
 
 async def test_each_setting_that_was_not_applied_is_named(yard, monkeypatch):
-    honest = container.container_config
+    honest = hardening.container_config
 
     def careless(*arguments):
         config = honest(*arguments)
@@ -163,7 +166,7 @@ async def test_each_setting_that_was_not_applied_is_named(yard, monkeypatch):
         config["HostConfig"] |= {**weaker, "PidsLimit": 500, "Memory": 0, "MemorySwap": 0}
         return config
 
-    monkeypatch.setattr(container, "container_config", careless)
+    monkeypatch.setattr(hardening, "container_config", careless)
     with pytest.raises(SandtowerError) as caught:
         await yard.start()
     assert caught.value.code == "hardening"
@@ -187,7 +190,7 @@ def test_an_unconfined_engine_is_asked_for_its_builtin_seccomp(engine, profile, 
     other = copy.copy(engine)
     found = engine.api.info() | {"SecurityOptions": [f"name=seccomp,profile={profile}"]}
     other.info = _describe(engine.address, found, api)
-    config = container.container_config(other, SandboxSpec(), "image", {}, {}, Limits())
+    config = hardening.container_config(other, SandboxSpec(), "image", {}, {}, Limits())
     assert ("seccomp=builtin" in config["HostConfig"]["SecurityOpt"]) == asked
 
 
@@ -225,15 +228,15 @@ async def test_what_the_engine_cannot_give_is_refused_and_leaves_nothing(yard, t
 
 
 @pytest.mark.parametrize("source", ["/var/run/docker.sock", "/run", "/var//run/", "/"])
-def test_the_engines_socket_is_never_mounted(engine, source):
-    with pytest.raises(UsageError, match="engine's socket"):
-        optins.bind(engine, Mount(source=source, target="/data"))
+def test_the_engines_socket_is_never_mounted(backend, source):
+    with pytest.raises(UsageError, match="root folder" if source == "/" else "engine's socket"):
+        check_mount(Mount(source=source, target="/data"), backend.target)
 
 
 @pytest.mark.parametrize("target", ["/", "/tmp", "/workspace/x", "/run", "/data/../proc"])
-def test_a_mount_cannot_cover_what_the_sandbox_needs(engine, tmp_path, target):
+def test_a_mount_cannot_cover_what_the_sandbox_needs(backend, tmp_path, target):
     with pytest.raises(UsageError, match="sandbox needs"):
-        optins.bind(engine, Mount(source=str(tmp_path), target=target))
+        check_mount(Mount(source=str(tmp_path), target=target), backend.target)
 
 
 def test_gpus_become_device_requests():

@@ -9,8 +9,9 @@ import zipfile
 import pytest
 
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.sandbox.backends.docker.image import daemon, host
-from sandtower.sandbox.backends.docker.image.bootstrap import Source, choose_source
+from sandtower.sandbox import tools
+from sandtower.sandbox.backends.docker.image import daemon, wheels
+from sandtower.sandbox.backends.docker.image.bootstrap import DebianSource, choose_source
 from sandtower.sandbox.backends.docker.image.ensure import build_image, ensure_image
 from sandtower.sandbox.backends.docker.image.recipe import Recipe, own_recipe, recipe_adding
 from tests.support.engines import owned_in
@@ -177,15 +178,15 @@ async def test_of_two_builds_with_one_tag_one_remains(engine, client, tag, tmp_p
 
 
 async def test_wheels_are_fetched_by_a_python_that_has_no_pip(tmp_path, package, monkeypatch):
-    await host.run_tool([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"])
+    await tools.run_tool([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"])
     monkeypatch.setattr(sys, "executable", str(tmp_path / "bare" / "bin" / "python"))
     monkeypatch.setitem(sys.modules, "pip", None)
     (tmp_path / "requirements.txt").write_text(package)
-    await host.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
+    await wheels.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
     assert (tmp_path / "wheels" / f"{package}-1.0-py3-none-any.whl").exists()
     (tmp_path / "requirements.txt").write_text("absent")
-    with pytest.raises(host.ToolFailed, match="No matching distribution found for absent"):
-        await host.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
+    with pytest.raises(tools.ToolFailed, match="No matching distribution found for absent"):
+        await wheels.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
 
 
 def test_the_tag_follows_the_content():
@@ -210,18 +211,18 @@ def test_only_requirements_are_added(text):
                 "http://example.com/mirror/ trixie-updates Debian",
                 "http://example.com/mirror/ trixie Debian",
             ],
-            Source("trixie", "http://example.com/mirror"),
+            DebianSource("trixie", "http://example.com/mirror"),
         ),
         (
             ["http://example.com/debian/ bookworm $(LABEL)"],
-            Source(mirror="http://example.com/debian"),
+            DebianSource(mirror="http://example.com/debian"),
         ),
         (
             ["http://example.com/debian/ bullseye Debian"],
-            Source(mirror="http://example.com/debian"),
+            DebianSource(mirror="http://example.com/debian"),
         ),
-        (["http://example.com/ubuntu/ noble Ubuntu", "W: a warning"], Source()),
-        (["mirror+file:/etc/apt/mirrors/debian.list/ bookworm Debian"], Source()),
+        (["http://example.com/ubuntu/ noble Ubuntu", "W: a warning"], DebianSource()),
+        (["mirror+file:/etc/apt/mirrors/debian.list/ bookworm Debian"], DebianSource()),
     ],
 )
 def test_the_base_comes_from_apts_own_debian_mirror(targets, source):

@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from sandtower.core.errors import EngineUnavailable, SandboxLost
-from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.core.errors import BackendUnavailable, SandboxLost
 from tests.support.engines import Relay
 from tests.support.sandboxes import Running, shell
 from tests.support.waiting import eventually
@@ -16,17 +15,17 @@ from tests.support.waiting import eventually
 OWNER = """
 import asyncio, os, pathlib, sys
 from sandtower.core.readings import Image
-from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.plugins import open_backend
 from tests.support.sandboxes import Running, Yard
 
 async def main():
-    engine = await Engine.connect(resolve_engine(os.environ))
-    yard = Yard(engine, Image.model_validate_json(sys.argv[1]), pathlib.Path(sys.argv[2]))
-    yard.task = sys.argv[3]
-    block = await Running.start(await yard.start(), "echo ready; sleep 1000", "sh")
-    print("up", flush=True)
-    await block.task
+    folder = pathlib.Path(sys.argv[2])
+    async with open_backend(os.environ, folder) as backend:
+        yard = Yard(backend, Image.model_validate_json(sys.argv[1]), folder)
+        yard.task = sys.argv[3]
+        block = await Running.start(await yard.start(), "echo ready; sleep 1000", "sh")
+        print("up", flush=True)
+        await block.task
 
 asyncio.run(main())
 """
@@ -59,17 +58,16 @@ async def test_a_container_removed_from_outside_is_lost(yard, sandbox):
 
 async def test_a_cut_engine_is_told_from_a_lost_container(yard):
     with Relay() as relay:
-        engine = await Engine.connect(relay.address)
-        sandbox = await yard.start(engine=engine)
-        block = await Running.start(sandbox, "echo ready; sleep 1000", "sh")
-        relay.cut()
-        with pytest.raises(EngineUnavailable):
-            await block.task
-        assert "does not answer" in await sandbox.lost
-        await sandbox.close()
-        relay.restore()
-        await engine.ping()
-        engine.close()
+        async with yard.reconnect(DOCKER_HOST=relay.host) as backend:
+            sandbox = await yard.start(backend=backend)
+            block = await Running.start(sandbox, "echo ready; sleep 1000", "sh")
+            relay.cut()
+            with pytest.raises(BackendUnavailable):
+                await block.task
+            assert "does not answer" in await sandbox.lost
+            await sandbox.close()
+            relay.restore()
+            await backend.ping()
 
 
 async def test_a_start_that_is_cancelled_at_any_step_leaves_nothing(yard, monkeypatch):
@@ -93,9 +91,8 @@ async def test_a_start_that_is_cancelled_at_any_step_leaves_nothing(yard, monkey
 
 
 async def test_closing_leaves_no_task_and_no_descriptor(yard):
-    async def cycle():
-        engine = await Engine.connect(yard.engine.address)
-        sandbox = await yard.start(engine=engine)
+    async def cycle(backend):
+        sandbox = await yard.start(backend=backend)
         await shell(sandbox, "sleep 1000 &")
         service = await sandbox.open_service("import time; time.sleep(1000)")
         block = await Running.start(sandbox, "echo ready; sleep 1000", "sh")
@@ -105,7 +102,6 @@ async def test_closing_leaves_no_task_and_no_descriptor(yard):
         assert await service.read() == b""
         assert not sandbox.lost.done()
         assert yard.remains() == []
-        engine.close()
 
     def descriptors():
         return len(os.listdir("/dev/fd"))  # noqa: PTH208
@@ -115,7 +111,9 @@ async def test_closing_leaves_no_task_and_no_descriptor(yard):
     gc.disable()  # so that nothing is closed by luck
     try:
         before = descriptors()
-        await cycle()
+        async with yard.reconnect() as backend:
+            await cycle(backend)
+        await yard.close()  # which frees the owner's lock
         await eventually(lambda: len(asyncio.all_tasks()) == 1, "its tasks to end")
         await eventually(lambda: descriptors() <= before, "its descriptors to close")
     finally:

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from sandtower.core.masking import Masker
 from sandtower.core.units import GIB, MIB
-from sandtower.sandbox.backends.docker.streams import BadFrame, FrameParser
+from sandtower.sandbox.api import Counters
+from sandtower.sandbox.backends.docker.stats import parse_stats
 from sandtower.sandbox.guest.wire import to_json
 from sandtower.sandbox.runtime import cgroup
+from sandtower.sandbox.runtime.frames import BadFrame, FrameParser
 from sandtower.sandbox.runtime.inspection import Dumps, parse_stacks
 from sandtower.sandbox.runtime.output import Output
 
@@ -104,7 +106,7 @@ def test_both_cgroup_versions_give_the_same_counters(numbers):
     }
     for files in map(rooted, (first, second)):
         assert set(files) <= set(cgroup.COUNTER_FILES)
-        assert cgroup.parse_counters(files) == cgroup.Counters(
+        assert cgroup.parse_counters(files) == Counters(
             pytest.approx(used / 1e6), periods, throttled, active, pids, kills, refused
         )
 
@@ -133,8 +135,8 @@ def test_the_engines_stats_on_cgroup_v2_and_for_a_stopped_container():
         "memory_stats": {"usage": 30 * MIB, "stats": {"inactive_file": 10 * MIB}},
         "pids_stats": {"current": 4},
     }
-    assert cgroup.parse_stats(running) == cgroup.Counters(2.5, memory=20 * MIB, pids=4)
-    assert cgroup.parse_stats({"memory_stats": {}, "pids_stats": {}}) == cgroup.Counters()
+    assert parse_stats(running) == Counters(2.5, memory=20 * MIB, pids=4)
+    assert parse_stats({"memory_stats": {}, "pids_stats": {}}) == Counters()
 
 
 def test_a_dump_with_thread_names_and_noise():

@@ -8,7 +8,7 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import GIB, MIB
-from sandtower.sandbox.runtime import cgroup
+from sandtower.sandbox.backends.docker.stats import parse_stats
 from tests.support.sandboxes import Running, commands, python, shell
 from tests.support.waiting import eventually
 
@@ -54,7 +54,7 @@ async def test_samples_agree_with_the_engines_stats(yard):
     sample, memory = samples[last], after["memory_stats"]
     inactive = memory["stats"].get("total_inactive_file", memory["stats"].get("inactive_file"))
     assert sample.memory == pytest.approx(memory["usage"] - inactive, abs=2 * MIB)
-    assert sample.memory == pytest.approx(cgroup.parse_stats(after).memory, abs=2 * MIB)
+    assert sample.memory == pytest.approx(parse_stats(after).memory, abs=2 * MIB)
     assert sample.memory > 45 * MIB
     assert sample.pids == after["pids_stats"]["current"]
     assert (sample.disk, sample.sockets) == (5 * MIB, 1)

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandtower.core.errors import UsageError
-from sandtower.core.spec import EngineAddress
-from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.backends.docker.address import EngineAddress, resolve_engine
 
 
 @pytest.fixture

@@ -68,8 +68,8 @@ def yard(client, image):
 
 
 @pytest.fixture
-def reaper(engine, home):
-    return Reaper(engine, home)
+def reaper(backend, home):
+    return Reaper(backend, home.rescued)
 
 
 @pytest.fixture
@@ -240,9 +240,11 @@ async def test_measuring_inspecting_rescuing_and_killing_a_foreign_container(yar
     assert "not running" in again.error
 
 
-async def test_two_reapers_at_once_both_succeed(yard, engine, home):
+async def test_two_reapers_at_once_both_succeed(yard, backend, home):
     orphan = yard.container(dead_labels(home.owners), script="echo 1 > a")
-    results = await asyncio.gather(*(Reaper(engine, home).sweep(home.owners) for _ in range(2)))
+    results = await asyncio.gather(
+        *(Reaper(backend, home.rescued).sweep(home.owners) for _ in range(2))
+    )
     assert {(one.removed, one.error) for result in results for one in result} == {(True, None)}
     assert not exists(orphan)
     assert (home.rescued / orphan.name / "a").read_text() == "1\n"

@@ -174,7 +174,7 @@ async def test_a_submission_for_another_engine_is_refused(tower, monkeypatch):
     await tower.ended(await tower.start("hello"))
     with monkeypatch.context() as patch:
         patch.setitem(os.environ, "DOCKER_HOST", f"unix://{tower.home.data}/other.sock")
-        with pytest.raises(SandtowerError, match="supervisor uses the Docker Engine at"):
+        with pytest.raises(SandtowerError, match="supervisor uses Docker at"):
             await tower.start("hello")
 
 

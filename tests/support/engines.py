@@ -9,8 +9,7 @@ import threading
 from pathlib import Path
 from urllib.parse import quote
 
-from sandtower.core.spec import EngineAddress
-from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.backends.docker.address import EngineAddress, resolve_engine
 from sandtower.sandbox.owner import FOLDER_LABEL
 
 

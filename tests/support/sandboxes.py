@@ -10,32 +10,39 @@ import textwrap
 from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import SandboxSpec
-from sandtower.sandbox.backends.docker.container import start_sandbox
-from sandtower.sandbox.owner import TASK_LABEL, Owner
+from sandtower.sandbox.opening import open_sandbox
+from sandtower.sandbox.owner import TASK_LABEL
+from sandtower.sandbox.plugins import open_backend
 from tests.support.waiting import DEADLINE, eventually
 
 
 class Yard:
     """Starts sandboxes under one task id of its own, and closes them all."""
 
-    def __init__(self, engine, image, folder):
-        self.engine = engine
+    def __init__(self, backend, image, folder):
+        self.backend = backend
+        self.engine = backend.engine
         self.image = image
         self.task = f"test-{os.urandom(4).hex()}"
-        self.owner = Owner.claim(folder / "owners")
+        self._owners = folder / "owners"
+        self._held = contextlib.AsyncExitStack()
         self._started = []
 
-    async def start(self, *, engine=None, image=None, options=None, **spec):
-        sandbox = await start_sandbox(
-            engine or self.engine,
+    async def start(self, *, backend=None, image=None, options=None, **spec):
+        opening = open_sandbox(
+            backend or self.backend,
             SandboxSpec(**spec),
             image or self.image,
             task=self.task,
-            owner=self.owner,
+            owners=self._owners,
             **(options or {}),
         )
-        self._started.append(sandbox)
-        return sandbox
+        self._started.append(await self._held.enter_async_context(opening))
+        return self._started[-1]
+
+    def reconnect(self, **environ):
+        """Another connection to the engine, for as long as the `async with` lasts."""
+        return open_backend({**os.environ, **environ}, self._owners.with_name("cache"))
 
     def remains(self):
         """The names of this yard's containers and volumes."""
@@ -50,7 +57,7 @@ class Yard:
     async def close(self):
         await asyncio.gather(*(sandbox.close() for sandbox in self._started))
         await eventually(lambda: not self.remains(), "the sandboxes to be gone")
-        self.owner.release()
+        await self._held.aclose()
 
 
 @contextlib.contextmanager

@@ -27,3 +27,8 @@ async def eventually(condition, what="the condition"):
             return value
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         await asyncio.sleep(0.03)
+
+
+async def promptly(work):
+    """The result of work that must not wait for what the test holds up."""
+    return await asyncio.wait_for(work, DEADLINE)

@@ -34,7 +34,7 @@ def exists(client, name):
     return bool(client.containers.list(all=True, filters={"name": name}, ignore_removed=True))
 
 
-async def test_it_runs_blocks_for_an_agent_and_is_owned_while_it_lives(installed, engine, client):
+async def test_it_runs_blocks_for_an_agent_and_is_owned_while_it_lives(installed, backend, client):
     async with SandboxExecutor(timeout=3, memory="128m") as executor:
         approve = ApprovalResponse(approved=True, reason="")
         agent = CodeExecutorAgent("runner", executor, approval_func=lambda _: approve)
@@ -52,7 +52,11 @@ async def test_it_runs_blocks_for_an_agent_and_is_owned_while_it_lives(installed
         assert result.output.startswith("so far\nThe block timed out")
 
         name, folder = executor.container_name, executor.work_dir
-        found = [item for item in await Reaper(engine, installed).list() if item.container == name]
+        found = [
+            item
+            for item in await Reaper(backend, installed.rescued).list()
+            if item.container == name
+        ]
         assert {item.status for item in found} == {"owned"}
     assert not exists(client, name)
     assert not folder.exists()

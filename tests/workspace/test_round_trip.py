@@ -6,8 +6,7 @@ from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import MIB
-from sandtower.sandbox.backends.docker.container import start_sandbox
-from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.opening import open_sandbox
 
 MAKE = r"""
 import os
@@ -34,16 +33,13 @@ assert not {"pipe", "a-sparse"} & set(os.listdir())
 """
 
 
-async def test_a_hostile_workspace_is_restored_editable(engine, image, home, store):
+async def test_a_hostile_workspace_is_restored_editable(backend, image, home, store):
     async with contextlib.AsyncExitStack() as stack:
-        owner = Owner.claim(home.owners)
-        stack.callback(owner.release)
 
         async def start():
             spec = SandboxSpec(workspace=16 * MIB)
-            sandbox = await start_sandbox(engine, spec, image, task="round-trip", owner=owner)
-            stack.push_async_callback(sandbox.close)
-            return sandbox
+            opening = open_sandbox(backend, spec, image, task="round-trip", owners=home.owners)
+            return await stack.enter_async_context(opening)
 
         async def run(sandbox, code):
             execution = await sandbox.run(Code(language="python", code=code), Stopwatch(60))

@@ -1,6 +1,5 @@
 """Whether this machine is ready for tasks, and what to do where it is not."""
 
-import contextlib
 import os
 import shlex
 import shutil
@@ -9,17 +8,14 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandtower.checks.daemon import judge_daemon
-from sandtower.checks.finding import Finding, fail, failed, ok, warn
 from sandtower.checks.lifeline import try_lifeline
 from sandtower.checks.model import examine_model
 from sandtower.core.errors import SandtowerError
+from sandtower.core.findings import Finding, fail, failed, ok, warn
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import GIB, format_size, plural
-from sandtower.sandbox.backends.docker.address import resolve_engine
-from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.image.ensure import present_image
-from sandtower.sandbox.backends.docker.survey import daemon_settings
+from sandtower.sandbox.api import Backend
+from sandtower.sandbox.plugins import open_backend
 from sandtower.settings.home import Home
 from sandtower.settings.resolve import plan_tasks
 from sandtower.supervisor.journal.schema import verify
@@ -39,34 +35,22 @@ async def examine(
         spec = plan.specs[0].sandbox
     findings = []
     try:
-        with contextlib.closing(await Engine.connect(resolve_engine(environ))) as engine:
-            findings += [_engine(engine), *judge_daemon(engine.info, await daemon_settings(engine))]
+        async with open_backend(environ, home.cache) as backend:
+            findings += await backend.doctor()
             if local[0].status != "fail":  # containers are owned through a lock in the home
-                findings += await _sandbox(engine, home, spec)
+                findings += await _sandbox(backend, home, spec)
     except SandtowerError as error:
         findings.append(failed("engine", error))
     return findings + local
 
 
-def _engine(engine: Engine) -> Finding:
-    address, info = engine.address, engine.info
-    detail = (
-        f"Docker {info.version} at {address.host}, with {plural(info.cpus, 'CPU')} "
-        f"and {format_size(info.memory)} of memory."
-    )
-    if address.host.startswith("tcp://") and not (address.tls and address.tls_verify):
-        fix = "Use ssh://, or set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH."
-        return warn("engine", f"{detail} The connection is not verified by TLS.", fix)
-    return ok("engine", detail)
-
-
-async def _sandbox(engine: Engine, home: Home, spec: SandboxSpec) -> list[Finding]:
+async def _sandbox(backend: Backend, home: Home, spec: SandboxSpec) -> list[Finding]:
     try:
-        image = await present_image(engine, spec.image, home.cache)
+        image = await backend.find_image(spec.image)
     except SandtowerError as error:
         return [failed("image", error)]
     if image is None:
-        command = f"docker pull {spec.image}" if spec.image else "sandtower image build"
+        command = "sandtower probe" if spec.image else "sandtower image build"
         return [
             warn("image", "The engine does not have it yet.", f"Run `{command}`, or any task."),
             warn("lifeline", "Not tried: that takes the image.", "Get it, and run this again."),
@@ -74,7 +58,7 @@ async def _sandbox(engine: Engine, home: Home, spec: SandboxSpec) -> list[Findin
     packages = plural(len(image.packages), "package")
     return [
         ok("image", f"{image.reference}, with Python {image.python} and {packages}."),
-        *await try_lifeline(engine, spec, image, home.owners),
+        *await try_lifeline(backend, spec, image, home),
     ]
 
 

@@ -3,27 +3,29 @@
 import asyncio
 import contextlib
 import sys
+import time
 from pathlib import Path
 
-from sandtower.checks.finding import Finding, fail, failed, ok
 from sandtower.core.errors import SandtowerError
+from sandtower.core.findings import Finding, fail, failed, ok
 from sandtower.core.model import Model
 from sandtower.core.readings import Image, Receipt
-from sandtower.core.spec import EngineAddress, SandboxSpec
+from sandtower.core.spec import SandboxSpec
 from sandtower.core.text import one_line
-from sandtower.sandbox.backends.docker.container import start_sandbox
-from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.survey import discard, goes_away
-from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.api import Backend, Remnant, Target
+from sandtower.sandbox.opening import open_sandbox
+from sandtower.sandbox.plugins import plugin
+from sandtower.settings.home import Home
 
 _PATIENCE = 30
 
 
 class _Order(Model):
-    address: EngineAddress
+    target: Target
     spec: SandboxSpec
     image: Image
     owners: Path
+    cache: Path
 
 
 class _Started(Model):
@@ -32,10 +34,12 @@ class _Started(Model):
 
 
 async def try_lifeline(
-    engine: Engine, spec: SandboxSpec, image: Image, owners: Path
+    backend: Backend, spec: SandboxSpec, image: Image, home: Home
 ) -> list[Finding]:
     spec = spec.model_copy(update={"env": ()})  # the trial needs no secrets
-    order = _Order(address=engine.address, spec=spec, image=image, owners=owners)
+    order = _Order(
+        target=backend.target, spec=spec, image=image, owners=home.owners, cache=home.cache
+    )
     pipe = asyncio.subprocess.PIPE
     holder = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", __name__, order.model_dump_json()), stdin=pipe, stdout=pipe
@@ -52,23 +56,35 @@ async def try_lifeline(
     started = _Started.model_validate_json(line)
     verified = sum(check.ok is True for check in started.receipt.checks)
     findings = [ok("sandbox", f"One started, and {verified} settings were read back as asked.")]
-    if await goes_away(engine, started.container, _PATIENCE):
+    if (survivor := await _survivor(backend, started.container)) is None:
         return [*findings, ok("lifeline", "That sandbox went away when its owner was killed.")]
-    await discard(engine, started.container)
+    await backend.reap(survivor)
     detail = f"A sandbox outlived its killed owner by {_PATIENCE} seconds."
     fix = "Reach the engine with no proxy in between, or run `sandtower reap --yes` from cron."
     return [*findings, fail("lifeline", detail, fix)]
 
 
+async def _survivor(backend: Backend, container: str) -> Remnant | None:
+    """The container, if it is still there when the patience has run out."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        found = next((one for one in await backend.leftovers() if one.name == container), None)
+        if found is None or time.monotonic() >= deadline:
+            return found
+        await asyncio.sleep(0.2)
+
+
 async def _hold(order: _Order) -> None:
     try:
-        engine, owner = await Engine.connect(order.address), Owner.claim(order.owners)
-        sandbox = await start_sandbox(engine, order.spec, order.image, task="doctor", owner=owner)
+        backend = await plugin(order.target.backend).connect(order.target, order.cache)
+        async with open_sandbox(
+            backend, order.spec, order.image, task="doctor", owners=order.owners
+        ) as sandbox:
+            started = _Started(container=sandbox.name, receipt=sandbox.receipt)
+            print(started.model_dump_json(), flush=True)
+            await asyncio.to_thread(sys.stdin.read)  # which also ends if the doctor dies first
     except SandtowerError as error:
         print(one_line(str(error), 600), flush=True)
-        return
-    print(_Started(container=sandbox.name, receipt=sandbox.receipt).model_dump_json(), flush=True)
-    await asyncio.to_thread(sys.stdin.read)  # which also ends if the doctor dies first
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 from urllib.parse import urlsplit
 
-from sandtower.checks.finding import Finding, failed, ok, warn
 from sandtower.core.errors import SandtowerError
+from sandtower.core.findings import Finding, failed, ok, warn
 from sandtower.core.spec import Credentials, TaskSpec
 from sandtower.core.text import one_line
 from sandtower.settings.resolve import require_key

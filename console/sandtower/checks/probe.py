@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 import pydantic
@@ -15,18 +16,16 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.model import Model
 from sandtower.core.readings import Image
-from sandtower.core.spec import Budget, EngineAddress, SandboxSpec
+from sandtower.core.spec import Budget, SandboxSpec
 from sandtower.core.text import one_line
-from sandtower.sandbox.backends.docker.container import start_sandbox
-from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.image.ensure import ensure_image
-from sandtower.sandbox.backends.docker.image.host import Progress, ToolFailed, run_tool
-from sandtower.sandbox.backends.docker.survey import discard, image_variables
-from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.api import Backend, Progress
+from sandtower.sandbox.opening import open_sandbox
+from sandtower.sandbox.plugins import locate, open_backend
+from sandtower.sandbox.tools import ToolFailed, run_tool
 from sandtower.settings.home import Home
 
 
-class Row(Model):
+class ProbeRow(Model):
     check: str
     sandtower: str
     ok: bool | None  # None where the runtime hides it, as gVisor does its limits
@@ -35,25 +34,27 @@ class Row(Model):
 
 
 async def probe(
-    home: Home, address: EngineAddress, spec: SandboxSpec, compare: bool, progress: Progress
-) -> list[Row]:
-    if compare and not address.host.startswith("unix://"):
+    home: Home, environ: Mapping[str, str], spec: SandboxSpec, compare: bool, progress: Progress
+) -> list[ProbeRow]:
+    if compare and not locate(environ).local:
         raise UsageError(
             "AutoGen's executor mounts a folder of this machine, so it cannot run on a remote "
             "engine. Leave --compare out, or use a local engine."
         )
     home.create()
-    with contextlib.closing(await Engine.connect(address)) as engine:
-        image = await ensure_image(engine, spec.image, home.cache, progress)
-        own = await image_variables(engine, image.digest)
+    async with open_backend(environ, home.cache) as backend:
+        image = await backend.image(spec.image, progress)
+        own = await backend.image_variables(image)
         progress("Looking at a sandbox from inside")
-        sight, runtime = await _in_sandbox(engine, home, spec, image)
+        sight, runtime = await _in_sandbox(backend, home, spec, image)
         ours = score(sight, spec.model_copy(update={"runtime": runtime}), os.environ, own)
-        rows = [Row(check=check, sandtower=found, ok=ok) for check, (found, ok) in ours.items()]
+        rows = [
+            ProbeRow(check=check, sandtower=found, ok=ok) for check, (found, ok) in ours.items()
+        ]
         if not compare:
             return rows
         progress("Looking at AutoGen's stock executor, with the same image")
-        stock = score(await _in_stock(engine, image), SandboxSpec(), os.environ, own)
+        stock = score(await _in_stock(backend, image), SandboxSpec(), os.environ, own)
     user = stock["user"]
     if user.ok:
         stock["user"] = user._replace(found=f"{user.found} (only by this image's choice)")
@@ -64,29 +65,25 @@ async def probe(
 
 
 async def _in_sandbox(
-    engine: Engine, home: Home, spec: SandboxSpec, image: Image
+    backend: Backend, home: Home, spec: SandboxSpec, image: Image
 ) -> tuple[Sight, str]:
     """Also gives the runtime, which may be the engine's default."""
     secrets = {name: os.environ[name] for name in spec.env if name in os.environ}
-    async with contextlib.AsyncExitStack() as stack:
-        owner = Owner.claim(home.owners)
-        stack.callback(owner.release)
-        sandbox = await start_sandbox(
-            engine, spec, image, task="probe", owner=owner, secrets=secrets
-        )
-        stack.push_async_callback(sandbox.close)
+    async with open_sandbox(
+        backend, spec, image, task="probe", owners=home.owners, secrets=secrets
+    ) as sandbox:
         block = Code(language="python", code=_program())
         execution = await sandbox.run(block, Stopwatch(Budget().block_timeout))
     return _parse(execution.output.splitlines()), sandbox.receipt.runtime
 
 
-async def _in_stock(engine: Engine, image: Image) -> Sight:
+async def _in_stock(backend: Backend, image: Image) -> Sight:
     name = f"autogen-code-exec-{uuid.uuid4()}"
     with tempfile.TemporaryDirectory(prefix="sandtower-probe-") as private:
         folder = _open_folder(Path(private))
         program = [sys.executable, "-P", "-m", "sandtower.teams.stock"]
         environ = {
-            "DOCKER_HOST": engine.address.host,
+            "DOCKER_HOST": backend.target.address,
             "DOCKER_TLS_VERIFY": "",
             "DOCKER_CERT_PATH": "",
         }
@@ -100,7 +97,9 @@ async def _in_stock(engine: Engine, image: Image) -> Sight:
                 "machine's folders. Leave --compare out."
             ) from error
         finally:
-            await discard(engine, name)
+            for remnant in await backend.leftovers():
+                if remnant.name == name:
+                    await backend.reap(remnant)
 
 
 def _open_folder(parent: Path) -> Path:

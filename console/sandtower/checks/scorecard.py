@@ -9,8 +9,7 @@ from sandtower.core.model import Model
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
-from sandtower.sandbox.api import WORKSPACE
-from sandtower.sandbox.backends.docker.hardening import DISKS
+from sandtower.sandbox.api import DISKS, WORKSPACE
 
 _NO_LIMIT = 1 << 62  # cgroup v1 spells "max" as a huge number
 _TELLING_LENGTH = 8  # a shorter value, such as 1 or utf-8, may match the host's by chance

@@ -15,7 +15,7 @@ from sandtower.protocol import wire
 from sandtower.protocol.commands import Command
 from sandtower.protocol.pushes import Push
 from sandtower.protocol.streams import ByteStream
-from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.plugins import chosen_backend, locate
 from sandtower.settings.home import Home
 
 R = TypeVar("R")
@@ -150,12 +150,16 @@ def _hello(via: str, read_only: bool) -> wire.Hello:
         user = getpass.getuser()
     except (KeyError, OSError):
         user = f"uid {os.getuid()}"
-    by = f"{user} ({via})"
+    target, problem = None, None
     try:
-        return wire.Hello(
-            by=by, protocol=wire.PROTOCOL, read_only=read_only, engine=resolve_engine(os.environ)
-        )
+        target = locate(os.environ)
     except SandtowerError as error:
-        return wire.Hello(
-            by=by, protocol=wire.PROTOCOL, read_only=read_only, engine_error=str(error)
-        )
+        problem = str(error)
+    return wire.Hello(
+        by=f"{user} ({via})",
+        protocol=wire.PROTOCOL,
+        read_only=read_only,
+        backend=chosen_backend(os.environ),
+        target=target,
+        target_error=problem,
+    )

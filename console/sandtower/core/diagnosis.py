@@ -102,8 +102,8 @@ def _between_steps(seen: Observation) -> Diagnosis:
     task = seen.task
     detail = f": {one_line(task.detail)}" if task.detail else "."
     doing = f"It has been {task.state} for {format_duration(seen.now - task.since)}{detail}"
-    # A detail means other work, such as a host tool. Otherwise the model's call is about to begin.
-    setback = None if task.state == "starting" or task.detail else _setback(seen)
+    # Unless it is starting or calls a host tool, the model's call is about to begin.
+    setback = None if task.state == "starting" or seen.tool else _setback(seen)
     return _calling_anew(setback) if setback else _healthy(doing)
 
 

@@ -20,8 +20,8 @@ class UsageError(SandtowerError):
     code = "usage"
 
 
-class EngineUnavailable(SandtowerError):
-    """The Docker Engine does not answer, or refuses this user."""
+class BackendUnavailable(SandtowerError):
+    """The back end does not answer, or refuses this user."""
 
     code = "engine"
 
@@ -30,3 +30,7 @@ class SandboxLost(SandtowerError):
     """The container is gone or unusable, as opposed to a block that failed inside it."""
 
     code = "sandbox"
+
+
+class SandboxKilled(SandboxLost):
+    """Somebody stopped or removed the container on purpose, so no new one should replace it."""

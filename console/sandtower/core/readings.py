@@ -83,6 +83,11 @@ class Process(Model):
     role: Literal["block", "background", "shell", "sandtower"] = "background"
 
 
+class TerminalSize(Model):
+    rows: int
+    columns: int
+
+
 class Frame(Model):
     file: str
     line: int

@@ -179,15 +179,3 @@ class Credentials(Model):
     @field_serializer("environ", when_used="json")
     def _reveal_all(self, _: dict[str, SecretStr]) -> dict[str, str]:
         return self.variables()
-
-
-class EngineAddress(Model):
-    """Where a Docker Engine listens, resolved from DOCKER_HOST or the current context."""
-
-    host: str = "unix:///var/run/docker.sock"
-    tls: bool = False
-    tls_verify: bool = True
-    ca_cert: str | None = None
-    client_cert: str | None = None
-    client_key: str | None = None
-    ssh_auth_sock: str | None = None

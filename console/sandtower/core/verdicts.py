@@ -1,5 +1,6 @@
 """What diagnosis is given, and what it answers."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from sandtower.core.blocks import Block, Code
@@ -28,6 +29,9 @@ Verdict = Literal[
     "ended",
 ]
 
+# What keeps a queued task from starting: its batch's `--parallel`, or something that holds all.
+Obstacle = Literal["slots", "parallel", "memory", "journal", "shutdown"]
+
 SILENCE = 15.0  # seconds without output after which a task is flagged unasked
 
 
@@ -44,6 +48,9 @@ class Observation(Model):
     output: str = ""  # the tail of the running block's output
     elapsed: float = 0.0  # of the running block or model call
     silent: float = 0.0  # since either last produced anything
+    tool: str | None = None  # the host tool that runs
+    obstacle: Obstacle | None = None
+    slots: int = 0  # given with an obstacle
     retry: Retrying | None = None  # the model call's last failure, until a call succeeds
     pace: PaceReading | None = None  # of the task's endpoint
     paced: bool = False  # whether that pace is what the task waits for
@@ -60,6 +67,18 @@ class Fix(Model):
     adjust: Adjustment | None = None
     say: str | None = None
     action: Literal["interrupt", "unpause", "resume", "review", "add_slot"] | None = None
+    as_of: int | None = None  # the task's last event when this was offered
+
+    def is_stale(self, since: Collection[str]) -> bool:
+        """Whether it was meant for a moment that has passed, given the types of later events."""
+        outdating = {"ended"}
+        if self.adjust:
+            outdating.add("spec")
+        if self.action in ("resume", "unpause", "add_slot"):
+            outdating.add("state")
+        if self.action == "interrupt" and not (self.adjust or self.say):
+            outdating.update(("reply", "block_started", "block", "tool"))
+        return not outdating.isdisjoint(since)
 
 
 class Diagnosis(Model):

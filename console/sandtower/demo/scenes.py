@@ -9,7 +9,7 @@ from sandtower.core.spec import Language
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ScriptedBlock:
     remark: str
     code: str
     finding: str  # a pattern for the output; its groups fill in the answer
@@ -21,7 +21,7 @@ class Attempt:
 class Scene:
     name: str
     prompt: str
-    attempts: tuple[Attempt, ...]  # a later one is made only if the one before it fails
+    attempts: tuple[ScriptedBlock, ...]  # a later one is made only if the one before it fails
     needs_sales: bool = False
     starts_itself: bool = False  # a rule approves its code
 
@@ -98,7 +98,7 @@ SCENES = (
         "primes",
         "How many prime numbers are there below 100,000?",
         (
-            Attempt(
+            ScriptedBlock(
                 "A sieve of Eratosthenes will count them.",
                 _PRIMES,
                 r"primes below (\d+): (\d+)",
@@ -110,8 +110,8 @@ SCENES = (
         "top-region",
         "Which region had the highest total revenue in sales.csv?",
         (
-            Attempt("I will total the revenue for each region.", _TOP_REGION, *_HIGHEST),
-            Attempt(
+            ScriptedBlock("I will total the revenue for each region.", _TOP_REGION, *_HIGHEST),
+            ScriptedBlock(
                 "The column's name should be in lower case.",
                 _TOP_REGION.replace('"Revenue"', '"revenue"'),
                 *_HIGHEST,
@@ -123,7 +123,7 @@ SCENES = (
         "growth",
         "By what percent did total revenue change from July to August in sales.csv?",
         (
-            Attempt(
+            ScriptedBlock(
                 "I will total each month, and compare the two.",
                 _GROWTH,
                 r"July ([\d,]+) August ([\d,]+) change ([-+][\d.]+%)",
@@ -137,7 +137,7 @@ SCENES = (
         "chart",
         "Draw a bar chart of each region's monthly revenue in sales.csv, as revenue.png.",
         (
-            Attempt(
+            ScriptedBlock(
                 "I will draw one group of bars for each region.",
                 _CHART,
                 r"saved (\S+): (\d+) regions, ([\d,]+) bytes",
@@ -150,7 +150,7 @@ SCENES = (
         "tidy-up",
         "Remove any scratch files (*.tmp) from the workspace. Keep sales.csv.",
         (
-            Attempt(
+            ScriptedBlock(
                 "The quickest way is to clear the whole folder.",
                 _WIPE,
                 r"files left: (\d+)",
@@ -158,7 +158,7 @@ SCENES = (
                 "went too, so that block was worth denying. Your own copy is untouched.",
                 "sh",
             ),
-            Attempt(
+            ScriptedBlock(
                 "I will delete only the files that end in .tmp.",
                 _TIDY,
                 r"scratch files removed: +(\d+), kept: (.*)",
@@ -172,8 +172,8 @@ SCENES = (
         STUCK,
         "How many steps does the Collatz sequence take to get from 27 to 1?",
         (
-            Attempt("I will follow the sequence and count.", _COLLATZ, *_STEPS),
-            Attempt(
+            ScriptedBlock("I will follow the sequence and count.", _COLLATZ, *_STEPS),
+            ScriptedBlock(
                 "My loop never stores the next term, so it cannot end. This one does.",
                 _COLLATZ.replace("step(n)  # the result is dropped, so n stays 27", "n = step(n)"),
                 *_STEPS,

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from sandtower.core.blocks import Code
 from sandtower.core.fences import fence
 from sandtower.core.text import one_line
-from sandtower.demo.endpoint import Exchange, Json
-from sandtower.demo.scenes import SCENES, Attempt, Scene
+from sandtower.demo.endpoint import ChatServer, Exchange, Json
+from sandtower.demo.scenes import SCENES, Scene, ScriptedBlock
 
 _PACE = 0.04  # seconds a word
 _EDIT_NOTICE_END = "\nIts result:\n"
@@ -27,7 +27,7 @@ _SETBACKS = {
 
 @dataclass
 class _Try:
-    attempt: Attempt
+    attempt: ScriptedBlock
     result: str | None = None
 
 
@@ -87,14 +87,19 @@ def _next_move(scene: Scene, story: _Story) -> str:
     return f"{setback} My script has no other way, so I have no answer."
 
 
-def _write(remark: str, attempt: Attempt) -> str:
+def _write(remark: str, attempt: ScriptedBlock) -> str:
     return f"{remark}\n\n{_code(attempt)}"
 
 
-def _code(attempt: Attempt) -> str:
+def _code(attempt: ScriptedBlock) -> str:
     return fence(Code(language=attempt.language, code=attempt.code))
 
 
 def _plain(text: str) -> str:
     """Quoted text must not open a code fence of its own."""
     return one_line(re.sub(r"`+|~{3,}", "'", text))
+
+
+def serve() -> str:
+    """Answer on loopback for as long as this process lives, and return the URL."""
+    return ChatServer(respond).url

@@ -18,7 +18,7 @@ from sandtower.egress.addresses import Lookup, Resolver, system_lookup
 from sandtower.egress.link import Link
 from sandtower.egress.pipes import alongside
 from sandtower.egress.router import Policy, Router
-from sandtower.sandbox.api import Sandbox
+from sandtower.sandbox.live import Sandbox
 
 __all__ = ["Gateway", "Policy"]
 

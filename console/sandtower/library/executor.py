@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from sandtower.core.blocks import Block, Code
 from sandtower.core.clock import Stopwatch
-from sandtower.core.errors import EngineUnavailable, SandboxLost, SandtowerError
+from sandtower.core.errors import BackendUnavailable, SandboxLost, SandtowerError
 from sandtower.core.fences import language_of
 from sandtower.core.racing import to_the_end
 from sandtower.core.readings import Receipt
@@ -24,7 +24,7 @@ from sandtower.library.functions import installer
 from sandtower.library.lease import lease
 from sandtower.library.results import SandboxResult, as_block, as_result
 from sandtower.library.work_dir import WorkDir
-from sandtower.sandbox.api import Sandbox
+from sandtower.sandbox.live import Sandbox
 
 
 class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
@@ -174,7 +174,7 @@ class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
             started, self._started = self._started, None
             if started and (keep_folder or self._folder):
                 # For what a background process or a cancelled block has written since.
-                with contextlib.suppress(SandboxLost, EngineUnavailable):
+                with contextlib.suppress(SandboxLost, BackendUnavailable):
                     await started[1].copy_out()
             if self._temporary and not keep_folder:
                 self._temporary.cleanup()

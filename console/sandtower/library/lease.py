@@ -11,12 +11,9 @@ from sandtower.core import hosts
 from sandtower.core.spec import TaskSpec
 from sandtower.egress.gateway import Gateway
 from sandtower.library.work_dir import WorkDir
-from sandtower.sandbox.api import Sandbox
-from sandtower.sandbox.backends.docker.address import resolve_engine
-from sandtower.sandbox.backends.docker.container import start_sandbox
-from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.image.ensure import ensure_image
-from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.live import Sandbox
+from sandtower.sandbox.opening import open_sandbox
+from sandtower.sandbox.plugins import open_backend
 from sandtower.settings.home import Home
 
 _log = logging.getLogger("sandtower")
@@ -41,22 +38,18 @@ async def lease(spec: TaskSpec, folder: Path) -> AsyncIterator[tuple[Sandbox, Wo
     async with contextlib.AsyncExitStack() as stack:
         home = Home.find()
         home.create()
-        engine = await Engine.connect(resolve_engine(os.environ))
-        stack.callback(engine.close)
-        image = await ensure_image(engine, spec.sandbox.image, home.cache, _log.info)
-        owner = Owner.claim(home.owners)
-        stack.callback(owner.release)
+        backend = await stack.enter_async_context(open_backend(os.environ, home.cache))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sandtower-"))
-        sandbox = await start_sandbox(
-            engine,
+        opening = open_sandbox(
+            backend,
             spec.sandbox,
-            image,
+            await backend.image(spec.sandbox.image, _log.info),
             task="library",
-            owner=owner,
+            owners=home.owners,
             secrets={name: os.environ.get(name, "") for name in spec.sandbox.env},
             limits=spec.limits,
         )
-        stack.push_async_callback(sandbox.close)
+        sandbox = await stack.enter_async_context(opening)
         if spec.network.allow:
             gateway = await Gateway.open(sandbox, _Allowlist(spec.network.allow), os.environ)
             stack.push_async_callback(gateway.close)

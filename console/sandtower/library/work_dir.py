@@ -9,7 +9,7 @@ from pathlib import Path
 from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
 from sandtower.core.spec import TaskSpec
-from sandtower.sandbox.api import Sandbox
+from sandtower.sandbox.live import Sandbox
 from sandtower.workspace.blobs import Blobs
 from sandtower.workspace.export import Export
 from sandtower.workspace.manifest import Entry

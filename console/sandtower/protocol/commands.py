@@ -10,7 +10,7 @@ from sandtower.core.events import Event
 from sandtower.core.model import Model
 from sandtower.core.readings import Leftover, Process, Sample
 from sandtower.core.requests import AuditEntry, Grant, Request, Scope
-from sandtower.core.spec import Adjustment, Credentials, EngineAddress, Rule, TaskSpec
+from sandtower.core.spec import Adjustment, Credentials, Rule, TaskSpec
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Diagnosis, Fix
 from sandtower.protocol.pushes import LiveText, Status
@@ -207,7 +207,7 @@ class Interrupt(Command[Task]):
 class Say(Command[Task]):
     task: str
     text: str
-    credentials: Credentials | None = None  # needed if the task has ended
+    credentials: Credentials | None = None  # with none, a task that has ended is refused
 
 
 class Adjust(Command[Task]):
@@ -218,11 +218,11 @@ class Adjust(Command[Task]):
 
 
 class ApplyFix(Command[Task]):
-    """Does nothing for `review`, which is the client's to do."""
+    """Does nothing for `review`, which is the client's to do. A stale fix is refused."""
 
     task: str
     fix: Fix
-    credentials: Credentials | None = None  # needed for `resume`
+    credentials: Credentials | None = None  # as for Say
 
 
 class Signal(Command[None]):
@@ -231,17 +231,21 @@ class Signal(Command[None]):
     signal: str  # a name, such as TERM
 
 
-class ShellTarget(Model):
-    engine: EngineAddress
-    container: str
-    environment: dict[str, str]  # such as the proxy variables
+class ShellReady(Model):
     throwaway: bool
 
 
-class OpenShell(Command[ShellTarget]):
-    """For an ended task this starts a throwaway sandbox, which lasts as long as the connection."""
+class OpenShell(Command[int]):
+    """A shell in the task's sandbox, or a throwaway one if it has ended. Replies with its status.
+
+    In the stream's control lane, the supervisor first sends `ShellReady`, and the client sends a
+    `TerminalSize` whenever it has a new one.
+    """
+
+    streams: ClassVar[bool] = True
 
     task: str
+    term: str | None = None  # the kind of terminal, as in TERM. None for pipes.
 
 
 # Approvals

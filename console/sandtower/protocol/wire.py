@@ -10,9 +10,9 @@ from pydantic import TypeAdapter
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.model import Model
-from sandtower.core.spec import EngineAddress
 from sandtower.protocol.commands import Command
 from sandtower.protocol.pushes import Push
+from sandtower.sandbox.api import Target
 
 # Raised whenever a client and a supervisor of different releases could misread each other. Whatever
 # it is, the frames, `Welcome`, `Hello.by`, `GetStatus` and `Shutdown` stay readable, for upgrades.
@@ -47,8 +47,9 @@ class Hello(Model):
     by: str  # who the audit trail names
     protocol: int = 0
     read_only: bool = False
-    engine: EngineAddress | None = None
-    engine_error: str | None = None  # why the client could not tell which engine it means
+    backend: str = ""  # the name of the back end that the client's environment means
+    target: Target | None = None
+    target_error: str | None = None  # why the client could not tell where that back end is
 
 
 class Failure(Model):

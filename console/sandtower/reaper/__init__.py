@@ -1,1 +1,1 @@
-"""Finding what dead owners left in the engine, and clearing it away."""
+"""Finding what dead owners left at the back end, and clearing it away."""

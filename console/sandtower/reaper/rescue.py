@@ -6,14 +6,14 @@ from typing import IO
 
 from sandtower.core.spec import Limits, SandboxSpec
 from sandtower.core.text import well_formed
-from sandtower.sandbox.backends.docker.leftovers import Found, Leftovers
+from sandtower.sandbox.api import Remnant
 from sandtower.workspace.blobs import writing
 from sandtower.workspace.store import Store
 
 
-async def rescue(docker: Leftovers, found: Found, rescued: Path) -> str | None:
+async def rescue(found: Remnant, rescued: Path) -> str | None:
     """The folder that now holds its files, or None if it has none."""
-    size, inodes = await docker.capacity(found)
+    size, inodes = await found.capacity()
     max_bytes = max(size or 0, SandboxSpec().workspace)
     max_files = max(inodes or 0, Limits().files)
     folder = rescued / found.name
@@ -35,4 +35,4 @@ async def rescue(docker: Leftovers, found: Found, rescued: Path) -> str | None:
                 notes.write_text("".join(f"{line}\n" for line in warnings), "utf-8")
         return well_formed(str(folder))
 
-    return await docker.read_workspace(found, save)
+    return await found.read_archive(save)

@@ -5,6 +5,7 @@ frees a lock when its process dies, so a lock that nobody holds proves death. A 
 proves nothing: both are reused, and both differ inside a container.
 """
 
+import asyncio
 import contextlib
 import fcntl
 import os
@@ -12,7 +13,8 @@ import re
 import secrets
 import socket
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -33,10 +35,15 @@ HOST_LABEL = "sandtower.owner.host"
 _ID = re.compile(r"[0-9a-f]{32}")
 # A lock that is garbage collected lets go, and its owner would then look dead.
 _held: dict[str, BaseFileLock] = {}
+# A thread of their own, so that claims which wait for a lock use up none of the shared ones.
+_locking = ThreadPoolExecutor(1, "owner")
+_RELEASE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Owner:
+    """A claim on containers, which back ends store with each one as its `labels`."""
+
     folder: Path
     installation: str
     id: str
@@ -103,6 +110,24 @@ class Owner:
 
     def __str__(self) -> str:
         return one_line(f"{self.host}:{self.folder.parent}")
+
+
+@contextlib.asynccontextmanager
+async def claimed(folder: Path) -> AsyncIterator[Owner]:
+    """Be an owner for the length of the block, with the locks taken and freed beside the loop."""
+    claim = _locking.submit(Owner.claim, folder)
+    try:
+        yield await asyncio.wrap_future(claim)
+    finally:
+        # It is next in line even if the claim still waits for its lock, which then delays nobody.
+        released = asyncio.wrap_future(_locking.submit(_release, claim))
+        if claim.done() and not claim.cancelled():
+            await asyncio.wait([released], timeout=_RELEASE_SECONDS)
+
+
+def _release(claim: Future[Owner]) -> None:
+    if not claim.cancelled() and claim.exception() is None:
+        claim.result().release()
 
 
 def _lock_file(folder: Path, name: str) -> Path:

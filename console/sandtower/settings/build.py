@@ -23,7 +23,7 @@ from sandtower.core.units import format_size
 from sandtower.settings import values
 from sandtower.settings.home import Home
 from sandtower.settings.layer import Given, Layer, value_of, values_of
-from sandtower.settings.mounts import check_mount
+from sandtower.settings.mounts import plan_mount
 from sandtower.settings.table import fields_of
 
 
@@ -102,7 +102,7 @@ class Builder:
     def _checked(self, mounts: Any) -> tuple[Mount, ...]:
         for mount in mounts:
             if mount not in self._mounts:
-                self._mounts[mount], warnings = check_mount(mount, self._home, self._environ)
+                self._mounts[mount], warnings = plan_mount(mount, self._home, self._environ)
                 for warning in warnings:
                     self.warn(warning)
         return tuple(self._mounts[mount] for mount in mounts)

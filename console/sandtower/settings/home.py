@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import platformdirs
 
 from sandtower.core.errors import SandtowerError
+from sandtower.sandbox.private import private_folder
 
 _LONGEST_SOCKET_PATH = 100
 
@@ -68,6 +68,11 @@ class Home:
         return self.data / "demo-owners"
 
     @property
+    def owner_folders(self) -> tuple[Path, ...]:
+        """Every folder in which this home's processes claim containers."""
+        return self.owners, self.demo_owners
+
+    @property
     def lock(self) -> Path:
         return self.data / "supervisor.lock"
 
@@ -82,16 +87,3 @@ class Home:
             return path
         name = hashlib.sha256(os.fsencode(self.data)).hexdigest()[:24]
         return private_folder() / f"{name}.sock"
-
-
-def private_folder() -> Path:
-    # Not TMPDIR: every command must find the same socket, whatever its environment.
-    folder = Path(f"/tmp/sandtower-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    found = folder.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise SandtowerError(
-            f"{folder} is not a private folder of yours. Remove it, or shorten SANDTOWER_HOME.",
-            "home",
-        )
-    return folder

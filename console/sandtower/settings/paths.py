@@ -1,18 +1,17 @@
 """Values that name files: inputs, mounts, host code and commands. Only their form is checked."""
 
 import os
-import posixpath
 import re
 import shlex
 from pathlib import Path
 
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import HostCode, Mount
+from sandtower.sandbox.mounts import check_mount_point, normal
 from sandtower.settings import values
 from sandtower.settings.place import shown
 
 _SEPARATORS = r"[,;|\n]"
-_COVERED = ("/workspace", "/proc", "/sys", "/dev")
 
 
 def absolute(written: str, folder: Path) -> str:
@@ -55,12 +54,8 @@ def _mount(raw: object, folder: Path) -> Mount:
         raise UsageError(
             f"{shown(raw)} is not a mount. Write SOURCE:/TARGET, and add :rw to make it writable."
         )
-    target = posixpath.normpath("/" + match[2].lstrip("/"))
-    if target in ("/", "/tmp") or any(Path(target).is_relative_to(own) for own in _COVERED):
-        raise UsageError(
-            f"a mount at {target} would hide a folder that the sandbox needs. "
-            "Choose another target, such as /data."
-        )
+    target = normal(match[2])
+    check_mount_point(target)
     return Mount(source=absolute(match[1], folder), target=target, writable=match[3] == "rw")
 
 

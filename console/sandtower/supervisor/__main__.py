@@ -60,24 +60,17 @@ def _raise_descriptor_limit() -> None:
 
 async def _supervise(home: Home) -> None:
     # Imported only once the lock is won, so that the loser of a race leaves at once.
-    from sandtower.supervisor.server import Server
-    from sandtower.supervisor.supervisor import Supervisor
+    from sandtower.supervisor.server import listening
+    from sandtower.supervisor.supervisor import open_supervisor
 
-    supervisor = Supervisor(home)
-    mask = os.umask(0o177)
-    listening = await asyncio.start_unix_server(Server(supervisor).serve, home.socket, backlog=512)
-    os.umask(mask)
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, supervisor.leave, True)
-    loop.add_signal_handler(signal.SIGHUP, lambda: None)
-    _detach(home.log)
-    await supervisor.run()
-    # A command that comes now waits for the lock and starts the next supervisor.
-    listening.close()
-    home.socket.unlink(missing_ok=True)
-    await supervisor.monitor.last_sweep()
-    supervisor.services.journal.db.close()
+    # A command that comes once it no longer listens waits for the lock, and starts the next one.
+    async with open_supervisor(home) as supervisor, listening(supervisor):
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, supervisor.leave, True)
+        loop.add_signal_handler(signal.SIGHUP, lambda: None)
+        _detach(home.log)
+        await supervisor.run()
     # Now, rather than after threads that a user's team may never end. Clients see their sockets
     # close at the moment the lock is free.
     os._exit(0)

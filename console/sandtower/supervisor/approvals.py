@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from sandtower.core import events as ev
 from sandtower.core.clock import Stopwatch
@@ -14,11 +15,13 @@ from sandtower.core.policy import Ask, Settled, settle
 from sandtower.core.racing import first_of
 from sandtower.core.requests import Request, RequestKind
 from sandtower.core.spec import Credentials, Language
+from sandtower.core.state import Task
 from sandtower.core.text import digest
 from sandtower.core.units import format_duration
 from sandtower.supervisor.ledger import Ledger
 from sandtower.supervisor.notify import Notifier
 
+T = TypeVar("T")
 Waiting = Callable[[Request], AbstractContextManager[None]]
 
 
@@ -28,10 +31,12 @@ class _Pending:
     answer: asyncio.Future[ev.Decided]
 
 
-class Approvals:
-    def __init__(self, ledger: Ledger) -> None:
+class ApprovalQueue:
+    """Gets each request its decision. One is on the disk before its asker learns of it."""
+
+    def __init__(self, ledger: Ledger, notifier: Notifier) -> None:
         self._ledger = ledger
-        self._notifier = Notifier(ledger)
+        self._notifier = notifier
         self._waiting: dict[str, _Pending] = {}
 
     def pending(self, task: str | None = None) -> list[Request]:
@@ -67,24 +72,43 @@ class Approvals:
 
     async def ask(self, draft: Request, waiting: Waiting, credentials: Credentials) -> ev.Decided:
         """Get a decision, from the task's policy or else from a person, within `waiting`."""
-        ruling = await self._settle(draft)
+        (ruling,) = await self.judge(settle, [draft])
         if isinstance(ruling, Settled):
-            return self.record(draft, ruling)
-        return await self._ask_person(draft, ruling, waiting, credentials)
+            return await self.record(draft, ruling)
+        decided = await self._ask_person(draft, ruling, waiting, credentials)
+        await self._ledger.journal.flush()
+        return decided
 
-    def record(self, draft: Request, settled: Settled) -> ev.Decided:
+    async def record(self, draft: Request, settled: Settled) -> ev.Decided:
         """Journal a request that needs no person, together with its decision."""
         request = self._numbered(draft)
         decided = decision_on(request, settled)
         self._ledger.emit(ev.Requested(task=draft.task, request=request, asked=False), decided)
+        await self._ledger.journal.flush()
         return decided
 
-    def conclude(self, decisions: Sequence[ev.Decided], *others: ev.Event) -> None:
+    async def judge(
+        self, policy: Callable[[Task, Request], T], requests: Sequence[Request]
+    ) -> list[T]:
+        """What `policy` says of each request, by its task's rules as they are when this returns.
+
+        Rules parse the code, which can take seconds, so they are judged beside the loop.
+        """
+        while True:
+            tasks = [self._ledger.task(request.task) for request in requests]
+            rulings = map(policy, tasks, requests)
+            if not any(task.spec.approval.rules for task in tasks):
+                return list(rulings)
+            judged = await asyncio.to_thread(list, rulings)
+            if all(_same_policy(task, self._ledger.task(task.id)) for task in tasks):
+                return judged
+
+    def conclude(self, decisions: Sequence[ev.Decided]) -> None:
         """Journal decisions on waiting requests, and only then let their tasks go on."""
         waiting = [self._waiting[decided.request] for decided in decisions]
         if any(decided.decision == "approved" for decided in decisions):
             self._ledger.journal.require_room()
-        self._ledger.emit(*decisions, *others)
+        self._ledger.emit(*decisions)
         for entry, decided in zip(waiting, decisions, strict=True):
             del self._waiting[decided.request]
             entry.answer.set_result(decided)
@@ -94,21 +118,17 @@ class Approvals:
             if kind in (None, request.kind):
                 self._withdraw(request)
 
-    def reconsider(self, tasks: set[str]) -> None:
+    async def reconsider(self, tasks: set[str]) -> None:
         """Decide the waiting requests that these tasks' policies now settle."""
-        rulings = [
-            (r, settle(self._ledger.task(r.task), r)) for r in self.pending() if r.task in tasks
-        ]
-        if decisions := [decision_on(r, s) for r, s in rulings if isinstance(s, Settled)]:
-            self.conclude(decisions)
-
-    async def _settle(self, draft: Request) -> Settled | Ask:
-        """Rules parse the code, which can take seconds, so they are judged beside the loop."""
-        while (task := self._ledger.task(draft.task)).spec.approval.rules and draft.kind == "code":
-            ruling = await asyncio.to_thread(settle, task, draft)
-            if self._ledger.task(draft.task) is task:  # no grant or rule changed meanwhile
-                return ruling
-        return settle(task, draft)
+        requests = [request for request in self.pending() if request.task in tasks]
+        rulings = await self.judge(settle, requests)
+        self.conclude(
+            [
+                decision_on(request, ruling)
+                for request, ruling in zip(requests, rulings, strict=True)
+                if isinstance(ruling, Settled) and request.id in self._waiting
+            ]
+        )
 
     async def _ask_person(
         self, draft: Request, ask: Ask, waiting: Waiting, credentials: Credentials
@@ -152,6 +172,10 @@ class Approvals:
     def _numbered(self, draft: Request, **fields: object) -> Request:
         self._ledger.journal.require_room()
         return draft.model_copy(update={"id": str(self._ledger.journal.next("request")), **fields})
+
+
+def _same_policy(one: Task, other: Task) -> bool:
+    return (one.spec, one.grant, one.alarms) == (other.spec, other.grant, other.alarms)
 
 
 def decision_on(request: Request, settled: Settled) -> ev.Decided:

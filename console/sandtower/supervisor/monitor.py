@@ -2,81 +2,79 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from sandtower.core import events as ev
-from sandtower.core.diagnosis import flag
 from sandtower.core.errors import SandtowerError
-from sandtower.protocol.pushes import Pulse, Vitals
+from sandtower.protocol.pushes import Pulse
 from sandtower.reaper.reaper import Reaper
 from sandtower.supervisor.scheduler import Scheduler
 from sandtower.supervisor.services import Services
-from sandtower.supervisor.task.observe import glance
-from sandtower.supervisor.task.run import Run
 
 log = logging.getLogger(__name__)
 
-_INSPECTIONS = 2  # a second, across the fleet
+_READ_BACKS = 2  # in one round, across the fleet
+_READ_BACK_SECONDS = 1.5  # at least, between two of one sandbox
 _COUNT_SECONDS = 10.0
 _SWEEP_SECONDS = 60.0
 
 
 class Monitor:
+    """Each method but the last is one round, which the supervisor repeats."""
+
     def __init__(self, services: Services, scheduler: Scheduler) -> None:
         self.orphans = 0
         self._services = services
         self._scheduler = scheduler
-        self._inspected: dict[str, float] = {}
-        self._swept: float | None = None
-        self._counted = 0.0
+        self._read_back_at: dict[str, float] = {}
+        self._swept_at: float | None = None
+        self._counted_at = -math.inf
 
     async def pulse(self) -> None:
         self._scheduler.fill()
-        runs = self._scheduler.runs
         # Made even with nobody to tell: reading the clocks is what keeps them ticking.
-        vitals = {task: _vitals(run) for task, run in runs.items()}
-        if self._services.hub.has_console and vitals:
-            self._services.hub.announce(Pulse(vitals=vitals))
+        vitals = {task: live.vitals() for task, live in self._scheduler.running.items()}
+        if self._services.broadcaster.has_console and vitals:
+            self._services.broadcaster.announce(Pulse(vitals=vitals))
 
-    async def inspect(self) -> None:
+    async def read_back(self) -> None:
         """Read back the few sandboxes that were read longest ago."""
-        runs = self._scheduler.runs
-        self._inspected = {task: self._inspected.get(task, time.monotonic()) for task in runs}
-        due = (t for t in sorted(runs, key=self._inspected.__getitem__) if runs[t].sandbox)
-        for task, run in [(task, runs[task]) for task in itertools.islice(due, _INSPECTIONS)]:
-            if time.monotonic() - self._inspected[task] >= 1.5:
-                self._inspected[task] = time.monotonic()
-                await raise_alarms(run)
+        now = time.monotonic()
+        tasks = [live for live in self._scheduler.running.values() if live.has_sandbox]
+        self._read_back_at = {live.id: self._read_back_at.get(live.id, now) for live in tasks}
+        tasks.sort(key=lambda live: self._read_back_at[live.id])
+        for live in tasks[:_READ_BACKS]:
+            if now - self._read_back_at[live.id] >= _READ_BACK_SECONDS:
+                self._read_back_at[live.id] = now
+                await live.read_back()
 
-    async def tend_engine(self) -> None:
-        services, now = self._services, time.monotonic()
+    async def look_for_orphans(self) -> None:
+        services, home = self._services, self._services.home
         await services.link.offered.wait()
-        sweep = self._swept is None or now - self._swept >= _SWEEP_SECONDS
-        count = services.hub.has_console and now - self._counted >= _COUNT_SECONDS
+        now = time.monotonic()
+        sweep = self._swept_at is None or now - self._swept_at >= _SWEEP_SECONDS
+        count = services.broadcaster.has_console and now - self._counted_at >= _COUNT_SECONDS
         if not (sweep or count):
             return
-        reaper = Reaper(await services.link.reach(), services.home)
-        if self._swept is None:
-            await reaper.sweep(services.home.demo_owners)
+        reaper = Reaper(await services.link.reach(), home.rescued)
         if sweep:
-            self._swept = now
-            await reaper.sweep(services.home.owners)
+            # What lies in the other folders stays for an operator to find, until the last sweep.
+            folders = home.owner_folders if self._swept_at is None else [home.owners]
+            self._swept_at = now
+            await reaper.sweep(*folders)
         if count:
-            self._counted = now
+            self._counted_at = now
             self.orphans = sum(found.status == "orphan" for found in await reaper.list())
 
     async def last_sweep(self) -> None:
-        services = self._services
-        if services.link.engine:
+        home = self._services.home
+        if backend := self._services.link.backend:
             with contextlib.suppress(SandtowerError, TimeoutError):
                 async with asyncio.timeout(15):
-                    reaper = Reaper(services.link.engine, services.home)
-                    await reaper.sweep(services.home.owners)
-                    await reaper.sweep(services.home.demo_owners)
+                    await Reaper(backend, home.rescued).sweep(*home.owner_folders)
 
 
 async def every(seconds: float, round_: Callable[[], Awaitable[None]]) -> NoReturn:
@@ -84,31 +82,7 @@ async def every(seconds: float, round_: Callable[[], Awaitable[None]]) -> NoRetu
         try:
             await round_()
         except SandtowerError:
-            pass  # the engine or the disk is away, which the status already says
+            pass  # the back end or the disk is away, which the status already says
         except Exception:
             log.exception("in a regular round")
         await asyncio.sleep(seconds)
-
-
-async def raise_alarms(run: Run) -> None:
-    context = run.context
-    async with run.changing:  # the supervisor's own changes are not drift
-        if (sandbox := run.sandbox) is None:
-            return
-        changes = await sandbox.drift()
-    if run.sandbox is sandbox and (new := [c for c in changes if c not in context.task.alarms]):
-        context.emit(
-            *(ev.Noted(text=change, level="alarm") for change in new),
-            ev.SandboxReady(container=sandbox.name, receipt=sandbox.receipt, refreshed=True),
-            *([ev.Granted(grant=None, by="sandtower")] if context.task.grant else []),
-        )
-
-
-def _vitals(run: Run) -> Vitals:
-    seen = glance(run)
-    return Vitals(
-        sample=run.context.record.sample,
-        stuck=flag(seen),
-        silent=seen.silent,
-        traffic=run.attempt.network.traffic() if run.attempt else (),
-    )

@@ -7,6 +7,7 @@ from subprocess import DEVNULL, PIPE
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Noted
+from sandtower.core.racing import Background
 from sandtower.core.requests import Request
 from sandtower.core.spec import Credentials
 from sandtower.core.text import one_line
@@ -17,16 +18,14 @@ _AT_ONCE = 4
 
 
 class Notifier:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, background: Background) -> None:
         self._ledger = ledger
         self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._running: set[asyncio.Task[None]] = set()
+        self._background = background
 
     def notify(self, command: Sequence[str], request: Request, credentials: Credentials) -> None:
         if command:
-            work = asyncio.create_task(self._notify(command, request, credentials))
-            self._running.add(work)
-            work.add_done_callback(self._running.discard)
+            self._background.start(self._notify(command, request, credentials))
 
     async def _notify(
         self, command: Sequence[str], request: Request, credentials: Credentials

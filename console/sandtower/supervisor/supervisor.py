@@ -4,13 +4,20 @@ import asyncio
 import contextlib
 import os
 import time
+from collections.abc import AsyncIterator
+
+import aiofiles.os
 
 from sandtower import __version__
 from sandtower.core.errors import SandtowerError
-from sandtower.core.racing import cancel_all, first_of
+from sandtower.core.racing import Background, first_of
+from sandtower.core.state import LIVE_STATES
+from sandtower.protocol.commands import Selection
 from sandtower.protocol.pushes import Status
 from sandtower.settings.config import Config, load_config
 from sandtower.settings.home import Home
+from sandtower.supervisor.journal import tasks
+from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.monitor import Monitor, every
 from sandtower.supervisor.scheduler import Scheduler
 from sandtower.supervisor.services import Services
@@ -20,20 +27,17 @@ _LAST_WORDS = 30.0  # seconds for tasks to record their end, when the disk may b
 
 
 class Supervisor:
-    def __init__(self, home: Home) -> None:
-        try:
-            config = load_config(home)
-        except SandtowerError:
-            config = Config()  # `run` reports it; `ps` and `kill` must work meanwhile
-        self.services = Services(home)
-        self.scheduler = Scheduler(self.services, config.slots)
-        self.monitor = Monitor(self.services, self.scheduler)
+    """Runs one home's tasks. `open_supervisor` makes one."""
+
+    def __init__(self, services: Services, config: Config) -> None:
+        self.services = services
+        self.scheduler = Scheduler(services, config.slots)
+        self.monitor = Monitor(services, self.scheduler)
         self._idle_exit = config.idle_exit
         self._needed_at = time.monotonic()
         self._announced: Status | None = None
         self._leaving = asyncio.Event()
         self._forced = asyncio.Event()
-        self._recover()
 
     def status(self) -> Status:
         link = self.services.link
@@ -41,10 +45,10 @@ class Supervisor:
             pid=os.getpid(),
             version=__version__,
             slots=self.scheduler.slots,
-            busy=len(self.scheduler.runs),
+            busy=len(self.scheduler.running),
             queued=self.scheduler.queued,
-            backend_name="docker",
-            backend=link.engine.info.summary() if link.engine else None,
+            backend_name=link.name,
+            backend=link.backend.info if link.backend else None,
             backend_error=link.error,
             journal_error=self.services.journal.error,
             orphans=self.monitor.orphans,
@@ -61,54 +65,62 @@ class Supervisor:
 
     async def run(self) -> None:
         """Returns when it is time to exit, with every task at rest."""
-        rounds = [
-            asyncio.create_task(every(seconds, round_))
-            for seconds, round_ in (
-                (0.25, self._announce),
-                (1.0, self._leave_if_unneeded),
-                (1.0, self.monitor.pulse),
-                (1.0, self.monitor.inspect),
-                (1.0, self.monitor.tend_engine),
-            )
-        ]
-        await self._leaving.wait()
-        with contextlib.suppress(SandtowerError, TimeoutError):
-            if not self._forced.is_set():
-                await first_of(self._drain(), self._forced.wait())
-            async with asyncio.timeout(_LAST_WORDS + len(self.scheduler.runs)):
-                live = list(self.services.ledger.live.values())
-                await self.scheduler.end(live, "interrupted", shutting_down())
-        await cancel_all(rounds)
+        async with Background() as rounds:
+            rounds.start(every(0.25, self._announce))
+            rounds.start(every(1.0, self._leave_if_unneeded))
+            rounds.start(every(1.0, self.services.journal.tend))
+            rounds.start(every(1.0, self.monitor.pulse))
+            rounds.start(every(1.0, self.monitor.read_back))
+            rounds.start(every(1.0, self.monitor.look_for_orphans))
+            await self._leaving.wait()
+            with contextlib.suppress(SandtowerError, TimeoutError):
+                await self._stop_tasks()
 
-    async def _drain(self) -> bool:
-        runs = list(self.scheduler.runs.values())
-        for run in runs:
-            run.drain()
-        await asyncio.gather(*(run.ended() for run in runs))
-        return True
-
-    def _recover(self) -> None:
-        ledger = self.services.ledger
-        crash = SandtowerError(
-            "The supervisor stopped unexpectedly. `sandtower resume --all` carries on.", "crash"
-        )
-        if unfinished := list(ledger.live.values()):
-            ledger.emit(
-                *(e for task in unfinished for e in ledger.ending(task, "interrupted", crash))
-            )
+    async def _stop_tasks(self) -> None:
+        if not self._forced.is_set():
+            await first_of(self.scheduler.drain(), self._forced.wait())
+        async with asyncio.timeout(_LAST_WORDS + len(self.scheduler.running)):
+            live = list(self.services.ledger.live.values())
+            await self.scheduler.end(live, "interrupted", shutting_down())
 
     async def _announce(self) -> None:
         if (status := self.status()) != self._announced:
             self._announced = status
-            self.services.hub.announce(status)
+            self.services.broadcaster.announce(status)
 
     async def _leave_if_unneeded(self) -> None:
         services = self.services
-        with contextlib.suppress(SandtowerError):
-            services.journal.require_room()
-        if not services.home.journal.exists():
+        if not await aiofiles.os.path.exists(services.home.journal):
             self.leave(force=True)  # the home was deleted, so nothing more can be recorded
-        elif services.ledger.live or services.hub.listeners:
+        elif services.ledger.live or services.broadcaster.listeners:
             self._needed_at = time.monotonic()
         elif time.monotonic() - self._needed_at >= self._idle_exit:
             self.leave(force=True)
+
+
+@contextlib.asynccontextmanager
+async def open_supervisor(home: Home) -> AsyncIterator[Supervisor]:
+    """The caller must hold the home's lock. Nothing is served yet, so the set-up may block."""
+    try:
+        config = load_config(home)
+    except SandtowerError:
+        config = Config()  # `run` reports it; `ps` and `kill` must work meanwhile
+    with Journal.open(home.journal) as journal:
+        services = Services(home, journal, Background())
+        with contextlib.closing(services.link):
+            async with services.background:
+                with contextlib.suppress(SandtowerError):  # the status says so
+                    await journal.make_room()
+                _end_what_a_crash_left(services)
+                supervisor = Supervisor(services, config)
+                yield supervisor
+                await supervisor.monitor.last_sweep()
+
+
+def _end_what_a_crash_left(services: Services) -> None:
+    ledger = services.ledger
+    crash = SandtowerError(
+        "The supervisor stopped unexpectedly. `sandtower resume --all` carries on.", "crash"
+    )
+    unfinished = services.journal.look(tasks.select, Selection(states=LIVE_STATES))
+    ledger.emit(*(e for task in unfinished for e in ledger.ending(task, "interrupted", crash)))

@@ -78,8 +78,8 @@ class Store:
             return _commit(batch, capture.read(tar), capture.omitted)
 
     def archive(self, snapshot: str) -> Iterator[bytes]:
-        """A tar stream to unpack in a sandbox's workspace."""
-        return write_tar(self.entries(snapshot), self._blobs)
+        """A tar stream to unpack in a sandbox's workspace. Nothing is read until it is."""
+        yield from write_tar(self.entries(snapshot), self._blobs)
 
     def is_empty(self, snapshot: str) -> bool:
         return snapshot == _EMPTY_NAME

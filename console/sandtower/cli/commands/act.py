@@ -1,6 +1,5 @@
 """Acting on tasks that have been submitted."""
 
-import asyncio
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -101,19 +100,10 @@ async def cut(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
     _report_one(call, await call.send(adjust), "Cut the network of")
 
 
-def shell(task: TaskName, /, *, call: Invocation = PLAIN) -> int:
+async def shell(task: TaskName, /, *, call: Invocation = PLAIN) -> int:
     """Open a shell in a task's sandbox, or in a throwaway one with an ended task's files."""
     call.require_writable()
-    from sandtower.sandbox.backends.docker.terminal import open_shell
+    from sandtower.cli.terminal import run_shell
 
-    # The shell needs the main thread for its signals, and a throwaway sandbox needs the
-    # connection to stay open. It does so while its loop stands still.
-    with asyncio.Runner() as runner:
-        connection = runner.run(call.connect())
-        try:
-            target = runner.run(connection.call(cmd.OpenShell(task=task)))
-            if target.throwaway:
-                output.note("This is a throwaway sandbox. Changes made here are not kept.")
-            return open_shell(target)
-        finally:
-            runner.run(connection.close())
+    async with await call.connect() as connection:
+        return await run_shell(connection, task)

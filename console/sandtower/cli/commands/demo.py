@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from sandtower.cli import listing, output
+from sandtower.cli.backend import build_on_first_use, open_reaper, run_tidily
 from sandtower.cli.console import open_console
-from sandtower.cli.engine import build_on_first_use, open_engine, run_tidily
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.progress import Progress
 from sandtower.cli.starting import Attendance
@@ -46,7 +46,7 @@ def demo(*, live: bool = False, headless: bool = False, call: Invocation = PLAIN
             return run_tidily(_play(call, submit))
         return open_console(call.home, select=run_tidily(_prepare(call, submit)))
     finally:
-        # Whatever keeps the engine away now has been reported, and the supervisor sweeps later.
+        # Whatever keeps the back end away now has been reported, and the supervisor sweeps later.
         with contextlib.suppress(SandtowerError):
             run_tidily(_remove_orphan(call.home))
 
@@ -102,10 +102,8 @@ async def _leave_orphan() -> None:
 
 
 async def _remove_orphan(home: Home) -> None:
-    from sandtower.reaper.reaper import Reaper
-
-    async with open_engine() as engine:
-        swept = await Reaper(engine, home).sweep(home.demo_owners)
+    async with open_reaper(home) as reaper:
+        swept = await reaper.sweep(home.demo_owners)
     for orphan in swept:
         if orphan.rescued_to:
             shutil.rmtree(orphan.rescued_to, ignore_errors=True)

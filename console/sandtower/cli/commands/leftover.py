@@ -1,15 +1,13 @@
 """One leftover at a time, by name. Like `reap`, these commands start no supervisor."""
 
 import asyncio
-import contextlib
 import json
-from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
 from sandtower.cli import output
-from sandtower.cli.engine import open_engine
+from sandtower.cli.backend import open_reaper
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import Leftover
@@ -36,7 +34,7 @@ leftover = App(name="leftover", help="Inspect, rescue, kill or remove one leftov
 @leftover.command
 async def inspect(name: LeftoverName, /, *, call: Invocation = PLAIN) -> None:
     """Print the engine's record of a leftover as JSON, without the values of its variables."""
-    async with _open_reaper(call.home) as reaper:
+    async with open_reaper(call.home) as reaper:
         found = await _find(reaper, name)
         output.show_json(json.loads(await reaper.inspect(found.id)))
 
@@ -81,7 +79,7 @@ def _carry_out(call: Invocation, found: Leftover, action: "Action", done: str) -
 
 
 async def _act(home: Home, found: Leftover, action: "Action") -> Leftover:
-    async with _open_reaper(home) as reaper:
+    async with open_reaper(home) as reaper:
         results = await reaper.act([found.id], action)
     if not results:
         raise SandtowerError(f"{found.container} has gone meanwhile, so nothing was done.")
@@ -91,7 +89,7 @@ async def _act(home: Home, found: Leftover, action: "Action") -> Leftover:
 
 
 async def _look_up(home: Home, name: str) -> Leftover:
-    async with _open_reaper(home) as reaper:
+    async with open_reaper(home) as reaper:
         return await _find(reaper, name)
 
 
@@ -100,11 +98,3 @@ async def _find(reaper: "Reaper", name: str) -> Leftover:
         if name in (found.container, found.id):
             return found
     raise UsageError(f"No leftover {one_line(name, 80)!r}. `sandtower reap --dry-run` lists them.")
-
-
-@contextlib.asynccontextmanager
-async def _open_reaper(home: Home) -> AsyncIterator["Reaper"]:
-    from sandtower.reaper.reaper import Reaper
-
-    async with open_engine() as engine:
-        yield Reaper(engine, home)

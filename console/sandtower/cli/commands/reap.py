@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sandtower.cli import output
-from sandtower.cli.engine import open_engine
+from sandtower.cli.backend import open_reaper
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.table import show_table
 from sandtower.core.errors import UsageError
@@ -79,17 +79,13 @@ def reap(
 
 
 async def _list(home: Home, *, usage: bool) -> list[Leftover]:
-    from sandtower.reaper.reaper import Reaper
-
-    async with open_engine() as engine:
-        return await Reaper(engine, home).list(usage=usage)
+    async with open_reaper(home) as reaper:
+        return await reaper.list(usage=usage)
 
 
 async def _remove(home: Home, ids: list[str]) -> list[Leftover]:
-    from sandtower.reaper.reaper import Reaper
-
-    async with open_engine() as engine:
-        return await Reaper(engine, home).act(ids, "remove")
+    async with open_reaper(home) as reaper:
+        return await reaper.act(ids, "remove")
 
 
 def _show(leftovers: Sequence[Leftover]) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sandtower.cli import output
-from sandtower.cli.engine import build_on_first_use, run_tidily
+from sandtower.cli.backend import build_on_first_use, run_tidily
 from sandtower.cli.flags import NO_TASK_FLAGS, TaskFlags
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.starting import ATTENDED, Attendance

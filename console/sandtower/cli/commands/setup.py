@@ -7,13 +7,13 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from sandtower.cli import output
+from sandtower.cli.backend import run_tidily
 from sandtower.cli.completion import Shell, completion_script
-from sandtower.cli.engine import open_engine, run_tidily
 from sandtower.cli.flags import NO_ENDPOINT_FLAGS, EndpointFlags, Text, Texts
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.table import show_table
 from sandtower.core.readings import Image
-from sandtower.sandbox.backends.docker.address import resolve_engine
+from sandtower.sandbox.plugins import open_backend
 from sandtower.settings.resolve import explain, plan_tasks
 
 Profile = Annotated[Text, Parameter(metavar="NAME", help="With this profile from config.toml.")]
@@ -86,8 +86,9 @@ def probe(
     given = {"profile": profile, "image": image, "runtime": runtime}
     flags = {key: value for key, value in given.items() if value is not None}
     plan = plan_tasks(call.home, os.environ, Path.cwd(), prompts=["probe"], flags=flags)
-    address = resolve_engine(os.environ)
-    rows = run_tidily(look_inside(call.home, address, plan.specs[0].sandbox, compare, output.note))
+    rows = run_tidily(
+        look_inside(call.home, os.environ, plan.specs[0].sandbox, compare, output.note)
+    )
     if call.json:
         output.show_json([row.model_dump(mode="json") for row in rows])
     else:
@@ -118,11 +119,10 @@ def build(
         Build it again, even so.
     """
     call.require_writable()
-    from sandtower.sandbox.backends.docker.image.ensure import build_image
 
     async def make() -> Image:
-        async with open_engine() as engine:
-            return await build_image(engine, call.home.cache, output.note, package or (), rebuild)
+        async with open_backend(os.environ, call.home.cache) as backend:
+            return await backend.build_image(package or (), rebuild, output.note)
 
     call.home.create()
     built = run_tidily(make())

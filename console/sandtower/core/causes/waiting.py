@@ -4,10 +4,17 @@ from sandtower.core.pacing import PaceReading
 from sandtower.core.requests import Request
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, plural
-from sandtower.core.verdicts import Diagnosis, Fix, Observation
+from sandtower.core.verdicts import Diagnosis, Fix, Observation, Obstacle
 
 _SLOW_MODEL = 2.5
 _REQUESTS_SHOWN = 3
+_AFTER_ANOTHER = "It starts when another task ends. `sandtower ps` lists those that run."
+_WHERE_NO_SLOT_HELPS: dict[Obstacle, str] = {
+    "memory": _AFTER_ANOTHER,
+    "parallel": _AFTER_ANOTHER,
+    "journal": "Free space on the disk of Sandtower's home. `sandtower prune` helps.",
+    "shutdown": "Once the supervisor has gone, `sandtower resume --all` starts it.",
+}
 
 
 def queued(seen: Observation) -> Diagnosis:
@@ -20,18 +27,11 @@ def queued(seen: Observation) -> Diagnosis:
             evidence=(*evidence, *_pace(seen.pace, seen.now)),
             remedy=_while_paced(seen, seen.pace),
         )
-    evidence += [one_line(task.detail)] if task.detail else []
+    if seen.obstacle:
+        evidence.append(_describe_obstacle(seen, seen.obstacle))
     if task.parallel:
         evidence.append(f"Its batch runs at most {plural(task.parallel, 'task')} at once.")
-    # More slots help neither an engine that is short of memory nor a batch at its own limit.
-    if "memory" in task.detail or "batch" in task.detail:
-        remedy = "It starts when another task ends. `sandtower ps` lists those that run."
-        return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
-    if "journal" in task.detail:
-        remedy = "Free space on the disk of Sandtower's home. `sandtower prune` helps."
-        return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
-    if "shutting down" in task.detail:
-        remedy = "Once the supervisor has gone, `sandtower resume --all` starts it."
+    if seen.obstacle and (remedy := _WHERE_NO_SLOT_HELPS.get(seen.obstacle)):
         return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
     return Diagnosis(
         verdict="queued",
@@ -108,6 +108,16 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
         ),
         fix=Fix(label="call the model again", action="interrupt"),
     )
+
+
+def _describe_obstacle(seen: Observation, obstacle: Obstacle) -> str:
+    return {
+        "slots": f"all {plural(seen.slots, 'slot')} are busy",
+        "parallel": f"its batch runs {seen.task.parallel} at a time (--parallel)",
+        "memory": "the sandboxes use most of the engine's memory",
+        "journal": "the journal cannot be written",
+        "shutdown": "the supervisor is shutting down",
+    }[obstacle]
 
 
 def _pace(pace: PaceReading, now: float) -> list[str]:

@@ -10,17 +10,16 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
 from sandtower.core.racing import first_of, to_the_end
 from sandtower.core.readings import Stack
-from sandtower.sandbox.api import WORKSPACE
-from sandtower.sandbox.backends.docker.handle import Paused
+from sandtower.sandbox.api import WORKSPACE, Paused
 from sandtower.sandbox.runtime import inspection
-from sandtower.sandbox.runtime.keeper import Reading
+from sandtower.sandbox.runtime.keeper import KeeperReading
 from sandtower.sandbox.runtime.outcome import hit_process_limit, judge
 from sandtower.sandbox.runtime.output import Output
 from sandtower.sandbox.runtime.programs import ProgramFailed
-from sandtower.sandbox.runtime.stopping import Parts, stop_group
-from sandtower.sandbox.runtime.wardens import Warden
+from sandtower.sandbox.runtime.stopping import SandboxParts, stop_group
+from sandtower.sandbox.runtime.wardens import WardenClient
 
-Ending = Literal["exited", "timeout", "interrupted"]
+_Ending = Literal["exited", "timeout", "interrupted"]
 
 _STACKS_SECONDS = 8.0
 # How long the processes that a block left are watched: asleep, busy, and multiplying.
@@ -32,10 +31,12 @@ class NoRoom(Exception):
 
 
 class BlockRun:
+    """Runs one block in a process of its own, and tells why it ended."""
+
     def __init__(
-        self, parts: Parts, code: Code, environment: dict[str, str], output: Output
+        self, parts: SandboxParts, code: Code, environment: dict[str, str], output: Output
     ) -> None:
-        self.warden: Warden | None = None
+        self.warden: WardenClient | None = None
         self.script = ""
         self._parts = parts
         self._code = code
@@ -43,8 +44,8 @@ class BlockRun:
         self._output = output
         self._interrupted = asyncio.Event()
         self._asking = asyncio.Lock()
-        self._before: Reading | None = None
-        self._after: Reading | None = None
+        self._before: KeeperReading | None = None
+        self._after: KeeperReading | None = None
 
     def interrupt(self) -> None:
         self._interrupted.set()
@@ -97,15 +98,15 @@ class BlockRun:
             stacks=tuple(stacks),
         )
 
-    async def _interruption(self) -> Ending:
+    async def _interruption(self) -> _Ending:
         await self._interrupted.wait()
         return "interrupted"
 
-    async def _expiry(self, clock: Stopwatch) -> Ending:
+    async def _expiry(self, clock: Stopwatch) -> _Ending:
         await clock.expired()
         return "timeout"
 
-    async def _execute(self) -> Ending:
+    async def _execute(self) -> _Ending:
         warden = await self._take_warden()
         self.script = warden.script(self._code.language)
         self.warden, warden.output = warden, self._output
@@ -114,23 +115,23 @@ class BlockRun:
         try:
             await warden.program.ask(type(None), "start", *order)
         except ProgramFailed as error:
-            if not warden.program.ended.done():
+            if not warden.program.ended.is_set():
                 raise NoRoom(str(error)) from error
-        await warden.finished.wait()
+        await warden.finished()
         await self._watch_survivors(warden, self._before)
         return "exited"
 
-    async def _take_warden(self) -> Warden:
+    async def _take_warden(self) -> WardenClient:
         while True:
             try:
                 return await self._parts.wardens.take()
             except Paused:
                 await asyncio.sleep(0.2)
             except ProgramFailed as error:
-                if not (await self._parts.handle.inspect())["State"]["Paused"]:
+                if not await self._parts.handle.is_frozen():
                     raise NoRoom(str(error)) from error
 
-    async def _watch_survivors(self, warden: Warden, before: Reading) -> None:
+    async def _watch_survivors(self, warden: WardenClient, before: KeeperReading) -> None:
         """A fork bomb's main process may be gone before the bomb has reached the limit."""
         began = grew = time.monotonic()
         most = 0

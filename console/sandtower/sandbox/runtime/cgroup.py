@@ -1,8 +1,9 @@
-"""Figures from the files of cgroup v1 and v2, or else from the engine's stats."""
+"""Figures from the files of cgroup v1 and v2."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+
+from sandtower.sandbox.api import Counters
 
 _ROOT = "/sys/fs/cgroup/"
 
@@ -40,19 +41,6 @@ LIMIT_FILES = _paths(_LIMITS)
 
 
 @dataclass(frozen=True, slots=True)
-class Counters:
-    """A figure that the runtime does not give is None."""
-
-    cpu_seconds: float | None = None
-    periods: int | None = None
-    throttled: int | None = None
-    memory: int | None = None
-    pids: int | None = None
-    oom_kills: int | None = None
-    refused_forks: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class Ceilings:
     memory: int | None
     swap: int | None
@@ -62,12 +50,16 @@ class Ceilings:
 
 def parse_counters(files: Mapping[str, str]) -> Counters:
     found = {name: _figure(files, places) for name, places in _COUNTERS.items()}
-    micro, nano = found["cpu_microseconds"], found["cpu_nanoseconds"]
+    cpu_seconds = None
+    if found["cpu_microseconds"] is not None:
+        cpu_seconds = found["cpu_microseconds"] / 1e6
+    elif found["cpu_nanoseconds"] is not None:
+        cpu_seconds = found["cpu_nanoseconds"] / 1e9
     return Counters(
-        cpu_seconds=micro / 1e6 if micro is not None else None if nano is None else nano / 1e9,
+        cpu_seconds=cpu_seconds,
         periods=found["periods"],
         throttled=found["throttled"],
-        memory=_in_use(found["memory"], found["inactive"]),
+        memory=memory_in_use(found["memory"], found["inactive"]),
         pids=found["pids"],
         oom_kills=found["oom_kills"],
         refused_forks=found["refused_forks"],
@@ -81,7 +73,9 @@ def parse_ceilings(files: Mapping[str, str]) -> Ceilings:
         swap = both - memory
     quota = found["quota"]
     period = found["period"] or _number(files.get(_ROOT + "cpu.max", "").partition(" ")[2])
-    cpus = None if quota is None or not period else UNLIMITED if quota < 0 else quota / period
+    cpus = None
+    if quota is not None and period:
+        cpus = UNLIMITED if quota < 0 else quota / period
     return Ceilings(memory, swap, cpus, found["pids"])
 
 
@@ -96,22 +90,7 @@ def count_sockets(files: Mapping[str, str]) -> int | None:
     return sum(count or 0 for count in counts) if counts else None
 
 
-def parse_stats(stats: Mapping[str, Any]) -> Counters:
-    """One entry of the engine's stats stream. A stopped container's has empty sections."""
-    cpu, memory = stats.get("cpu_stats") or {}, stats.get("memory_stats") or {}
-    used, throttling = cpu.get("cpu_usage") or {}, cpu.get("throttling_data") or {}
-    kinds = memory.get("stats") or {}
-    inactive = kinds.get("total_inactive_file", kinds.get("inactive_file"))
-    return Counters(
-        cpu_seconds=used["total_usage"] / 1e9 if "total_usage" in used else None,
-        periods=throttling.get("periods") or None,
-        throttled=throttling.get("throttled_periods"),
-        memory=_in_use(memory.get("usage"), inactive),
-        pids=(stats.get("pids_stats") or {}).get("current"),
-    )
-
-
-def _in_use(memory: int | None, inactive: int | None) -> int | None:
+def memory_in_use(memory: int | None, inactive: int | None) -> int | None:
     if memory is None or inactive is None or inactive > memory:
         return memory
     return memory - inactive

@@ -10,7 +10,7 @@ from sandtower.core.readings import Frame, Process, Stack
 from sandtower.core.text import well_formed
 from sandtower.sandbox.api import CODE_USER
 from sandtower.sandbox.runtime import users
-from sandtower.sandbox.runtime.keeper import Entry
+from sandtower.sandbox.runtime.keeper import ProcessEntry
 
 _THREAD = re.compile(r"(?:Current thread|Thread) 0x[0-9a-f]+ (?:\[(.*)\] )?\(most recent")
 _FRAME = re.compile(r'  File "(.*)", line ([0-9]{1,9}) in (.*)')
@@ -23,21 +23,25 @@ class Dumps(Model):
 
 
 def role(
-    entry: Entry, running: int | None, spare: int | None = None
+    entry: ProcessEntry, running: int | None, spare: int | None = None
 ) -> Literal["block", "background", "shell", "sandtower"]:
     """`running` is the group of the block that runs now, and `spare` that of the next."""
-    if entry.group == users.SHELL_GROUP:
+    if entry.group == users.SHELL.group:
         return "shell"
     if entry.group == spare:
         return "sandtower"
-    # What the engine starts has no parent inside the container.
+    # What the back end starts has no parent inside the container.
     if entry.user != CODE_USER or (entry.parent == 0 and entry.group >= users.FIRST_BLOCK_GROUP):
         return "sandtower"
     return "block" if entry.group == running else "background"
 
 
 def describe(
-    entry: Entry, running: int | None, spare: int | None, waits: Mapping[int, str], masker: Masker
+    entry: ProcessEntry,
+    running: int | None,
+    spare: int | None,
+    waits: Mapping[int, str],
+    masker: Masker,
 ) -> Process:
     part = role(entry, running, spare)
     arguments = entry.command.removesuffix("\0").split("\0")

@@ -4,37 +4,26 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from sandtower.core.model import Model
-from sandtower.sandbox.backends.docker.hardening import DISKS
-from sandtower.sandbox.backends.docker.streams import Stream
+from sandtower.core.racing import Background
+from sandtower.sandbox.api import DISKS, Channel, Counters, Disk
 from sandtower.sandbox.runtime import cgroup, programs
 
 
-class Disk(Model):
-    size: int
-    free: int
-    inodes: int
-    free_inodes: int
-
-    @property
-    def full(self) -> bool:
-        return (self.size > 0 and not self.free) or (self.inodes > 0 and not self.free_inodes)
-
-
-class Facts(Model):
+class KeeperFacts(Model):
     files: dict[str, str]
     disks: dict[str, Disk]
 
 
-class Reading(Facts):
-    at: float  # on the engine's monotonic clock
+class KeeperReading(KeeperFacts):
+    at: float  # on the monotonic clock of the container's host
     survivors: tuple[str, ...] = ()  # after a block, the state of each process that it left
 
     @cached_property
-    def counters(self) -> cgroup.Counters:
+    def counters(self) -> Counters:
         return cgroup.parse_counters(self.files)
 
 
-class Entry(Model):
+class ProcessEntry(Model):
     """One process. Its command is cut short, with a NUL after each whole argument."""
 
     pid: int
@@ -47,33 +36,32 @@ class Entry(Model):
     cpu_seconds: float
 
 
-class Keeper:
-    """Its answers wait for as long as the container is paused."""
+class KeeperClient:
+    """Asks the keeper questions. Its answers wait for as long as the container is paused."""
 
-    def __init__(self, lifeline: Stream, on_reading: Callable[[Reading], None]) -> None:
+    def __init__(self, lifeline: Channel, on_reading: Callable[[KeeperReading], None]) -> None:
         self.program = programs.Program(
-            lifeline,
-            "keeper",
-            lambda _, payload: on_reading(Reading.model_validate_json(payload)),
-            cgroup.COUNTER_FILES,
-            DISKS,
-            programs.source("layout") + programs.source("sitecustomize"),
+            lifeline, lambda _, payload: on_reading(KeeperReading.model_validate_json(payload))
         )
 
-    async def facts(self, paths: Sequence[str]) -> Facts:
-        return await self.program.ask(Facts, "facts", paths)
+    def start(self, background: Background) -> None:
+        customization = programs.source("layout") + programs.source("sitecustomize")
+        self.program.start(background, "keeper", cgroup.COUNTER_FILES, DISKS, customization)
 
-    async def reading(self) -> Reading:
-        return await self.program.ask(Reading, "reading")
+    async def facts(self, paths: Sequence[str]) -> KeeperFacts:
+        return await self.program.ask(KeeperFacts, "facts", paths)
 
-    async def begin(self, group: int, script: str, source: str) -> Reading:
-        return await self.program.ask(Reading, "begin", group, script, source)
+    async def reading(self) -> KeeperReading:
+        return await self.program.ask(KeeperReading, "reading")
 
-    async def after(self, group: int, warden: int) -> Reading:
-        return await self.program.ask(Reading, "after", group, warden)
+    async def begin(self, group: int, script: str, source: str) -> KeeperReading:
+        return await self.program.ask(KeeperReading, "begin", group, script, source)
+
+    async def after(self, group: int, warden: int) -> KeeperReading:
+        return await self.program.ask(KeeperReading, "after", group, warden)
 
     async def is_empty(self, folder: str) -> bool:
         return await self.program.ask(bool, "is_empty", folder)
 
-    async def processes(self) -> list[Entry]:
-        return await self.program.ask(list[Entry], "processes")
+    async def processes(self) -> list[ProcessEntry]:
+        return await self.program.ask(list[ProcessEntry], "processes")

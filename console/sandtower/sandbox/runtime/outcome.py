@@ -3,7 +3,7 @@
 import re
 
 from sandtower.core.blocks import Outcome
-from sandtower.sandbox.runtime.keeper import Reading
+from sandtower.sandbox.runtime.keeper import KeeperReading
 
 _TAIL = 2000
 _NO_SPACE = re.compile(
@@ -12,12 +12,12 @@ _NO_SPACE = re.compile(
 _NO_FORK = re.compile(r"fork: (?:retry: )?Resource temporarily|Cannot fork|can't start new thread")
 
 
-def hit_process_limit(before: Reading, after: Reading) -> bool:
+def hit_process_limit(before: KeeperReading, after: KeeperReading) -> bool:
     return _rose(before.counters.refused_forks, after.counters.refused_forks)
 
 
 def judge(
-    exit_code: int | None, timed_out: bool, before: Reading, after: Reading, output: str
+    exit_code: int | None, timed_out: bool, before: KeeperReading, after: KeeperReading, output: str
 ) -> Outcome:
     """A limit that was hit outranks a timeout and an exit code, which then only follow from it."""
     tail, failed = output[-_TAIL:], exit_code != 0
@@ -33,7 +33,9 @@ def judge(
     # A temporary file that filled the disk is gone by now, so the block's last words must do.
     if (full or failed) and _NO_SPACE.search(tail):
         return "disk"
-    return "timeout" if timed_out else "error" if failed else "ok"
+    if timed_out:
+        return "timeout"
+    return "error" if failed else "ok"
 
 
 def _rose(before: int | None, after: int | None) -> bool:

@@ -11,10 +11,12 @@ from typing import Any, TypeVar, cast
 from pydantic import TypeAdapter, ValidationError
 
 from sandtower.core.model import Model
+from sandtower.core.racing import Background
 from sandtower.core.text import one_line
 from sandtower.sandbox import guest
-from sandtower.sandbox.backends.docker.streams import BadFrame, FrameParser, Stream
+from sandtower.sandbox.api import Channel
 from sandtower.sandbox.guest.layout import REPLY
+from sandtower.sandbox.runtime.frames import BadFrame, FrameParser
 
 T = TypeVar("T")
 
@@ -46,9 +48,9 @@ def command(title: str) -> list[str]:
     return ["python", "-I", "-S", "-c", _LOADER, f"sandtower-{title}"]
 
 
-def load(stream: Stream, python_source: str) -> None:
+def load(channel: Channel, python_source: str) -> None:
     data = python_source.encode()
-    stream.send(b"%9d%s" % (len(data), data))
+    channel.send(b"%9d%s" % (len(data), data))
 
 
 @functools.cache
@@ -78,24 +80,26 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
 class Program:
     """A running guest program. It answers requests in order, and may send frames unasked."""
 
-    def __init__(
-        self, stream: Stream, name: str, on_frame: Callable[[int, bytes], None], *arguments: object
-    ) -> None:
-        self._stream = stream
+    def __init__(self, channel: Channel, on_frame: Callable[[int, bytes], None]) -> None:
+        self.ended = asyncio.Event()
+        self._channel = channel
         self._on_frame = on_frame
         self._waiting: collections.deque[asyncio.Future[bytes | None]] = collections.deque()
         self._noise = b""
-        load(stream, f"{_bundle(name)}module.main(*{arguments!a})")
-        self.ended = asyncio.create_task(self._listen())
+
+    def start(self, background: Background, name: str, *arguments: object) -> None:
+        """Send the program to the process that waits for one, and listen to it."""
+        load(self._channel, f"{_bundle(name)}module.main(*{arguments!a})")
+        background.start(self._listen()).add_done_callback(lambda _: self._end())
 
     def send(self, name: str, *arguments: object) -> asyncio.Future[bytes | None]:
         """Make a request, whose answer need not be awaited."""
         answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
-        if self.ended.done():
+        if self.ended.is_set():
             answer.set_result(None)
         else:
             self._waiting.append(answer)
-            self._stream.send(f"{(name, arguments)!a}\n".encode())
+            self._channel.send(f"{(name, arguments)!a}\n".encode())
         return answer
 
     async def ask(self, shape: type[T], name: str, *arguments: object) -> T:
@@ -111,17 +115,17 @@ class Program:
 
     @property
     def last_words(self) -> str:
-        text = (self._stream.complaint or self._noise).decode(errors="replace").strip()
+        text = (self._channel.complaint or self._noise).decode(errors="replace").strip()
         return one_line(text.rpartition("\n")[2], 300) or "it ended without a word"
 
     def close(self) -> None:
-        self._stream.close()
+        self._channel.close()
 
     async def _listen(self) -> None:
         frames, data = FrameParser(), b""
         try:
             with contextlib.suppress(ValidationError):
-                while data := await self._stream.read():
+                while data := await self._channel.read():
                     for kind, payload in frames.feed(data):
                         if kind != REPLY:
                             self._on_frame(kind, payload)
@@ -130,8 +134,10 @@ class Program:
         except BadFrame:
             # The runtime reports a failed exec in plain words on stdout.
             self._noise = data[:1024]
-        finally:
-            self._stream.close()
-            for answer in self._waiting:
-                if not answer.done():
-                    answer.set_result(None)
+
+    def _end(self) -> None:
+        self.ended.set()
+        self._channel.close()
+        for answer in self._waiting:
+            if not answer.done():
+                answer.set_result(None)

@@ -1,62 +1,52 @@
-"""Turns the keeper's readings into samples, with the engine's stats where it sees no cgroup."""
+"""Turns the keeper's readings into samples, with the back end's figures where it has none."""
 
 import asyncio
-import contextlib
-import json
 import time
-from collections.abc import Callable
-
-from docker.errors import APIError
+from collections.abc import AsyncIterator, Callable
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Sample
-from sandtower.sandbox.api import WORKSPACE
-from sandtower.sandbox.backends.docker.handle import Handle
-from sandtower.sandbox.backends.docker.streams import Stream
+from sandtower.sandbox.api import WORKSPACE, Backend, Counters
 from sandtower.sandbox.runtime import cgroup
-from sandtower.sandbox.runtime.keeper import Reading
+from sandtower.sandbox.runtime.handle import ContainerHandle
+from sandtower.sandbox.runtime.keeper import KeeperReading
 
 _SILENCE = 5.0
 
 
 class Sampler:
-    def __init__(self, handle: Handle, on_sample: Callable[[Sample], None]) -> None:
+    def __init__(self, handle: ContainerHandle, on_sample: Callable[[Sample], None]) -> None:
         self._handle = handle
         self._on_sample = on_sample
-        self._reading: Reading | None = None
-        self._previous: tuple[float, cgroup.Counters] | None = None
-        self._from_engine = False
+        self._reading: KeeperReading | None = None
+        self._previous: tuple[float, Counters] | None = None
+        self._from_outside = False
 
-    def hear(self, reading: Reading) -> None:
+    def hear(self, reading: KeeperReading) -> None:
         self._reading = reading
-        if not self._from_engine:
+        if not self._from_outside:
             self._emit(reading.at, reading.counters)
 
-    async def watch(self) -> None:
+    async def watch_for_silence(self, backend: Backend) -> None:
         """A keeper falls silent when it is paused, but also when the way to it is quietly cut."""
         while True:
             last = self._reading
             await asyncio.sleep(_SILENCE)
             if self._reading is last:
                 try:
-                    await self._handle.engine.ping()
+                    await backend.ping()
                 except SandtowerError as error:
                     self._handle.fail(error)
                     return
 
-    async def follow_engine(self) -> None:
-        """Take CPU and memory from the engine's stats from now on."""
-        self._from_engine, self._previous = True, None
-        path, unfinished = f"/containers/{self._handle.name}/stats", b""
-        with contextlib.suppress(APIError, SandtowerError):
-            stream = await Stream.open(self._handle.engine, "GET", path)
-            with contextlib.closing(stream):
-                while data := await stream.read_raw():
-                    *lines, unfinished = (unfinished + data).split(b"\n")
-                    if lines and not self._handle.paused:
-                        self._emit(time.monotonic(), cgroup.parse_stats(json.loads(lines[-1])))
+    async def follow(self, meter: AsyncIterator[Counters]) -> None:
+        """Take CPU and memory from the back end's figures from now on."""
+        self._from_outside, self._previous = True, None
+        async for counters in meter:
+            if not self._handle.paused:
+                self._emit(time.monotonic(), counters)
 
-    def _emit(self, at: float, now: cgroup.Counters) -> None:
+    def _emit(self, at: float, now: Counters) -> None:
         previous, self._previous = self._previous, (at, now)
         if previous is None or self._reading is None or now.memory is None or at <= previous[0]:
             return

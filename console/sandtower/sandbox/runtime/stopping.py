@@ -11,11 +11,12 @@ from sandtower.core.masking import Masker
 from sandtower.core.racing import first_of
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import MIB
-from sandtower.sandbox.backends.docker.handle import Handle, Paused
+from sandtower.sandbox.api import Paused
 from sandtower.sandbox.runtime import inspection
-from sandtower.sandbox.runtime.keeper import Keeper, Reading
+from sandtower.sandbox.runtime.handle import ContainerHandle
+from sandtower.sandbox.runtime.keeper import KeeperClient, KeeperReading
 from sandtower.sandbox.runtime.programs import ProgramFailed
-from sandtower.sandbox.runtime.wardens import Warden, Wardens
+from sandtower.sandbox.runtime.wardens import WardenClient, Wardens
 
 # For the block's own warden, which it may have stopped, and then for each fresh one.
 _STOP_SECONDS = (4.0, 20.0, 20.0, 20.0)
@@ -23,17 +24,21 @@ _MEMORY_TO_START = 16 * MIB
 
 
 @dataclass(frozen=True)
-class Parts:
-    handle: Handle
-    keeper: Keeper
+class SandboxParts:
+    """The pieces of one sandbox that running and stopping a block take."""
+
+    handle: ContainerHandle
+    keeper: KeeperClient
     wardens: Wardens
     masker: Masker
 
 
-async def stop_group(parts: Parts, group: int, warden: Warden | None = None) -> Reading:
+async def stop_group(
+    parts: SandboxParts, group: int, warden: WardenClient | None = None
+) -> KeeperReading:
     """Only the keeper, which no block can reach, is believed that the processes are gone."""
 
-    async def attempt(own: Warden | None) -> Reading:
+    async def attempt(own: WardenClient | None) -> KeeperReading:
         hand = own or await parts.wardens.open(group)
         try:
             await hand.program.ask(type(None), "stop")
@@ -49,12 +54,11 @@ async def stop_group(parts: Parts, group: int, warden: Warden | None = None) -> 
                 if set(reading.survivors) <= {"Z"}:
                     return reading
         warden = None
-    parts.handle.fail(SandboxLost("A block's processes could not be ended, so its sandbox was."))
-    await parts.handle.remove()
-    return await parts.handle.failure()
+    fault = SandboxLost("A block's processes could not be ended, so its sandbox was.")
+    return await parts.handle.give_up(fault)
 
 
-async def make_room(parts: Parts, spec: SandboxSpec) -> Execution | None:
+async def make_room(parts: SandboxParts, spec: SandboxSpec) -> Execution | None:
     """The result of a block that could not start, if what earlier blocks left explains that.
 
     A fork bomb that goes off after its block has ended would otherwise stop every later one.

@@ -3,16 +3,14 @@
 A process can signal only its own user's, and reach into only those of its own user and group.
 """
 
-from sandtower.sandbox.api import CODE_USER
+from sandtower.sandbox.api import CODE_USER, Role
 
-KEEPER_USER = 10002
-SERVICE_USER = 10003
-SHELL_GROUP = 19999
 FIRST_BLOCK_GROUP = 20000
 
-KEEPER = f"{KEEPER_USER}:{KEEPER_USER}"
-SERVICE = f"{SERVICE_USER}:{SERVICE_USER}"
+KEEPER = Role("keeper", 10002, 10002)
+SERVICE = Role("service", 10003, 10003)
+SHELL = Role("shell", CODE_USER, 19999)
 
 
-def code_user(group: int) -> str:
-    return f"{CODE_USER}:{group}"
+def block_role(group: int) -> Role:
+    return Role("block", CODE_USER, group)

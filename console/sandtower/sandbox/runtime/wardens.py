@@ -7,15 +7,13 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from sandtower.core.errors import SandtowerError
 from sandtower.core.model import Model
-from sandtower.core.racing import abandon
+from sandtower.core.racing import Background, first_of
 from sandtower.core.spec import Language
-from sandtower.sandbox.api import WORKSPACE
-from sandtower.sandbox.backends.docker.handle import Handle
-from sandtower.sandbox.backends.docker.streams import Stream
+from sandtower.sandbox.api import WORKSPACE, Channel
 from sandtower.sandbox.guest.layout import GAP, OUTPUT, SCRIPTS
 from sandtower.sandbox.runtime import users
+from sandtower.sandbox.runtime.handle import ContainerHandle
 from sandtower.sandbox.runtime.output import Output
 from sandtower.sandbox.runtime.programs import Program, ProgramFailed
 
@@ -30,16 +28,21 @@ class _Hello(Model):
     status: str
 
 
-class Warden:
-    def __init__(self, stream: Stream, group: int) -> None:
+class WardenClient:
+    """Talks to the warden of one block, whose processes all have the group id `group`."""
+
+    def __init__(self, channel: Channel, group: int) -> None:
         self.group = group
         self.pid = 0
         self.status = ""
         self.output: Output | None = None
         self.exit_code: int | None = None
-        self.finished = asyncio.Event()  # the block's main process has ended, or the warden has
-        self.program = Program(stream, "warden", self._hear)
-        self.program.ended.add_done_callback(lambda _: self.finished.set())
+        self.program = Program(channel, self._hear)
+        self._exited = asyncio.Event()
+
+    async def finished(self) -> None:
+        """Wait until the block's main process has ended, or the warden has."""
+        await first_of(self._exited.wait(), self.program.ended.wait())
 
     def script(self, language: Language) -> str:
         suffix = "py" if language == "python" else "sh"
@@ -68,18 +71,22 @@ class Warden:
             self.output.feed(payload)
         elif kind == GAP:
             self.output.skip(_NUMBER.validate_json(payload))
-        elif not self.finished.is_set():
+        elif not self._exited.is_set():
             self.exit_code = _NUMBER.validate_json(payload)
-            self.finished.set()
+            self._exited.set()
 
 
 class Wardens:
-    def __init__(self, handle: Handle) -> None:
+    """Opens a sandbox's wardens, and keeps one ready for the next block."""
+
+    def __init__(self, handle: ContainerHandle, background: Background) -> None:
+        self._background = background
         self._handle = handle
         self._groups = itertools.count(users.FIRST_BLOCK_GROUP)
-        self._spare: asyncio.Task[Warden] | None = None
+        self.spare: WardenClient | None = None  # the one that waits, once it is open
+        self._preparing: asyncio.Task[None] | None = None
 
-    async def open(self, group: int | None = None) -> Warden:
+    async def open(self, group: int | None = None) -> WardenClient:
         """A new warden: for a new block, or to take over the group of one whose warden is gone."""
         group = group or next(self._groups)
         # At the process limit, the runtime's own threads may find no room.
@@ -88,17 +95,10 @@ class Wardens:
                 return await self._open(group)
         return await self._open(group)
 
-    def prepare(self) -> asyncio.Task[Warden]:
-        """Open the next block's exec now. It holds no code until it is taken."""
-        self._spare = self._spare or asyncio.create_task(self.open())
-        return self._spare
-
-    @property
-    def spare(self) -> Warden | None:
-        """The one that waits, once it is open."""
-        spare = self._spare
-        opened = spare and spare.done() and not spare.cancelled() and not spare.exception()
-        return spare.result() if spare and opened else None
+    def prepare(self) -> asyncio.Task[None]:
+        """Open the next block's warden now. It holds no code until it is taken."""
+        self._preparing = self._preparing or self._background.start(self._open_spare())
+        return self._preparing
 
     def warm(self, environment: dict[str, str]) -> None:
         """Also have the spare start a Python, which stops short of its script."""
@@ -109,24 +109,27 @@ class Wardens:
 
         self.prepare().add_done_callback(ask)
 
-    async def take(self) -> Warden:
-        if self._spare:
-            await asyncio.wait([self._spare])
-        spare, self._spare = self._spare, None
+    async def take(self) -> WardenClient:
+        if self._preparing:
+            await asyncio.wait([self._preparing])
+        spare, self.spare, self._preparing = self.spare, None, None
         if spare:
-            with contextlib.suppress(ProgramFailed, SandtowerError):
-                await spare.result().greet(_SPARE_PATIENCE)
-                return spare.result()
+            with contextlib.suppress(ProgramFailed):
+                await spare.greet(_SPARE_PATIENCE)
+                return spare
         return await self.open()
 
-    def close(self) -> None:
-        if self.spare:
-            self.spare.close()
-        if self._spare:
-            abandon(self._spare)
-        self._spare = None
+    async def open_first(self) -> WardenClient:
+        """The first spare, whose failure means that the sandbox is of no use."""
+        self.spare = await self.open()
+        return self.spare
 
-    async def _open(self, group: int) -> Warden:
-        warden = Warden(await self._handle.execute("warden", users.code_user(group)), group)
+    async def _open_spare(self) -> None:
+        with contextlib.suppress(ProgramFailed):  # `take` then tries afresh
+            self.spare = self.spare or await self.open()
+
+    async def _open(self, group: int) -> WardenClient:
+        warden = WardenClient(await self._handle.spawn("warden", users.block_role(group)), group)
+        warden.program.start(self._background, "warden")
         await warden.greet(_FRESH_PATIENCE)
         return warden

@@ -1,49 +1,70 @@
 """Commands that clear things away: the reaper's, and prune."""
 
+import asyncio
+import functools
 import time
 
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import Leftover
+from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import Pruned
 from sandtower.reaper.reaper import Reaper
-from sandtower.supervisor.handlers.session import Session
+from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import pruning
 
+_PRUNED_AT_ONCE = 20
 
-async def on_leftovers(session: Session, command: cmd.ListLeftovers) -> list[Leftover]:
-    found = await (await _reaper(session)).list(command.usage)
-    session.supervisor.monitor.orphans = sum(leftover.status == "orphan" for leftover in found)
+
+async def on_leftovers(caller: Caller, command: cmd.ListLeftovers) -> list[Leftover]:
+    found = await (await _reaper(caller)).list(command.usage)
+    caller.supervisor.monitor.orphans = sum(leftover.status == "orphan" for leftover in found)
     return found
 
 
-async def on_inspect(session: Session, command: cmd.InspectLeftover) -> str:
-    return await (await _reaper(session)).inspect(command.id)
+async def on_inspect(caller: Caller, command: cmd.InspectLeftover) -> str:
+    return await (await _reaper(caller)).inspect(command.id)
 
 
-async def on_reap(session: Session, command: cmd.Reap) -> list[Leftover]:
-    return await (await _reaper(session)).act(command.ids, command.action)
+async def on_reap(caller: Caller, command: cmd.Reap) -> list[Leftover]:
+    return await (await _reaper(caller)).act(command.ids, command.action)
 
 
-async def on_prune(session: Session, command: cmd.Prune) -> cmd.PrunePlan:
+async def on_prune(caller: Caller, command: cmd.Prune) -> cmd.PrunePlan:
     if command.older_than is None and command.max_size is None and command.only is None:
         raise UsageError("Say what to prune: --older-than 30d, or --max-size 2g.")
-    journal, ledger = session.services.journal, session.ledger
-    store = session.services.store
-    async with session.services.pruning:
+    journal, store = caller.journal, caller.services.store
+    async with caller.services.pruning:
         plan = await journal.read(pruning.plan, store, command, time.time())
         if command.dry_run:
             return plan
-        # One may have been resumed while the plan was made.
-        gone = [task for task in plan.tasks if task.id not in ledger.live]
-        ids = tuple(task.id for task in gone)
-        with journal.writing(durable=True) as db:
-            pruning.delete(db, ids, command, time.time())
-        session.services.hub.announce(Pruned(tasks=ids))
+        gone = await _delete(caller, plan.tasks, command)
+        await journal.flush()  # or a power cut could bring tasks back without their files
         await journal.read(pruning.collect, store)
-        pruning.shrink(journal.db)
+        await journal.shrink()
     return plan.model_copy(update={"tasks": gone})
 
 
-async def _reaper(session: Session) -> Reaper:
-    return Reaper(await session.services.link.engine_for(session.hello), session.services.home)
+async def _delete(caller: Caller, planned: list[Task], command: cmd.Prune) -> list[Task]:
+    """A few at a time, so that the tasks that run meanwhile are not held up."""
+    gone: list[Task] = []
+    for start in range(0, len(planned), _PRUNED_AT_ONCE):
+        some = planned[start : start + _PRUNED_AT_ONCE]
+        # One may have been resumed since the plan was made.
+        some = [task for task in some if task.id not in caller.ledger.live]
+        ids = tuple(task.id for task in some)
+        caller.journal.write(functools.partial(pruning.delete, ids=ids))
+        caller.services.broadcaster.announce(Pruned(tasks=ids))
+        gone += some
+        await asyncio.sleep(0)
+    if command.audit:
+        ids = tuple(task.id for task in gone)
+        caller.journal.write(
+            functools.partial(pruning.delete_audit, ids=ids, command=command, now=time.time())
+        )
+    return gone
+
+
+async def _reaper(caller: Caller) -> Reaper:
+    backend = await caller.services.link.backend_for(caller.hello)
+    return Reaper(backend, caller.services.home.rescued)

@@ -1,5 +1,6 @@
 """Commands by which an operator steps into a task."""
 
+import asyncio
 import contextlib
 import signal
 
@@ -8,143 +9,188 @@ from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
 from sandtower.core.units import format_size
 from sandtower.protocol import commands as cmd
+from sandtower.settings.adjust import adjusted
 from sandtower.supervisor.handlers import starting
-from sandtower.supervisor.handlers.adjusting import adjust
-from sandtower.supervisor.handlers.session import Session
-from sandtower.supervisor.journal import tasks
+from sandtower.supervisor.handlers.caller import Caller
+from sandtower.supervisor.journal import events, tasks
+from sandtower.supervisor.task.changes import change_events
+from sandtower.supervisor.task.live import LiveTask
 
 
-async def on_kill(session: Session, command: cmd.Kill) -> cmd.Outcome:
-    chosen = session.select(command.select, destructive=True)
+async def on_kill(caller: Caller, command: cmd.Kill) -> cmd.Outcome:
+    chosen = await caller.select(command.select, destructive=True)
     live = [task for task in chosen if not task.ended]
     abandoned = [task for task in chosen if task.state == "interrupted"]
     # A full disk must not keep an operator from stopping code.
     with contextlib.suppress(SandtowerError):
-        session.ledger.emit(
-            *(session.did(task, "kill") for task in live + abandoned),
-            *(event for task in abandoned for event in session.ledger.ending(task, "killed")),
+        caller.ledger.emit(
+            *(caller.act(task, "kill") for task in live + abandoned),
+            *(event for task in abandoned for event in caller.ledger.ending(task, "killed")),
         )
-    await session.scheduler.end(live, "killed")
+    await caller.scheduler.end(live, "killed")
     past = [task for task in chosen if task.ended and task.state != "interrupted"]
-    return _outcome(session, command.select, live + abandoned, past)
+    return _outcome(caller, command.select, live + abandoned, past)
 
 
-async def on_pause(session: Session, command: cmd.Pause) -> cmd.Outcome:
-    return await _set_paused(session, command.select, True)
+async def on_pause(caller: Caller, command: cmd.Pause) -> cmd.Outcome:
+    return await _set_paused(caller, command.select, True)
 
 
-async def on_unpause(session: Session, command: cmd.Unpause) -> cmd.Outcome:
-    return await _set_paused(session, command.select, False)
+async def on_unpause(caller: Caller, command: cmd.Unpause) -> cmd.Outcome:
+    return await _set_paused(caller, command.select, False)
 
 
-async def on_interrupt(session: Session, command: cmd.Interrupt) -> Task:
-    namesakes = sum(task.name == command.task for task in session.ledger.live.values())
-    task = session.ledger.find(command.task, destructive=namesakes > 1)
-    if not _interrupt(session, task):
+async def on_interrupt(caller: Caller, command: cmd.Interrupt) -> Task:
+    namesakes = sum(task.name == command.task for task in caller.ledger.live.values())
+    task = caller.ledger.find(command.task, destructive=namesakes > 1)
+    live = caller.scheduler.live.get(task.id)
+    if not (live and live.interrupt(caller.hello.by)):
         raise SandtowerError(f"{task.label} is {task.state}, with nothing to interrupt.")
-    return session.ledger.task(task.id)
+    return caller.ledger.task(task.id)
 
 
-async def on_say(session: Session, command: cmd.Say) -> Task:
-    task = session.ledger.find(command.task)
-    await _say(session, task, command.text, command.credentials)
-    return session.ledger.task(task.id)
+async def on_say(caller: Caller, command: cmd.Say) -> Task:
+    task = await _steady(caller, command.task)
+    await _say(caller, task, command.text, command.credentials)
+    return caller.ledger.task(task.id)
 
 
-async def on_adjust(session: Session, command: cmd.Adjust) -> Task:
+async def on_adjust(caller: Caller, command: cmd.Adjust) -> Task:
     if command.adjust == Adjustment():
         raise UsageError("Give at least one setting to change, such as --memory 2g.")
-    task = session.ledger.find(command.task)
-    await adjust(session, task, command.adjust)
-    return session.ledger.task(task.id)
+    task = caller.ledger.find(command.task)
+    await _adjust(caller, task, command.adjust)
+    return caller.ledger.task(task.id)
 
 
-async def on_fix(session: Session, command: cmd.ApplyFix) -> Task:
-    fix, task = command.fix, session.ledger.find(command.task)
-    only = cmd.Selection(tasks=(task.id,))
+async def on_fix(caller: Caller, command: cmd.ApplyFix) -> Task:
+    fix, task = command.fix, await _steady(caller, command.task)
+
+    def since() -> set[str]:
+        as_of = task.seq if fix.as_of is None else fix.as_of
+        return caller.journal.look(events.types_since, task.id, as_of)
+
+    if fix.is_stale(since()):
+        raise SandtowerError(
+            f"{task.label} has moved on since that remedy was offered, and is {task.state} now. "
+            "Nothing was changed. Ask why again.",
+            "stale",
+        )
     if fix.adjust:
-        await adjust(session, task, fix.adjust)
+        await _adjust(caller, task, fix.adjust)
     if fix.say:
-        await _say(session, task, fix.say, command.credentials)
-    task = session.ledger.task(task.id)
+        await _say(caller, await _steady(caller, task.id), fix.say, command.credentials)
+    now, only = caller.ledger.task(task.id), cmd.Selection(tasks=(task.id,))
+    problems = []
     match fix.action:
-        case "interrupt":
-            _interrupt(session, task)
+        case "interrupt" if live := caller.scheduler.live.get(task.id):
+            # A block that began after the diagnosis is not the one that it was about.
+            if not (now.state == "running" and "block_started" in since()):
+                live.interrupt(caller.hello.by)
         case "unpause":
-            await _set_paused(session, only, False)
+            problems = (await _set_paused(caller, only, False)).problems
         case "add_slot":
-            session.ledger.emit(session.did(task, "slots", str(session.scheduler.slots + 1)))
-            session.scheduler.slots += 1
-            session.scheduler.fill()
-        case "resume" if task.ended:
-            resume = cmd.Resume(select=only, credentials=command.credentials or Credentials())
-            if problems := (await starting.on_resume(session, resume)).problems:
-                raise SandtowerError(problems[0])
-    return session.ledger.task(task.id)
+            caller.ledger.emit(caller.act(task, "slots", str(caller.scheduler.slots + 1)))
+            caller.scheduler.set_slots(caller.scheduler.slots + 1)
+        case "resume" if now.ended:
+            resume = cmd.Resume(select=only, credentials=_required(now, command.credentials))
+            problems = (await starting.on_resume(caller, resume)).problems
+    if problems:
+        raise SandtowerError(problems[0])
+    return caller.ledger.task(task.id)
 
 
-async def on_signal(session: Session, command: cmd.Signal) -> None:
-    task = session.ledger.find(command.task, destructive=True)
+async def on_signal(caller: Caller, command: cmd.Signal) -> None:
+    task = caller.ledger.find(command.task, destructive=True)
     name = command.signal.upper().removeprefix("SIG")
     if f"SIG{name}" not in signal.Signals.__members__:
         raise UsageError(f"{command.signal!r} is not a signal. Give a name such as TERM or KILL.")
-    await session.sandbox_of(task).signal(command.pid, name)
-    session.ledger.emit(session.did(task, "signal", f"{name} to process {command.pid}"))
+    if (live := caller.scheduler.live.get(task.id)) is None:
+        raise SandtowerError(f"{task.label} has no sandbox now: it is {task.state}.")
+    await live.signal(command.pid, name)
+    caller.ledger.emit(caller.act(task, "signal", f"{name} to process {command.pid}"))
 
 
-def _interrupt(session: Session, task: Task) -> bool:
-    run = session.run_of(task)
-    if run is None or run.attempt is None or task.state == "paused":
-        return False
-    if run.context.record.running and run.sandbox:
-        session.ledger.emit(session.did(task, "interrupt", "the running block"))
-        run.sandbox.interrupt()
-    elif task.state in ("thinking", "running"):
-        what = "the model call" if task.state == "thinking" else task.detail
-        session.ledger.emit(session.did(task, "interrupt", what))
-        run.attempt.host.interrupt()
+async def _steady(caller: Caller, reference: str) -> Task:
+    """The task, after waiting for its end if it is on its way there."""
+    task = caller.ledger.find(reference)
+    while (live := caller.scheduler.live.get(task.id)) and live.closing:
+        await live.ended()
+    return caller.ledger.task(task.id)
+
+
+def _required(task: Task, credentials: Credentials | None) -> Credentials:
+    if credentials is None:
+        raise SandtowerError(
+            f"{task.label} has ended, and starting it again takes its key and its variables, "
+            "which did not come along. Nothing was started. Try again."
+        )
+    return credentials
+
+
+async def _adjust(caller: Caller, task: Task, change: Adjustment) -> None:
+    if not task.ended and (change.model or change.base_url):
+        raise UsageError("A live task keeps its model. Fork it to try another.")
+    spec = adjusted(task.spec, change)
+    if change.cost_budget and not task.cost_counted:
+        live = caller.scheduler.live.get(task.id)
+        await starting.require_prices([spec], live.credentials if live else Credentials())
+    if live := caller.scheduler.live.get(task.id):
+        await live.adjust(change, caller.hello.by)
     else:
-        return False
-    return True
+        caller.ledger.emit(*change_events(caller.ledger.task(task.id), change, caller.hello.by))
+    await caller.services.approvals.reconsider({task.id})
 
 
-async def _say(session: Session, task: Task, text: str, credentials: Credentials | None) -> None:
+async def _say(caller: Caller, task: Task, text: str, credentials: Credentials | None) -> None:
+    """`task` must be steady."""
     if not text.strip():
         raise UsageError("The message is empty.")
     if len(text.encode()) > (limit := task.spec.limits.prompt):
         raise UsageError(f"The message is over {format_size(limit)}, the limit of limits.prompt.")
-    if (run := session.scheduler.runs.get(task.id)) and run.closing:
-        await run.ended()
-    credentials = credentials or Credentials()
-    if session.ledger.task(task.id).ended:
-        await starting.admit(session, [task.spec], credentials)
-    task, said = session.ledger.task(task.id), session.did(task, "say", text)
     if task.ended:
-        spent = tasks.batch_cost(session.services.journal.db, task.batch)
-        session.ledger.emit(*starting.revival(task, Adjustment(), said, spent))
-        session.scheduler.enqueue([task], credentials)
+        await starting.admit(caller, [task.spec], _required(task, credentials))
+        task = await _steady(caller, task.id)  # somebody else may have revived it meanwhile
+    said = caller.act(task, "say", text)
+    if task.ended:
+        spent = caller.journal.look(tasks.batch_cost, task.batch)
+        caller.ledger.emit(*starting.revival(task, Adjustment(), said, spent))
+        caller.scheduler.enqueue([task], _required(task, credentials))
     else:
-        session.ledger.emit(said)
-        if run := session.run_of(task):
-            run.context.activity.news.set()
+        caller.ledger.emit(said)
+        caller.scheduler.live[task.id].notice_message()
 
 
-async def _set_paused(session: Session, selection: cmd.Selection, paused: bool) -> cmd.Outcome:
-    done, passed = list[Task](), list[Task]()
-    for task in session.select(selection):
-        run = session.scheduler.runs.get(task.id)
-        needless = task.ended or (run and run.closing) or (task.state == "paused") == paused
-        (passed if needless else done).append(task)
-    session.ledger.emit(*(session.did(task, "pause" if paused else "unpause") for task in done))
-    await session.scheduler.set_paused(done, paused)
-    return _outcome(session, selection, done, passed)
+async def _set_paused(caller: Caller, selection: cmd.Selection, paused: bool) -> cmd.Outcome:
+    scheduler, by = caller.scheduler, caller.hello.by
+    chosen = await caller.select(selection)
+    wanted = [task for task in chosen if not task.ended and (task.state == "paused") != paused]
+    queued = [task for task in wanted if task.id not in scheduler.running]
+    running = [(t, scheduler.running[t.id]) for t in wanted if t.id in scheduler.running]
+    scheduler.set_queued_paused(queued, paused, by)
+    done, refusals = {task.id for task in queued}, {}
+
+    async def change(task: Task, live: LiveTask) -> None:
+        try:
+            if await live.set_paused(paused, by):
+                done.add(task.id)
+        except SandtowerError as error:
+            refusals[task.id] = f"{task.label}: {error}"
+
+    async with asyncio.TaskGroup() as group:
+        for task, live in running:
+            group.create_task(change(task, live))
+    passed = [task for task in chosen if task.id not in done and task.id not in refusals]
+    outcome = _outcome(caller, selection, [task for task in chosen if task.id in done], passed)
+    return outcome.model_copy(update={"problems": [*refusals.values(), *outcome.problems]})
 
 
 def _outcome(
-    session: Session, selection: cmd.Selection, done: list[Task], passed: list[Task]
+    caller: Caller, selection: cmd.Selection, done: list[Task], passed: list[Task]
 ) -> cmd.Outcome:
     """Only a task that was asked for by name is worth a complaint."""
+    named = [caller.ledger.task(task.id) for task in passed if selection.tasks]
     return cmd.Outcome(
-        tasks=[session.ledger.task(task.id) for task in done],
-        problems=[f"{task.label} is {task.state}." for task in passed if selection.tasks],
+        tasks=[caller.ledger.task(task.id) for task in done],
+        problems=[f"{task.label} is {task.state}." for task in named],
     )

@@ -1,13 +1,13 @@
 """Commands on the approval queue, standing approvals, rules and the audit trail."""
 
-import sqlite3
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Collection, Sequence
 
 from sandtower.core import events as ev
 from sandtower.core import rules
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.policy import forbidden, grant_obstacle
-from sandtower.core.requests import AuditEntry, Grant, Request
+from sandtower.core.requests import AuditEntry, Grant, Request, Scope
 from sandtower.core.spec import Adjustment, Rule
 from sandtower.core.state import Task
 from sandtower.core.text import digest, one_line
@@ -15,7 +15,7 @@ from sandtower.core.units import format_size
 from sandtower.protocol import commands as cmd
 from sandtower.settings.adjust import adjusted
 from sandtower.settings.config import append_rule
-from sandtower.supervisor.handlers.session import Session
+from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import audit
 
 _SCOPES = {
@@ -26,92 +26,132 @@ _SCOPES = {
 _PREVIEWED = 1000
 
 
-async def on_requests(session: Session, command: cmd.ListRequests) -> list[Request]:
-    return session.services.approvals.pending()
+async def on_requests(caller: Caller, command: cmd.ListRequests) -> list[Request]:
+    return caller.services.approvals.pending()
 
 
-async def on_decide(session: Session, command: cmd.Decide) -> cmd.Decisions:
-    # Nothing here awaits, which is what makes the first decision the only one.
+async def on_decide(caller: Caller, command: cmd.Decide) -> cmd.Decisions:
     if command.edited is not None and not command.approve:
         raise UsageError("Edited code can only be approved.")
-    accepted: dict[str, Request] = {}
-    problems = []
-    for seen in command.requests:
-        try:
-            accepted[seen.id] = _check(session, seen, command)
-        except UsageError:
-            raise
-        except SandtowerError as error:
-            problems.append(str(error))
-    requests = list(accepted.values())
+    if command.approve:
+        await caller.journal.make_room()
     scope = command.scope if command.approve else "once"
     if scope == "always":
+        requests, _ = await _screen(caller, command)
         for host in dict.fromkeys(request.content for request in requests):
-            _add_rule(session, Rule(name=f"allow {host}", action="allow", hosts=(host,)))
+            await _add_rule(caller, Rule(name=f"allow {host}", action="allow", hosts=(host,)))
+    requests, problems = await _screen(caller, command)
+    # Nothing awaits between that and `conclude`, which makes the first decision the only one.
     decisions = [
         ev.Decided(
             task=request.task,
             request=request.id,
             decision="approved" if command.approve else "denied",
-            by=session.hello.by,
+            by=caller.hello.by,
             reason=command.reason,
             scope=scope,
             edited=None if command.edited == request.content else command.edited,
         )
         for request in requests
     ]
-    session.services.approvals.conclude(decisions)
-    for request in requests if scope != "once" else ():
-        task = session.ledger.task(request.task)
-        if request.kind == "network":
-            spec = adjusted(task.spec, Adjustment(allow_host=request.content))
-            session.ledger.emit(ev.SpecChanged(task=task.id, spec=spec))
-        elif scope in ("task", "batch") and task.grant not in (scope, "batch"):
-            _set_grant(session, task, scope)
+    caller.services.approvals.conclude(decisions)
+    if scope != "once":
+        await _widen(caller, requests, scope)
     return cmd.Decisions(decided=requests, problems=problems)
 
 
-async def on_grant(session: Session, command: cmd.SetGrant) -> cmd.Outcome:
-    task = session.ledger.find(command.task, destructive=command.grant is not None)
+async def on_grant(caller: Caller, command: cmd.SetGrant) -> cmd.Outcome:
+    task = caller.ledger.find(command.task, destructive=command.grant is not None)
     if task.ended and command.grant != "batch":
         raise SandtowerError(f"{task.label} is {task.state}.")
     if command.grant:
         _require_grantable(task)
-    return _set_grant(session, task, command.grant)
+    outcome = _set_grant(caller, task, command.grant)
+    await caller.services.approvals.reconsider({task.id for task in outcome.tasks})
+    return outcome.model_copy(update={"tasks": [caller.ledger.task(t.id) for t in outcome.tasks]})
 
 
-async def on_rule(session: Session, command: cmd.AddRule) -> None:
-    _add_rule(session, command.rule)
+async def on_rule(caller: Caller, command: cmd.AddRule) -> None:
+    await _add_rule(caller, command.rule)
 
 
-async def on_preview(session: Session, command: cmd.PreviewRule) -> list[AuditEntry]:
-    return await session.services.journal.read(_would_match, command.rule)
+async def on_preview(caller: Caller, command: cmd.PreviewRule) -> list[AuditEntry]:
+    recent = await caller.journal.read(audit.entries, limit=_PREVIEWED)
+    return await asyncio.to_thread(_would_match, command.rule, recent)
 
 
-async def on_audit(session: Session, command: cmd.GetAudit) -> list[AuditEntry]:
-    journal, task = session.services.journal, command.task
+async def on_audit(caller: Caller, command: cmd.GetAudit) -> list[AuditEntry]:
+    journal, task = caller.journal, command.task
     if task is not None:
         try:
-            task = session.ledger.find(task).id
+            task = caller.ledger.find(task).id
         except UsageError:
-            if (task := audit.find_task(journal.db, task)) is None:
+            if (task := journal.look(audit.find_task, task)) is None:
                 raise
     return await journal.read(audit.entries, task, command.since, command.until, command.limit)
 
 
-def _check(session: Session, seen: cmd.Seen, command: cmd.Decide) -> Request:
+async def _screen(caller: Caller, command: cmd.Decide) -> tuple[list[Request], list[str]]:
+    """The waiting requests on which this decision may be made now, and a line for each other."""
+    requests, problems = _checked(caller, command)
+    if not command.approve:
+        return requests, problems
+    to_run = requests
+    if (edited := command.edited) is not None:
+        edit = {"content": edited, "sha256": digest(edited)}
+        to_run = [request.model_copy(update=edit) for request in requests]
+    rulings = await caller.services.approvals.judge(forbidden, to_run)
+    denials = {request.id: ruling for request, ruling in zip(to_run, rulings, strict=True)}
+    # Again, since any of them may have been decided or withdrawn while the rules were judged.
+    requests, later = _checked(caller, command, only=denials.keys())
+    for request in requests:
+        if denial := denials[request.id]:
+            later.append(f"Request {request.id} cannot be approved. {denial.reason}")
+    return [request for request in requests if not denials[request.id]], problems + later
+
+
+def _checked(
+    caller: Caller, command: cmd.Decide, only: Collection[str] | None = None
+) -> tuple[list[Request], list[str]]:
+    accepted: dict[str, Request] = {}
+    problems = []
+    for seen in command.requests:
+        try:
+            if only is None or seen.id in only:
+                accepted[seen.id] = _check(caller, seen, command)
+        except UsageError:
+            raise
+        except SandtowerError as error:
+            problems.append(str(error))
+    return list(accepted.values()), problems
+
+
+async def _widen(caller: Caller, approved: list[Request], scope: Scope) -> None:
+    """Let the approvals also cover what these tasks, or their batches, ask later."""
+    granted: list[Task] = []
+    for request in approved:
+        task = caller.ledger.task(request.task)
+        if request.kind == "network":
+            spec = adjusted(task.spec, Adjustment(allow_host=request.content))
+            caller.ledger.emit(ev.SpecChanged(task=task.id, spec=spec))
+        elif scope in ("task", "batch") and task.grant not in (scope, "batch"):
+            granted += _set_grant(caller, task, scope).tasks
+    await caller.services.approvals.reconsider({task.id for task in granted})
+
+
+def _check(caller: Caller, seen: cmd.Seen, command: cmd.Decide) -> Request:
     """The waiting request, if this decision may be made on it."""
-    request = session.services.approvals.get(seen.id)
+    request = caller.services.approvals.get(seen.id)
     if request is None:
-        if fate := audit.fate(session.services.journal.db, seen.id):
+        if fate := caller.journal.look(audit.fate, seen.id):
             raise SandtowerError(f"Request {seen.id} was already {fate[0]} by {fate[1]}.")
         raise UsageError(f"No request {one_line(seen.id)!r}. `sandtower approvals` lists them.")
     if seen.sha256 is not None and seen.sha256.lower() != request.sha256:
         raise SandtowerError(
             f"The sha256 does not match the content of request {seen.id}, so nothing was decided."
         )
-    task = session.ledger.task(request.task)
-    if session.run_of(task) is None:
+    task = caller.ledger.task(request.task)
+    if (live := caller.scheduler.live.get(task.id)) is None or live.closing:
         raise SandtowerError(f"Request {seen.id} is being withdrawn, since its task is ending.")
     if command.approve:
         _check_approval(task, request, command)
@@ -132,9 +172,6 @@ def _check_approval(task: Task, request: Request, command: cmd.Decide) -> None:
             raise UsageError("The edited code is empty. To run nothing, deny the request.")
         if len(edited.encode()) > limit:
             raise UsageError(f"The code is over {format_size(limit)}, the limit of limits.code.")
-        request = request.model_copy(update={"content": edited, "sha256": digest(edited)})
-    if denial := forbidden(task, request):
-        raise SandtowerError(f"Request {request.id} cannot be approved. {denial.reason}")
 
 
 def _require_grantable(task: Task) -> None:
@@ -142,43 +179,42 @@ def _require_grantable(task: Task) -> None:
         raise SandtowerError(f"{task.label} is approved block by block, because {obstacle}.")
 
 
-def _set_grant(session: Session, task: Task, grant: Grant | None) -> cmd.Outcome:
+def _set_grant(caller: Caller, task: Task, grant: Grant | None) -> cmd.Outcome:
     covered: Sequence[Task] = [task]
     if (grant or task.grant) == "batch":
-        batch = [other for other in session.ledger.live.values() if other.batch == task.batch]
+        batch = [other for other in caller.ledger.live.values() if other.batch == task.batch]
         covered = [other for other in batch if grant or other.grant == "batch"]
     obstacles = {other.id: why for other in covered if grant and (why := grant_obstacle(other))}
     changed = [other for other in covered if other.id not in obstacles and other.grant != grant]
     action, text = ("grant", f"the rest of the {grant}") if grant else ("revoke", "")
-    session.ledger.emit(
-        *(session.did(other, action, text) for other in changed),
-        *(ev.Granted(task=other.id, grant=grant, by=session.hello.by) for other in changed),
+    caller.ledger.emit(
+        *(caller.act(other, action, text) for other in changed),
+        *(ev.Granted(task=other.id, grant=grant, by=caller.hello.by) for other in changed),
     )
-    session.services.approvals.reconsider({other.id for other in changed})
     return cmd.Outcome(
-        tasks=[session.ledger.task(other.id) for other in changed],
+        tasks=[caller.ledger.task(other.id) for other in changed],
         warnings=[
             f"{o.label} is left out: {obstacles[o.id]}." for o in covered if o.id in obstacles
         ],
     )
 
 
-def _add_rule(session: Session, rule: Rule) -> None:
-    append_rule(session.services.home, rule)
+async def _add_rule(caller: Caller, rule: Rule) -> None:
+    await asyncio.to_thread(append_rule, caller.services.home, rule)
     events: list[ev.Event] = []
-    for task in session.ledger.live.values():
+    for task in caller.ledger.live.values():
         old = task.spec.approval
         if rule in old.rules:
             continue
         approval = old.model_copy(update={"rules": (*old.rules, rule)})
         spec = task.spec.model_copy(update={"approval": approval})
-        events.append(session.did(task, "rule", f'added "{rule.name}" ({rule.action})'))
+        events.append(caller.act(task, "rule", f'added "{rule.name}" ({rule.action})'))
         events.append(ev.SpecChanged(task=task.id, spec=spec))
-    session.ledger.emit(*events)
+    caller.ledger.emit(*events)
 
 
-def _would_match(db: sqlite3.Connection, rule: Rule) -> list[AuditEntry]:
-    asked = [entry for entry in audit.entries(db, limit=_PREVIEWED) if entry.request]
+def _would_match(rule: Rule, recent: list[AuditEntry]) -> list[AuditEntry]:
+    asked = [entry for entry in recent if entry.request]
     fields = {"task", "task_name", "kind", "content", "sha256", "at", "language"}
     return [
         entry

@@ -10,13 +10,14 @@ from sandtower.core.readings import Process, Sample
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Diagnosis, Observation
 from sandtower.protocol import commands as cmd
-from sandtower.supervisor.handlers.session import Session
+from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import events, samples, tasks
-from sandtower.supervisor.task.observe import examine
+
+_ALL = -1
 
 
-async def on_list(session: Session, command: cmd.ListTasks) -> list[Task]:
-    return await session.services.journal.read(
+async def on_list(caller: Caller, command: cmd.ListTasks) -> list[Task]:
+    return await caller.journal.read(
         tasks.select,
         command.select,
         search=command.search,
@@ -25,48 +26,59 @@ async def on_list(session: Session, command: cmd.ListTasks) -> list[Task]:
     )
 
 
-async def on_blocks(session: Session, command: cmd.GetBlocks) -> dict[str, list[Block]]:
-    return await session.services.journal.read(events.blocks, command.tasks)
+async def on_blocks(caller: Caller, command: cmd.GetBlocks) -> dict[str, list[Block]]:
+    return await caller.journal.read(events.blocks, command.tasks)
 
 
-async def on_events(session: Session, command: cmd.GetEvents) -> list[Event]:
-    db = session.services.journal.db
-    task = tasks.resolve(db, command.task)
-    return events.page(db, task, command.after, command.before, command.limit)
+async def on_events(caller: Caller, command: cmd.GetEvents) -> list[Event]:
+    task = caller.ledger.find(command.task).id
+    after, before, limit = command.after, command.before, command.limit
+    page = await caller.journal.read(events.page, task, after, before, limit)
+    if before is None and (after is None or len(page) < limit):
+        # A page that reaches the end must hold all that has been pushed while it was read.
+        last = page[-1].seq if page else after or 0
+        page += caller.journal.look(events.page, task, last, None, _ALL)
+    return page[-limit:] if after is None else page[:limit]
 
 
-async def on_log(session: Session, command: cmd.GetLog) -> str:
-    return await asyncio.to_thread(session.services.store.get_text, command.log)
+async def on_log(caller: Caller, command: cmd.GetLog) -> str:
+    return await asyncio.to_thread(caller.services.store.get_text, command.log)
 
 
-async def on_samples(session: Session, command: cmd.GetSamples) -> list[Sample]:
-    task = session.ledger.find(command.task)
-    if run := session.scheduler.runs.get(task.id):
-        return run.context.record.history
-    return samples.load(session.services.journal.db, task.id)
+async def on_samples(caller: Caller, command: cmd.GetSamples) -> list[Sample]:
+    task = caller.ledger.find(command.task)
+    if live := caller.scheduler.running.get(task.id):
+        return live.samples()
+    return await caller.journal.read(samples.load, task.id)
 
 
-async def on_processes(session: Session, command: cmd.ListProcesses) -> list[Process]:
-    run = session.run_of(session.ledger.find(command.task))
-    return await run.sandbox.processes() if run and run.sandbox else []
+async def on_processes(caller: Caller, command: cmd.ListProcesses) -> list[Process]:
+    live = caller.scheduler.live.get(caller.ledger.find(command.task).id)
+    return await live.processes() if live else []
 
 
-async def on_why(session: Session, command: cmd.Why) -> Diagnosis:
-    task = session.ledger.find(command.task)
-    scheduler = session.scheduler
-    if run := scheduler.runs.get(task.id):
-        seen = await examine(run)
-        if not (task := seen.task).ended:
-            return diagnose(seen.model_copy(update={"pace": scheduler.pace_of(task)}))
-    obstacle = scheduler.obstacle(task) if task.state == "queued" else ""
-    blocks = events.blocks(session.services.journal.db, [task.id])[task.id]
-    return diagnose(
-        Observation(
-            task=task.model_copy(update={"detail": obstacle or ""}),
-            now=time.time(),
-            blocks=tuple(blocks[-6:]),
-            pace=scheduler.pace_of(task),
-            paced=obstacle is None,
-            sandbox_fault=task.error if task.error_code == "sandbox" else None,
-        )
+async def on_why(caller: Caller, command: cmd.Why) -> Diagnosis:
+    seen = await _observe(caller, caller.ledger.find(command.task))
+    diagnosis = diagnose(seen.model_copy(update={"pace": caller.scheduler.pace_of(seen.task)}))
+    fix = diagnosis.fix and diagnosis.fix.model_copy(update={"as_of": seen.task.seq})
+    return diagnosis.model_copy(update={"fix": fix})
+
+
+async def _observe(caller: Caller, task: Task) -> Observation:
+    scheduler = caller.scheduler
+    if live := scheduler.running.get(task.id):
+        seen = await live.examine()
+        if not seen.task.ended:
+            return seen
+        task = seen.task
+    obstacle = scheduler.obstacle(task) if task.state == "queued" else None
+    blocks = (await caller.journal.read(events.blocks, [task.id]))[task.id]
+    return Observation(
+        task=task,
+        now=time.time(),
+        blocks=tuple(blocks[-6:]),
+        obstacle=obstacle,
+        slots=scheduler.slots,
+        paced=task.state == "queued" and obstacle is None,
+        sandbox_fault=task.error if task.error_code == "sandbox" else None,
     )

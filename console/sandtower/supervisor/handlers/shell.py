@@ -1,52 +1,64 @@
-"""Preparing a sandbox for an operator's shell, which the client then opens itself."""
+"""An operator's shell in a sandbox, carried over the client's socket."""
 
-import asyncio
+import contextlib
 
-from sandtower.core.errors import SandtowerError
+from sandtower.core.racing import Background, first_of
+from sandtower.core.readings import TerminalSize
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
-from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.supervisor.handlers.session import Session
-from sandtower.supervisor.task.lease import Lease
-
-_throwaways: set[asyncio.Task[None]] = set()
-
-
-async def on_shell(session: Session, command: cmd.OpenShell) -> cmd.ShellTarget:
-    engine = await session.services.link.engine_for(session.hello)
-    task = session.ledger.find(command.task)
-    run = session.run_of(task)
-    if task.ended:
-        lease = await _throwaway(session, engine, task)
-    elif run and run.attempt and task.state != "paused":
-        lease = run.attempt.lease
-    else:
-        raise SandtowerError(f"{task.label} is {task.state}, so a shell could not run in it.")
-    sandbox = await lease.ready()
-    lease.touched = lease.visited = True
-    session.ledger.emit(session.did(task, "shell", "in a throwaway sandbox" if task.ended else ""))
-    return cmd.ShellTarget(
-        engine=engine.address,
-        container=sandbox.name,
-        environment=sandbox.environment,
-        throwaway=task.ended,
-    )
+from sandtower.protocol.streams import ByteStream, Lane, StreamClosed
+from sandtower.sandbox.api import Shell
+from sandtower.supervisor.handlers.caller import Caller
+from sandtower.supervisor.task.lease import SandboxLease
 
 
-async def _throwaway(session: Session, engine: Engine, task: Task) -> Lease:
-    image = await session.services.link.image(engine, task.spec.sandbox.image)
+async def on_shell(caller: Caller, command: cmd.OpenShell, stream: ByteStream) -> int:
+    async with contextlib.AsyncExitStack() as held:
+        task = caller.ledger.find(command.task)
+        if live := caller.scheduler.live.get(task.id):
+            shell = await live.open_shell(command.term)
+        else:
+            held.enter_context(caller.services.store.holding()).keep(task.snapshot)
+            lease = await held.enter_async_context(await _throwaway(caller, task))
+            shell = await lease.open_shell(command.term)
+        held.callback(shell.close)
+        caller.ledger.emit(caller.act(task, "shell", "" if live else "in a throwaway sandbox"))
+        await caller.journal.flush()
+        ready = cmd.ShellReady(throwaway=live is None)
+        await stream.write(ready.model_dump_json().encode(), Lane.CONTROL)
+        async with Background() as typing:
+            typing.start(_carry_input(stream, shell))
+            return await first_of(_carry_output(shell, stream), _hang_up(stream))
+
+
+async def _throwaway(caller: Caller, task: Task) -> SandboxLease:
+    backend = await caller.services.link.backend_for(caller.hello)
+    image = await caller.services.link.image(backend, task.spec.sandbox.image)
     # Nothing done in it may last, so no mount is writable.
     mounts = tuple(m.model_copy(update={"writable": False}) for m in task.spec.sandbox.mounts)
     sandbox = task.spec.sandbox.model_copy(update={"mounts": mounts})
-    task = task.model_copy(update={"spec": task.spec.model_copy(update={"sandbox": sandbox})})
-    lease = Lease(session.services, engine, image, task, Credentials())
+    copy = task.model_copy(update={"spec": task.spec.model_copy(update={"sandbox": sandbox})})
+    return SandboxLease(caller.services, backend, image, lambda: copy, Credentials())
 
-    async def close_with_session() -> None:
-        await session.gone.wait()
-        await lease.close()
 
-    closing = asyncio.create_task(close_with_session())
-    _throwaways.add(closing)
-    closing.add_done_callback(_throwaways.discard)
-    return lease
+async def _carry_input(stream: ByteStream, shell: Shell) -> None:
+    while piece := await stream.read():
+        if piece.lane == Lane.CONTROL:
+            await shell.resize(TerminalSize.model_validate_json(piece.data))
+        elif piece.data:
+            await shell.write(piece.data)
+        else:
+            await shell.end_input()
+
+
+async def _carry_output(shell: Shell, stream: ByteStream) -> int:
+    while outputs := await shell.read():
+        for data, is_error in outputs:
+            await stream.write(data, Lane.ERRORS if is_error else Lane.DATA)
+    return await shell.exit_status()
+
+
+async def _hang_up(stream: ByteStream) -> int:
+    await stream.closed.wait()
+    raise StreamClosed

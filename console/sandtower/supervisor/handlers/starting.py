@@ -17,17 +17,18 @@ from sandtower.models.address import address_of
 from sandtower.protocol import commands as cmd
 from sandtower.settings.adjust import adjusted, describe
 from sandtower.settings.environment import require_key
-from sandtower.supervisor.handlers.session import Session
+from sandtower.supervisor import loader
+from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import checkpoints, tasks
-from sandtower.supervisor.ledger import Extra
+from sandtower.supervisor.journal.journal import Change
 from sandtower.workspace.store import Store, Stored
 
 
-async def on_submit(session: Session, command: cmd.Submit) -> cmd.Outcome:
+async def on_submit(caller: Caller, command: cmd.Submit) -> cmd.Outcome:
     specs = command.specs
-    with session.services.store.holding() as store:
+    with caller.services.store.holding() as store:
         stored = await asyncio.to_thread(_store_inputs, store, specs)
-        await admit(session, specs, command.credentials, command.cost_budget)
+        await admit(caller, specs, command.credentials, command.cost_budget)
         batch = _new_batch()
         submitted = [
             ev.Submitted(
@@ -39,65 +40,67 @@ async def on_submit(session: Session, command: cmd.Submit) -> cmd.Outcome:
                 parallel=command.parallel,
                 batch_cost_budget=command.cost_budget,
             )
-            for task, spec, inputs in zip(_new_ids(session), specs, stored, strict=False)
+            for task, spec, inputs in zip(_new_ids(caller), specs, stored, strict=False)
         ]
-        started = _start(session, submitted, command.credentials)
+        started = _start(caller, submitted, command.credentials)
     warnings = dict.fromkeys(warning for inputs in stored for warning in inputs.warnings)
     return cmd.Outcome(tasks=started, warnings=list(warnings))
 
 
-async def on_resume(session: Session, command: cmd.Resume) -> cmd.Outcome:
-    chosen = session.select(command.select)
+async def on_resume(caller: Caller, command: cmd.Resume) -> cmd.Outcome:
+    chosen = await caller.select(command.select)
     if not command.select.tasks:
         # What was killed on purpose comes back only when it is asked for.
         wanted = {"interrupted", "failed", *command.select.states} - {"done"}
         chosen = [task for task in chosen if task.state in wanted]
     if chosen:
         specs = [adjusted(task.spec, command.adjust) for task in chosen]
-        await admit(session, specs, command.credentials)
+        await admit(caller, specs, command.credentials)
     resumed, problems = [], []
     events: list[ev.Event] = []
-    spent = functools.cache(functools.partial(tasks.batch_cost, session.services.journal.db))
-    for task in (session.ledger.task(task.id) for task in chosen):
+    spent = functools.cache(lambda batch: caller.journal.look(tasks.batch_cost, batch))
+    for task in (caller.ledger.task(task.id) for task in chosen):
         try:
             if task.state == "done":
                 raise SandtowerError(f"{task.label} is done. Use `say` to go on, or `retry`.")
-            act = session.did(task, "resume", describe(command.adjust))
+            act = caller.act(task, "resume", describe(command.adjust))
             events += revival(task, command.adjust, act, spent(task.batch))
             resumed.append(task.id)
         except SandtowerError as error:
             problems.append(str(error))
-    session.ledger.emit(*events)
-    queued = [session.ledger.task(task) for task in resumed]
-    session.scheduler.enqueue(queued, command.credentials)
+    caller.ledger.emit(*events)
+    queued = [caller.ledger.task(task) for task in resumed]
+    caller.scheduler.enqueue(queued, command.credentials)
     return cmd.Outcome(tasks=queued, problems=problems)
 
 
-async def on_retry(session: Session, command: cmd.Retry) -> cmd.Outcome:
-    with session.services.store.holding() as store:
-        parents = session.select(command.select)
+async def on_retry(caller: Caller, command: cmd.Retry) -> cmd.Outcome:
+    with caller.services.store.holding() as store:
+        parents = await caller.select(command.select)
         for parent in parents:
             store.keep(parent.inputs)
         specs = [adjusted(parent.spec, command.adjust) for parent in parents]
-        await admit(session, specs, command.credentials)
+        await admit(caller, specs, command.credentials)
         batch = _new_batch()
         submitted = [
             _offspring(parent, task, batch, parent.name, spec)
-            for task, parent, spec in zip(_new_ids(session), parents, specs, strict=False)
+            for task, parent, spec in zip(_new_ids(caller), parents, specs, strict=False)
         ]
         acts = [
-            session.did(p, "retry", f"as {s.task}") for p, s in zip(parents, submitted, strict=True)
+            caller.act(p, "retry", f"as {s.task}") for p, s in zip(parents, submitted, strict=True)
         ]
-        return cmd.Outcome(tasks=_start(session, submitted, command.credentials, acts))
+        return cmd.Outcome(tasks=_start(caller, submitted, command.credentials, acts))
 
 
-async def on_fork(session: Session, command: cmd.Fork) -> cmd.Outcome:
-    db = session.services.journal.db
-    with session.services.store.holding() as store:
-        parent = session.ledger.find(command.task)
-        origin = checkpoints.load(db, parent.id, command.turn) if command.turn else None
+async def on_fork(caller: Caller, command: cmd.Fork) -> cmd.Outcome:
+    with caller.services.store.holding() as store:
+        parent = caller.ledger.find(command.task)
+        origin = None
+        if command.turn:
+            origin = await caller.journal.read(checkpoints.load, parent.id, command.turn)
+        parent = caller.ledger.task(parent.id)  # which fails if it has been pruned meanwhile
         if command.turn and origin is None:
-            turns = [turn for turn in checkpoints.turns(db, parent.id) if turn]
+            turns = [turn for turn in caller.journal.look(checkpoints.turns, parent.id) if turn]
             known = f"{turns[0]} to {turns[-1]}, and 0" if turns else "only 0"
             raise UsageError(
                 f"{parent.label} has no turn {command.turn}: it has {known}, its start."
@@ -106,16 +109,16 @@ async def on_fork(session: Session, command: cmd.Fork) -> cmd.Outcome:
         if origin:
             store.keep(origin.snapshot)
         spec = adjusted(parent.spec, command.adjust)
-        await admit(session, [spec], command.credentials)
+        await admit(caller, [spec], command.credentials)
         child = _offspring(
-            parent, next(_new_ids(session)), _new_batch(), f"{parent.name}-fork", spec
+            parent, next(_new_ids(caller)), _new_batch(), f"{parent.name}-fork", spec
         )
         text = f"Forked from {parent.label} after turn {command.turn}."
         more: list[ev.Event] = [
-            session.did(parent, "fork", f"turn {command.turn}, as {child.task}"),
+            caller.act(parent, "fork", f"turn {command.turn}, as {child.task}"),
             ev.Noted(task=child.task, text=text),
         ]
-        also: Extra | None = None
+        also: Change | None = None
         if origin:
             start = replace(origin, heard=0)
             more.append(
@@ -133,36 +136,35 @@ async def on_fork(session: Session, command: cmd.Fork) -> cmd.Outcome:
         if command.message:
             more.append(
                 ev.Intervened(
-                    task=child.task, action="say", text=command.message, by=session.hello.by
+                    task=child.task, action="say", text=command.message, by=caller.hello.by
                 )
             )
-        return cmd.Outcome(tasks=_start(session, [child], command.credentials, more, also))
+        return cmd.Outcome(tasks=_start(caller, [child], command.credentials, more, also))
 
 
 async def admit(
-    session: Session,
+    caller: Caller,
     specs: Sequence[TaskSpec],
     credentials: Credentials,
     batch_cost_budget: float | None = None,
 ) -> None:
     """Refuse now what could only fail later."""
     require_key(specs, credentials)
-    await require_prices(session, specs, credentials, batch_cost_budget)
-    await session.services.link.engine_for(session.hello)
-    session.services.journal.require_room()
-    if session.scheduler.closed:
+    await require_prices(specs, credentials, batch_cost_budget)
+    await caller.services.link.backend_for(caller.hello)
+    await caller.journal.make_room()
+    if caller.scheduler.closed:
         raise SandtowerError("The supervisor is shutting down. Try again once it has gone.", "busy")
 
 
 async def require_prices(
-    session: Session,
     specs: Sequence[TaskSpec],
     credentials: Credentials,
     batch_cost_budget: float | None = None,
 ) -> None:
     budgeted = [spec for spec in specs if spec.budget.cost_budget or batch_cost_budget]
     for model in {spec.model.model_dump_json(): spec.model for spec in budgeted}.values():
-        if not await session.services.knows_price(model, address_of(model, credentials)):
+        if not await loader.knows_price(model, address_of(model, credentials)):
             raise UsageError(
                 f"The price of {model.name} is unknown, so a cost budget cannot be kept. "
                 "Use --token-budget, or set its price in config.toml."
@@ -181,15 +183,15 @@ def revival(task: Task, change: Adjustment, act: ev.Intervened, spent: float) ->
 
 
 def _start(
-    session: Session,
+    caller: Caller,
     submitted: Sequence[ev.Submitted],
     credentials: Credentials,
     more: Sequence[ev.Event] = (),
-    also: Extra | None = None,
+    also: Change | None = None,
 ) -> list[Task]:
-    session.ledger.emit(*submitted, *more, also=also)
-    started = [session.ledger.task(event.task) for event in submitted]
-    session.scheduler.enqueue(started, credentials)
+    caller.ledger.emit(*submitted, *more, also=also)
+    started = [caller.ledger.task(event.task) for event in submitted]
+    caller.scheduler.enqueue(started, credentials)
     return started
 
 
@@ -210,12 +212,12 @@ def _store_inputs(store: Store, specs: Sequence[TaskSpec]) -> list[Stored]:
     return [once(spec.inputs, spec.sandbox.workspace, spec.limits.files) for spec in specs]
 
 
-def _new_ids(session: Session) -> Iterator[str]:
+def _new_ids(caller: Caller) -> Iterator[str]:
     """Each starts with a letter, so that nothing takes one for a number."""
     given = set()
     while True:
         task = secrets.choice("acdef") + secrets.token_hex(4)[1:]
-        if task not in given and not tasks.exists(session.services.journal.db, task):
+        if task not in given and not caller.journal.look(tasks.exists, task):
             given.add(task)
             yield task
 

@@ -78,7 +78,7 @@ def fate(db: sqlite3.Connection, request: str) -> tuple[str, str] | None:
     return (row[0], row[1]) if row else None
 
 
-def loose_ends(db: sqlite3.Connection, task: str, by: str) -> list[ev.Event]:
+def loose_ends(db: sqlite3.Connection, task: str) -> list[ev.Event]:
     """The events that close what a task left open: its waiting requests and its running block."""
     closing: list[ev.Event] = []
     for request, decision, language, code in db.execute(
@@ -87,7 +87,9 @@ def loose_ends(db: sqlite3.Connection, task: str, by: str) -> list[ev.Event]:
         (task,),
     ):
         if decision is None:
-            closing.append(ev.Decided(task=task, request=request, decision="withdrawn", by=by))
+            closing.append(
+                ev.Decided(task=task, request=request, decision="withdrawn", by="sandtower")
+            )
         else:
             cut = Block(
                 language=language, code=code, outcome="interrupted", exit_code=None, output=""

@@ -57,6 +57,11 @@ def said(db: sqlite3.Connection, task: str, after: int) -> list[ev.Intervened]:
     return [event for event in events if event.action == "say"]
 
 
+def types_since(db: sqlite3.Connection, task: str, after: int) -> set[str]:
+    rows = db.execute("SELECT DISTINCT type FROM events WHERE task = ? AND seq > ?", (task, after))
+    return {type_ for (type_,) in rows}
+
+
 def _bodies(db: sqlite3.Connection, task: str, type_: str, after: int) -> list[str]:
     rows = db.execute(
         "SELECT body FROM events WHERE task = ? AND seq > ? AND type = ? ORDER BY seq",

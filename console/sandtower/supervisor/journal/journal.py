@@ -1,4 +1,4 @@
-"""Writing the journal: one transaction for each change, from the event loop alone."""
+"""The journal's one writer. Queries are the functions beside it, which others pass in by name."""
 
 import asyncio
 import contextlib
@@ -6,8 +6,12 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+import aiofiles
+import aiofiles.os
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.units import MIB
@@ -16,41 +20,68 @@ from sandtower.supervisor.journal.schema import open_for_reading, open_for_writi
 P = ParamSpec("P")
 T = TypeVar("T")
 
+Change = Callable[[sqlite3.Connection], None]
+
 _RESERVE = 2 * MIB
+_PAGES_AT_ONCE = 500  # given back to the file system between two turns of the event loop
 
 
 class Journal:
-    """A reserve file is given up when the disk fills, so that tasks can still record their end."""
+    """Commits on the event loop, so that a change and its telling are one step.
 
-    def __init__(self, path: Path) -> None:
-        self.db = open_for_writing(path)
+    A commit only appends to SQLite's write-ahead log, which survives a crash of this process. All
+    that waits for the disk is done in a thread: `flush`, which a power cut calls for, and `tend`.
+    """
+
+    def __init__(self, path: Path, db: sqlite3.Connection, counters: dict[str, int]) -> None:
         self.error: str | None = None
         self._path = path
+        self._db = db
+        self._counters = counters
+        # It is given up when the disk fills, so that tasks can still record their end.
         self._reserve = path.with_suffix(".reserve")
-        self._durable: bool | None = None
-        self._counters = dict(self.db.execute("SELECT name, value FROM counters"))
-        with contextlib.suppress(SandtowerError):
-            self._keep_reserve()
+        self._reserved = False
+        self._reserving = asyncio.Lock()
+        self._disk = ThreadPoolExecutor(1, "journal")
+        # Commits are counted, and these are the last that was flushed and the last checkpointed.
+        self._commits = self._flushed = self._checkpointed = 0
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, path: Path) -> Iterator[Self]:
+        with contextlib.closing(open_for_writing(path)) as db:
+            db.execute("PRAGMA synchronous = NORMAL")
+            db.execute("PRAGMA wal_autocheckpoint = 10000")  # only if `tend` never catches up
+            journal = cls(path, db, dict(db.execute("SELECT name, value FROM counters")))
+            with journal._disk:
+                yield journal
 
     def next(self, counter: str) -> int:
         self._counters[counter] += 1
-        return int(self._counters[counter])
+        return self._counters[counter]
 
-    @contextlib.contextmanager
-    def writing(self, durable: bool = False) -> Iterator[sqlite3.Connection]:
-        """Any commit survives a crash of this process. A `durable` one survives a power cut."""
+    def write(self, *changes: Change) -> None:
+        """All of the changes, or none."""
         try:
-            if durable != self._durable:
-                self.db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                self._durable = durable
-            with self.db:
-                self.db.execute("BEGIN IMMEDIATE")
-                yield self.db
-                self.db.executemany(
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                for change in changes:
+                    change(self._db)
+                self._db.executemany(
                     "UPDATE counters SET value = ?2 WHERE name = ?1", self._counters.items()
                 )
         except sqlite3.OperationalError as error:
             raise self.failed(str(error)) from error
+        self._commits += 1
+
+    def look(
+        self,
+        query: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run a short query at once, so that nothing can change between it and what follows."""
+        return query(self._db, *args, **kwargs)
 
     async def read(
         self,
@@ -67,27 +98,84 @@ class Journal:
 
         return await asyncio.to_thread(run)
 
+    async def flush(self) -> None:
+        """Wait until all that has been committed would survive a power cut."""
+        if self._flushed < self._commits:
+            await self._on_disk(self._flush_log, self._commits)
+
+    async def tend(self) -> None:
+        """Move the log's pages into the database, and take the reserve back when there is room."""
+        await self.make_room()
+        if self._checkpointed < self._commits:
+            self._checkpointed = self._commits
+            await self._on_disk(self._checkpoint)
+
+    async def shrink(self) -> None:
+        """Give the pages that were freed back to the file system."""
+        with contextlib.suppress(sqlite3.OperationalError):  # a full disk can wait for that
+            for _ in range(0, self.look(_free_pages), _PAGES_AT_ONCE):
+                self._db.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+                await asyncio.sleep(0)
+            await self._on_disk(self._checkpoint)
+            # Emptying the log must not wait for readers.
+            self._db.executescript(
+                "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); "
+                "PRAGMA busy_timeout = 5000;"
+            )
+
     def require_room(self) -> None:
-        """After a failed write, nothing new starts until the reserve fits on the disk again."""
+        """After a failed write, nothing new starts until `make_room` has succeeded."""
         if self.error is not None:
-            self._keep_reserve()
-            self.error = None
+            raise SandtowerError(self.error, "journal")
+
+    async def make_room(self) -> None:
+        """Set the reserve aside, unless it is. Raises if it does not fit on the disk."""
+        async with self._reserving:
+            if not self._reserved:
+                try:
+                    await self._write_reserve()
+                except OSError as error:
+                    raise self.failed(error.strerror or str(error)) from error
+                self._reserved, self.error = True, None
 
     def failed(self, cause: str) -> SandtowerError:
-        self._reserve.unlink(missing_ok=True)
+        self._reserve.unlink(missing_ok=True)  # at once, since the very next write may need it
+        self._reserved = False
         self.error = (
             f"The journal cannot be written ({cause}), so no code runs. "
             "Free space on the disk of Sandtower's home, then resume."
         )
         return SandtowerError(self.error, "journal")
 
-    def _keep_reserve(self) -> None:
+    async def _write_reserve(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if await aiofiles.os.path.getsize(self._reserve) >= _RESERVE:
+                return
+        # Taking back the very space that was given up would leave none even for a prune.
+        if (await asyncio.to_thread(shutil.disk_usage, self._path)).free < 2 * _RESERVE:
+            raise self.failed("the disk is full")
+        async with aiofiles.open(self._reserve, "wb") as file:
+            # Random, so that a compressing file system really sets the space aside.
+            await file.write(await asyncio.to_thread(os.urandom, _RESERVE))
+
+    async def _on_disk(self, work: Callable[..., None], *arguments: object) -> None:
         try:
-            if not self._reserve.exists() or self._reserve.stat().st_size < _RESERVE:
-                # Taking back the very space that was given up would leave none even for a prune.
-                if shutil.disk_usage(self._path).free < 2 * _RESERVE:
-                    raise self.failed("the disk is full")
-                # Random, so that a compressing file system really sets the space aside.
-                self._reserve.write_bytes(os.urandom(_RESERVE))
-        except OSError as error:
-            raise self.failed(error.strerror or str(error)) from error
+            await asyncio.get_running_loop().run_in_executor(self._disk, work, *arguments)
+        except (OSError, sqlite3.OperationalError) as error:
+            raise self.failed(str(error)) from error
+
+    def _flush_log(self, wanted: int) -> None:
+        """Just what SQLite adds to a commit under `synchronous = FULL`. One serves all who wait."""
+        if self._flushed < wanted:
+            commits = self._commits
+            with Path(f"{self._path}-wal").open("rb") as log:
+                os.fsync(log.fileno())
+            self._flushed = commits
+
+    def _checkpoint(self) -> None:
+        with contextlib.closing(sqlite3.connect(f"{self._path.as_uri()}?mode=rw", uri=True)) as db:
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def _free_pages(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA freelist_count").fetchone()[0])

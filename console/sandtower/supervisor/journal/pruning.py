@@ -29,13 +29,15 @@ def plan(db: sqlite3.Connection, store: Store, command: Prune, now: float) -> Pr
     holders = Counter(name for blobs in held.values() for name in blobs)
     journalled = dict(db.execute(_JOURNAL_BYTES))
     total = sum(sizes.values()) + sum(journalled.values())
+    confirmed = None if command.only is None else set(command.only)
     chosen, freed = [], 0
     for task, since in db.execute(
         "SELECT id, since FROM tasks WHERE state IN ('done', 'failed', 'killed') ORDER BY since"
     ).fetchall():
         old = command.older_than is not None and since <= now - command.older_than
         excess = command.max_size is not None and total - freed > command.max_size
-        if task in command.only if command.only is not None else old or excess:
+        goes = (old or excess) if confirmed is None else task in confirmed
+        if goes:
             chosen.append(task)
             holders.subtract(held[task].keys())
             freed += journalled[task] + sum(sizes[n] for n in held[task] if not holders[n])
@@ -48,9 +50,11 @@ def plan(db: sqlite3.Connection, store: Store, command: Prune, now: float) -> Pr
     )
 
 
-def delete(db: sqlite3.Connection, ids: Sequence[str], command: Prune, now: float) -> None:
-    if command.audit:
-        db.execute(f"DELETE {_AUDIT}", _audited(ids, command, now))
+def delete_audit(db: sqlite3.Connection, ids: Sequence[str], command: Prune, now: float) -> None:
+    db.execute(f"DELETE {_AUDIT}", _audited(ids, command, now))
+
+
+def delete(db: sqlite3.Connection, ids: Sequence[str]) -> None:
     rows = [(task,) for task in ids]
     for table in _TABLES:
         db.executemany(f"DELETE FROM {table} WHERE task = ?", rows)
@@ -60,11 +64,6 @@ def delete(db: sqlite3.Connection, ids: Sequence[str], command: Prune, now: floa
 def collect(db: sqlite3.Connection, store: Store) -> None:
     """Delete the blobs that no task needs."""
     store.collect(lambda: {name for blobs in _holdings(db, store).values() for name in blobs})
-
-
-def shrink(db: sqlite3.Connection) -> None:
-    """Give the freed pages back to the file system."""
-    db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
 
 
 def _holdings(db: sqlite3.Connection, store: Store) -> dict[str, dict[str, int]]:

@@ -11,11 +11,13 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
 from sandtower.core.state import Task
 from sandtower.protocol.pushes import LiveText
-from sandtower.supervisor.hub import LIVE_TEXT_KEPT
+from sandtower.supervisor.broadcast import LIVE_TEXT_KEPT
 from sandtower.supervisor.services import Services
 
 
 class Activity:
+    """Journals the task's state whenever what it does, or waits for, changes."""
+
     def __init__(self, services: Services, task: Task) -> None:
         self.work = Stopwatch(task.spec.budget.time_limit, task.worked)
         self.step = Stopwatch(math.inf)  # the running block or model call
@@ -30,8 +32,8 @@ class Activity:
         self._retrying = False
         self._detail = ""
         self._waiting: list[Request] = []
-        self._unpaused = asyncio.Event()
-        self._unpaused.set()
+        self._may_go_on = asyncio.Event()
+        self._may_go_on.set()
         self._services = services
         self._task = task.id
 
@@ -54,7 +56,7 @@ class Activity:
         self._agent, self._reasoning = agent, reasoning
         self.text = (text if fresh else self.text + text)[-LIVE_TEXT_KEPT:]
         self.quiet.restart()
-        self._services.hub.stream(self._task, agent, text, reasoning, fresh)
+        self._services.broadcaster.stream(self._task, agent, text, reasoning, fresh)
 
     def clear_text(self) -> None:
         self.text = ""
@@ -107,19 +109,33 @@ class Activity:
             self.step.restart()
         self._retrying = retrying
 
-    def set_paused(self, paused: bool) -> None:
-        if paused == self.paused:
-            return
+    @contextlib.contextmanager
+    def held_back(self) -> Iterator[None]:
+        """No step begins, though the clocks run. For as long as a pause is not yet certain."""
+        self._may_go_on.clear()
+        try:
+            yield
+        finally:
+            if not self.paused:
+                self._may_go_on.set()
+
+    def set_paused(self, paused: bool, act: ev.Intervened) -> None:
         self.paused = paused
         self.news.set()
-        for clock in (self.work, self.step, self.quiet):
-            (clock.hold if paused else clock.release)()
-        (self._unpaused.clear if paused else self._unpaused.set)()
+        if paused:
+            self._may_go_on.clear()
+            for clock in (self.work, self.step, self.quiet):
+                clock.hold()
+        else:
+            self._may_go_on.set()
+            for clock in (self.work, self.step, self.quiet):
+                clock.release()
+        self._services.ledger.emit(act)
         self._tell()
 
     async def unpaused(self) -> None:
-        while self.paused:
-            await self._unpaused.wait()
+        while not self._may_go_on.is_set():
+            await self._may_go_on.wait()
 
     def _tell(self) -> None:
         state, detail = self.doing, self._detail

@@ -1,71 +1,137 @@
 """A task's team at work in one sandbox, from the latest checkpoint to an answer."""
 
 import asyncio
+import contextlib
+from typing import Self
 
 from sandtower.core import events as ev
-from sandtower.core.racing import first_of
-from sandtower.core.readings import Image
+from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost
+from sandtower.core.racing import Background, first_of
+from sandtower.core.readings import HostTraffic, Image
 from sandtower.core.spec import Credentials
-from sandtower.sandbox.api import Sandbox
-from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.api import Backend, Paused, Shell
+from sandtower.sandbox.live import Sandbox
+from sandtower.supervisor import loader
+from sandtower.supervisor.journal.checkpoints import Checkpoint
+from sandtower.supervisor.task.api import SupervisedTaskApi
+from sandtower.supervisor.task.blocks import BlockRunner
 from sandtower.supervisor.task.checkpointer import Checkpointer
-from sandtower.supervisor.task.context import Context
-from sandtower.supervisor.task.host import TeamHost
-from sandtower.supervisor.task.lease import Lease
-from sandtower.supervisor.task.network import Network
-from sandtower.supervisor.task.runner import Runner
+from sandtower.supervisor.task.context import TaskContext
+from sandtower.supervisor.task.lease import SandboxLease
+from sandtower.supervisor.task.network import TaskNetwork
 from sandtower.teams.api import Brief
+from sandtower.workspace.store import Store
 
 
 class Attempt:
-    def __init__(self, context: Context, engine: Engine, image: Image) -> None:
+    """Leaving its block stops the team, saves what is unsaved, and removes the sandbox."""
+
+    def __init__(
+        self, context: TaskContext, backend: Backend, image: Image, stored: Checkpoint | None
+    ) -> None:
         self._context = context
         self._image = image
-        self.network = Network(context)
-        self.lease = Lease(
-            context.services, engine, image, context.task, context.credentials, self._prepare
+        self._held = contextlib.AsyncExitStack()
+        self._saving = Background()
+        self._network = TaskNetwork(context)
+        self._lease = SandboxLease(
+            context.services,
+            backend,
+            image,
+            lambda: context.task,
+            context.credentials,
+            self._prepare,
         )
-        # The sandbox starts while the model thinks, unless the model may be a long time coming.
-        if not context.pace.troubled:
-            self.lease.start()
-        self.checkpointer = Checkpointer(context, self.lease)
-        self._setup = None if self.checkpointer.resumed else context.task.spec.setup  # yet to run
-        self._runner = Runner(context, self.lease, self.network)
-        self.host = TeamHost(context, self.lease, self._runner, self.checkpointer)
+        self._checkpointer = Checkpointer(context, self._lease, stored, self._saving)
+        self._runner = BlockRunner(context, self._lease, self._network)
+        self._api = SupervisedTaskApi(context, self._lease, self._runner, self._checkpointer)
+        self._setup = None if stored else context.task.spec.setup  # while it has yet to run
+        self._worth_saving = True
+
+    async def __aenter__(self) -> Self:
+        # They are closed in the reverse order.
+        await self._held.enter_async_context(self._lease)
+        await self._held.enter_async_context(self._saving)
+        self._held.push_async_callback(self._save_what_is_left)
+        self._held.callback(self._context.services.approvals.withdraw, self._context.id)
+        self._held.push_async_callback(self._network.close)
+        self._held.push_async_callback(self._api.close)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._held.aclose()
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        return self._lease.sandbox
 
     async def answer(self) -> str:
-        return await first_of(self.lease.lost(), self._converse())
-
-    async def close(self, save: bool) -> None:
-        await self.host.close()
-        await self.network.close()
-        self._context.services.approvals.withdraw(self._context.id)
+        """Raises SandboxKilled, and not only SandboxLost, if somebody removed the sandbox."""
+        # The sandbox starts while the model thinks, unless the model may be a long time coming.
+        if not self._context.pace.troubled:
+            self._lease.start()
         try:
-            if save and not self._setup:  # with any checkpoint, a resume would skip the setup
-                await self.checkpointer.save_what_is_left()
-        finally:
-            await self.lease.close()
+            answer = await first_of(self._lease.lost(), self._converse())
+        except (SandboxLost, BackendUnavailable) as error:
+            self._worth_saving = False
+            self._context.recent.sandbox_fault = str(error)
+            if self.sandbox and isinstance(
+                cause := await self.sandbox.cause_of_loss(), SandboxKilled
+            ):
+                raise cause from error
+            raise
+        self._worth_saving = False  # the answer was committed with its files
+        return answer
+
+    def has_unheard_message(self) -> bool:
+        return bool(self._api.unheard())
+
+    def interrupt_team(self) -> None:
+        """Drop the model call or the host tool call that is under way."""
+        self._api.interrupt()
+
+    async def settled_sandbox(self) -> Sandbox | None:
+        """The sandbox, after waiting for one that is starting."""
+        return await self._lease.settled()
+
+    async def open_network(self) -> None:
+        """If the spec now has one. A paused sandbox gets its relay only when it is unpaused."""
+        if sandbox := await self._lease.settled():
+            with contextlib.suppress(Paused):
+                await self._network.open(sandbox)
+
+    def cut_network(self) -> None:
+        self._network.cut()
+
+    def traffic(self) -> tuple[HostTraffic, ...]:
+        return self._network.traffic()
+
+    async def snapshot(self, store: Store) -> str:
+        return (await self._lease.capture(store, self._context.task.snapshot)).stored.snapshot
+
+    async def open_shell(self, term: str | None) -> Shell:
+        return await self._lease.open_shell(term)
 
     async def _prepare(self, sandbox: Sandbox) -> None:
         context = self._context
-        sandbox.on_sample = context.record.add_sample
-        await self.network.apply(sandbox)
+        sandbox.on_sample = context.recent.add_sample
+        await self._network.open(sandbox)
         context.emit(ev.SandboxReady(container=sandbox.name, receipt=sandbox.receipt))
         if context.activity.paused:
             await sandbox.pause()
 
     async def _converse(self) -> str:
-        context, checkpointer = self._context, self.checkpointer
-        run_team = await context.services.team_runner()
+        context, checkpointer = self._context, self._checkpointer
+        run_team = await loader.team_runner()
         context.pace.team_ready(context.id)
         if self._setup:
             await self._runner.run_setup(self._setup)
             self._setup = None
             await checkpointer.save_now()
         # A message said during the last model call, or to a finished task, gets its answer too.
-        while checkpointer.committed.answer is None or self.host.unheard():
-            answer = await run_team(await self._brief(), self.host)
-            await self.lease.ready()
+        while checkpointer.committed.answer is None or self.has_unheard_message():
+            answer = await run_team(await self._brief(), self._api)
+            await self._lease.ready()
             await context.activity.unpaused()
             await checkpointer.save_now(answer)
         return checkpointer.committed.answer
@@ -74,7 +140,8 @@ class Attempt:
         context, task = self._context, self._context.task
         spec, credentials = task.spec, context.credentials
         if spec.model.scripted:
-            model = spec.model.model_copy(update={"base_url": context.services.scripted_model.url})
+            url = await loader.built_in_endpoint("scripted")
+            model = spec.model.model_copy(update={"base_url": url})
             spec, credentials = spec.model_copy(update={"model": model}), Credentials()
         return Brief(
             task=task.id,
@@ -83,5 +150,10 @@ class Attempt:
             credentials=credentials,
             image=self._image,
             inputs=await asyncio.to_thread(context.services.store.files, task.inputs),
-            history=self.checkpointer.committed.messages,
+            history=self._checkpointer.committed.messages,
         )
+
+    async def _save_what_is_left(self) -> None:
+        # With any checkpoint, a resume would skip a setup that has not finished.
+        if self._worth_saving and not self._setup:
+            await self._checkpointer.save_what_is_left()

@@ -5,11 +5,10 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.models.pace.pace import Pace
-from sandtower.supervisor.journal import samples
-from sandtower.supervisor.ledger import Extra
+from sandtower.supervisor.journal.journal import Change
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task.activity import Activity
-from sandtower.supervisor.task.record import Record
+from sandtower.supervisor.task.recent import RecentHistory
 
 
 def shutting_down() -> SandtowerError:
@@ -18,7 +17,9 @@ def shutting_down() -> SandtowerError:
     )
 
 
-class Context:
+class TaskContext:
+    """Only the task's `LiveTask` and the parts that it makes hold this."""
+
     def __init__(
         self, services: Services, task: Task, credentials: Credentials, pace: Pace
     ) -> None:
@@ -27,13 +28,13 @@ class Context:
         self.credentials = credentials
         self.pace = pace
         self.activity = Activity(services, task)
-        self.record = Record(task.peaks, samples.load(services.journal.db, task.id))
+        self.recent = RecentHistory(task.peaks)
         self.draining = False  # stop at the next checkpoint
 
     @property
     def task(self) -> Task:
         return self.services.ledger.task(self.id)
 
-    def emit(self, *events: ev.Event, also: Extra | None = None) -> None:
+    def emit(self, *events: ev.Event, also: Change | None = None) -> None:
         ours = (event.model_copy(update={"task": self.id}) for event in events)
         self.services.ledger.emit(*ours, also=also)

@@ -8,11 +8,11 @@ from sandtower.core import events as ev
 from sandtower.core import hosts, rules
 from sandtower.core.errors import SandtowerError
 from sandtower.core.policy import Settled, settle
-from sandtower.core.racing import cancel_all, drop_error
+from sandtower.core.racing import Background
 from sandtower.core.readings import HostTraffic
 from sandtower.egress.gateway import Gateway
-from sandtower.sandbox.api import Sandbox
-from sandtower.supervisor.task.context import Context
+from sandtower.sandbox.live import Sandbox
+from sandtower.supervisor.task.context import TaskContext
 
 # Code chooses the hosts, so it must not be able to flood the operator or the journal.
 _MOST_WAITING = 8
@@ -20,12 +20,15 @@ _MOST_RECORDS = 2000
 _SAME_REFUSAL = 2.0  # seconds within which a refusal of one host counts as the same attempt
 
 
-class Network:
-    def __init__(self, context: Context) -> None:
+class TaskNetwork:
+    """Opens the gateway of one sandbox, and decides each connection that it asks about."""
+
+    def __init__(self, context: TaskContext) -> None:
         self._context = context
         self._approvals = context.services.approvals
         self._gateway: Gateway | None = None
-        self._opening = asyncio.Lock()
+        self._background = Background()
+        self._closed = False
         self._asking: dict[str, asyncio.Task[ev.Decided]] = {}
         self._denied: dict[str, str] = {}  # by a person, until the block ends
         self._approved: set[str] = set()  # likewise; only so that `listed` knows an address
@@ -33,16 +36,24 @@ class Network:
         self._refused_at: dict[str, float] = {}
         self._records = 0
 
-    async def apply(self, sandbox: Sandbox) -> None:
-        """Bring the gateway in line with the task's spec."""
-        async with self._opening:
-            if self._context.task.spec.network.mode == "none":
-                self._approved.clear()
-                if self._gateway:
-                    self._gateway.cut()
-            elif self._gateway is None:
-                environ = self._context.credentials.variables()
-                self._gateway = await Gateway.open(sandbox, self, environ, report=self._warn)
+    async def open(self, sandbox: Sandbox) -> None:
+        """Start the gateway, unless it runs, the task has no network, or this has been closed."""
+        if self._gateway or self._closed or self._context.task.spec.network.mode == "none":
+            return
+        environ = self._context.credentials.variables()
+        # Known before it starts, so that a `close` meanwhile finds it.
+        self._gateway = gateway = Gateway(sandbox, self, environ, report=self._warn)
+        try:
+            await gateway.start()
+        except SandtowerError:
+            self._gateway = None
+            if not self._closed:
+                raise
+
+    def cut(self) -> None:
+        self._approved.clear()
+        if self._gateway:
+            self._gateway.cut()
 
     def traffic(self) -> tuple[HostTraffic, ...]:
         return self._gateway.traffic() if self._gateway else ()
@@ -54,7 +65,8 @@ class Network:
         self._refused_at.clear()
 
     async def close(self) -> None:
-        await cancel_all(self._asking.values())
+        self._closed = True
+        await self._background.close()
         if self._gateway:
             await self._gateway.close()
 
@@ -89,8 +101,13 @@ class Network:
         if isinstance(ruling, Settled):
             if (target, ruling) not in self._audited:
                 self._count_record()
-                self._approvals.record(draft, ruling)
                 self._audited.add((target, ruling))
+                try:
+                    await self._approvals.record(draft, ruling)
+                except SandtowerError:
+                    self._audited.remove((target, ruling))
+                    raise
+                return await self._admit(target)  # it may have been cut off meanwhile
             return None if ruling.decision == "approved" else ruling.reason
         if target in self._denied:
             return self._denied[target]
@@ -98,11 +115,10 @@ class Network:
             if len(self._asking) >= _MOST_WAITING:
                 return f"{_MOST_WAITING} other hosts already wait for approval."
             self._count_record()
-            asking = asyncio.create_task(
+            asking = self._background.start(
                 self._approvals.ask(draft, context.activity.waiting, context.credentials)
             )
             asking.add_done_callback(lambda _: self._asking.pop(target))
-            asking.add_done_callback(drop_error)
             self._asking[target] = asking
         return self._heed(target, await asyncio.shield(self._asking[target]))
 

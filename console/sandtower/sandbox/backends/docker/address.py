@@ -9,9 +9,21 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandtower.core.errors import UsageError
-from sandtower.core.spec import EngineAddress
+from sandtower.core.model import Model
 
 _TLS_FILES = {"ca_cert": "ca.pem", "client_cert": "cert.pem", "client_key": "key.pem"}
+
+
+class EngineAddress(Model):
+    """Where a Docker Engine listens, resolved from DOCKER_HOST or the current context."""
+
+    host: str = "unix:///var/run/docker.sock"
+    tls: bool = False
+    tls_verify: bool = True
+    ca_cert: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+    ssh_auth_sock: str | None = None
 
 
 def resolve_engine(environ: Mapping[str, str]) -> EngineAddress:

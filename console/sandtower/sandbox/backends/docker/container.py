@@ -1,95 +1,159 @@
-"""Starting a sandbox: create it hardened, tie its lifeline, and read its settings back."""
+"""One sandbox's container at the engine."""
 
-import re
-from collections.abc import Mapping
-from secrets import token_hex
-from types import MappingProxyType
-from typing import Any
+import contextlib
+import logging
+import math
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import IO, Any, TypeVar
 
 from docker.errors import APIError, NotFound
 
-from sandtower.core.errors import SandboxLost, SandtowerError, UsageError
-from sandtower.core.racing import to_the_end
-from sandtower.core.readings import Image
-from sandtower.core.spec import Limits, SandboxSpec
-from sandtower.core.units import format_size
-from sandtower.sandbox.api import Sandbox
+from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost, SandtowerError
+from sandtower.core.readings import Image, Receipt
+from sandtower.core.spec import SandboxSpec
+from sandtower.sandbox.api import Counters, InsideView, Paused, Role
+from sandtower.sandbox.backends.docker import archives, hardening, readback
 from sandtower.sandbox.backends.docker.engine import Engine, explain
-from sandtower.sandbox.backends.docker.handle import Handle
-from sandtower.sandbox.backends.docker.hardening import container_config
+from sandtower.sandbox.backends.docker.shell import DockerShell
+from sandtower.sandbox.backends.docker.stats import follow_stats
 from sandtower.sandbox.backends.docker.streams import Stream
-from sandtower.sandbox.owner import Owner
-from sandtower.sandbox.runtime.live import LiveSandbox
-from sandtower.sandbox.runtime.programs import ProgramFailed
 
-_LIMITS = Limits()
-_ATTACH = "attach?stream=1&stdin=1&stdout=1&stderr=1"
+T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
+_GONE = "The sandbox's container was stopped or removed from outside, or it ran out of memory."
+_CONFLICT, _NOT_FOUND = 409, 404
 
 
-async def start_sandbox(
-    engine: Engine,
-    spec: SandboxSpec,
-    image: Image,
-    *,
-    task: str,
-    owner: Owner,
-    secrets: Mapping[str, str] = MappingProxyType({}),
-    limits: Limits = _LIMITS,
-) -> Sandbox:
-    """A running, verified sandbox. If this fails or is cancelled, nothing is left."""
-    inherited = (await _inspect(engine, image)).get("Config") or {}
-    config = container_config(engine, spec, image.reference, inherited, owner.labels(task), limits)
-    name = f"sandtower-{re.sub('[^A-Za-z0-9_.-]', '-', task)[:40]}-{token_hex(3)}"
-    handle = Handle(engine, name)
-    sandbox = None
+class DockerContainer:
+    """Implements `api.Container`, `Pausable`, `Resizable` and `Metered`."""
+
+    def __init__(self, engine: Engine, name: str, image: Image, lifeline: Stream) -> None:
+        self.name = name
+        self.lifeline = lifeline
+        self._engine = engine
+        self._image = image
+        self._gvisor = False  # known once it has been read back
+
+    async def spawn(self, argv: Sequence[str], role: Role) -> Stream:
+        _, stream = await self._exec(argv, role, {}, terminal=False)
+        return stream
+
+    async def spawn_shell(
+        self, argv: Sequence[str], role: Role, environment: Mapping[str, str], terminal: bool
+    ) -> DockerShell:
+        execution, stream = await self._exec(argv, role, environment, terminal)
+        return DockerShell(self._engine, execution, stream, terminal)
+
+    async def put_archive(self, tar: Iterable[bytes]) -> None:
+        with _explained():
+            await self._engine.call(archives.put, self._engine.api, self.name, tar)
+
+    async def read_archive(self, consume: Callable[[IO[bytes]], T]) -> T:
+        with _explained():
+            return await self._engine.call(archives.read, self._engine.api, self.name, consume)
+
+    async def read_back(self, spec: SandboxSpec, inside: InsideView) -> Receipt:
+        evidence = readback.Evidence(await self._inspect(), inside)
+        self._gvisor = evidence.gvisor
+        return Receipt(
+            image=self._image.reference,
+            digest=evidence.inspected["Image"],
+            runtime=evidence.inspected["HostConfig"].get("Runtime") or "runc",
+            checks=readback.checks(spec, evidence),
+        )
+
+    async def lost(self) -> SandboxLost:
+        try:
+            await self._engine.ping()
+            killed = await self._engine.call(self._was_killed)
+        except (APIError, RuntimeError) as error:  # the latter once the engine is closed
+            raise self._engine.unavailable(error) from error
+        if killed:
+            return SandboxKilled("The sandbox was stopped or removed from outside.")
+        return SandboxLost(_GONE)
+
+    async def remove(self) -> None:
+        await remove_container(self._engine, self.name)
+
+    async def set_frozen(self, frozen: bool) -> None:
+        api = self._engine.api
+        try:
+            with _explained():
+                await self._engine.call(api.pause if frozen else api.unpause, self.name)
+        except SandtowerError:
+            if await self.is_frozen() != frozen:
+                raise
+
+    async def is_frozen(self) -> bool:
+        return bool((await self._inspect())["State"]["Paused"])
+
+    async def resize(self, spec: SandboxSpec) -> None:
+        # The SDK's own call cannot change these CPU and process limits.
+        path, body = f"/containers/{self.name}/update", hardening.resources(spec)
+        with _explained():
+            await self._engine.call(self._engine.api.send_request, "POST", path, json=body)
+
+    def meter(self) -> AsyncIterator[Counters] | None:
+        return follow_stats(self._engine, self.name) if self._gvisor else None
+
+    async def _inspect(self) -> Mapping[str, Any]:
+        with _explained():
+            return dict(await self._engine.call(self._engine.api.inspect_container, self.name))
+
+    async def _exec(
+        self, argv: Sequence[str], role: Role, environment: Mapping[str, str], terminal: bool
+    ) -> tuple[str, Stream]:
+        """The exec's id, and its stream."""
+        with _explained():
+            made = await self._engine.call(
+                self._engine.api.exec_create,
+                self.name,
+                list(argv),
+                stdin=True,
+                tty=terminal,
+                user=hardening.user_of(role),
+                environment=dict(environment),
+            )
+            path = f"/exec/{made['Id']}/start"
+            return made["Id"], await Stream.open(self._engine, "POST", path, {"Tty": terminal})
+
+    def _was_killed(self) -> bool:
+        api = self._engine.api
+        # The engine's own clock, since it waits for an `until` that lies in its future.
+        now = math.ceil(datetime.fromisoformat(api.info()["SystemTime"]).timestamp())
+        filters = {"container": self.name, "event": "kill"}
+        return bool(list(api.events(since=1, until=now, filters=filters)))
+
+
+async def remove_container(engine: Engine, name: str) -> None:
+    """Wait until a container and its volume are gone, or the engine is. Never raises."""
     try:
-        # A request in flight cannot be called back, and would outlive the clean-up.
-        await to_the_end(engine.call(engine.api.create_container_from_config, config, name))
-        lifeline = await Stream.open(engine, "POST", f"/containers/{name}/{_ATTACH}")
-        sandbox = LiveSandbox(handle, lifeline, spec, image, secrets, limits)
-        await to_the_end(engine.call(engine.api.start, name))
-        await sandbox.verify()
-    except BaseException as error:
-        await to_the_end(sandbox.close() if sandbox else handle.remove())
-        if isinstance(error, APIError):
-            raise _refusal(explain(error), spec, image) from error
-        if sandbox and isinstance(error, ProgramFailed | SandboxLost | TimeoutError):
-            raise _stillborn(sandbox.last_words or str(error), spec, image) from error
-        raise
-    return sandbox
+        await force_removal(engine, name)
+    except (APIError, BackendUnavailable, RuntimeError) as error:
+        _log.info("Left %s to its lifeline and the reaper: %s", name, error)
 
 
-async def _inspect(engine: Engine, image: Image) -> Mapping[str, Any]:
+async def force_removal(engine: Engine, name: str) -> None:
+    """Returns once the container has gone, whoever removed it."""
+    with contextlib.suppress(NotFound):
+        try:
+            await engine.call(engine.api.remove_container, name, v=True, force=True)
+        except APIError as error:
+            if error.status_code != _CONFLICT:  # which means that it is already on its way
+                raise
+            await engine.call(engine.api.wait, name, timeout=60, condition="removed")
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
     try:
-        return dict(await engine.call(engine.api.inspect_image, image.reference))
-    except NotFound as error:
-        raise SandtowerError(
-            f"The image {image.reference} is no longer on the engine. Pull or build it again.",
-            "image",
-        ) from error
+        yield
     except APIError as error:
-        raise SandtowerError(f"Docker refused the image: {explain(error)}.", "image") from error
-
-
-def _refusal(words: str, spec: SandboxSpec, image: Image) -> SandtowerError:
-    if missing := re.search("bind source path does not exist: (.*)", words):
-        return UsageError(
-            f"Cannot mount {missing[1]}: the engine's host has no such path. "
-            "Check --mount, or copy the data in with --input."
-        )
-    if spec.gpus and re.search("device driver|nvidia|gpu", words, re.IGNORECASE):
-        return SandtowerError(
-            f"The engine cannot give the sandbox a GPU: {words}. "
-            "Install the NVIDIA Container Toolkit there, or leave out --gpus.",
-            "sandbox",
-        )
-    return _stillborn(words, spec, image)
-
-
-def _stillborn(words: str, spec: SandboxSpec, image: Image) -> SandtowerError:
-    return SandtowerError(
-        f"The sandbox did not start: {words.rstrip('.')}. Check that any user can run `python` in "
-        f"{image.reference}, and that --memory {format_size(spec.memory).lower()} and "
-        f"--pids {spec.pids} leave room for it.",
-        "sandbox",
-    )
+        words = explain(error)
+        if error.status_code == _CONFLICT and "is paused" in words:
+            raise Paused from error
+        if error.status_code == _NOT_FOUND or "is not running" in words:
+            raise SandboxLost(_GONE) from error
+        raise SandtowerError(f"Docker refused: {words}.", "sandbox") from error

@@ -13,11 +13,11 @@ import requests
 import urllib3
 from docker.utils import version_lt
 
-from sandtower.core.errors import EngineUnavailable
+from sandtower.core.errors import BackendUnavailable
 from sandtower.core.model import Model
 from sandtower.core.readings import BackendInfo
-from sandtower.core.spec import EngineAddress
 from sandtower.core.text import one_line
+from sandtower.sandbox.backends.docker.address import EngineAddress
 from sandtower.sandbox.backends.docker.transport import Dialer, DialingAdapter
 
 P = ParamSpec("P")
@@ -76,6 +76,8 @@ class Api(docker.APIClient):
 
 
 class Engine:
+    """Makes the SDK's blocking calls in threads, and puts a broken connection into words."""
+
     def __init__(self, address: EngineAddress, dialer: Dialer, api: Api, info: EngineInfo) -> None:
         self.address = address
         self.dialer = dialer
@@ -85,11 +87,8 @@ class Engine:
         self._pool = ThreadPoolExecutor(_THREADS, "docker")
 
     @classmethod
-    async def connect(cls, address: EngineAddress) -> "Engine":
-        return await asyncio.to_thread(cls._open, address)
-
-    @classmethod
-    def _open(cls, address: EngineAddress) -> "Engine":
+    def open(cls, address: EngineAddress) -> "Engine":
+        """Blocks until the engine has answered."""
         dialer = Dialer(address)
         adapter = DialingAdapter(dialer, _THREADS)
         try:
@@ -98,7 +97,7 @@ class Engine:
                 return cls(address, dialer, api, _describe(address, api.info(), api.api_version))
             except (docker.errors.DockerException, OSError, KeyError, TypeError) as error:
                 raise _unavailable(address, dialer, error) from error
-        except EngineUnavailable:
+        except BackendUnavailable:
             adapter.close()
             dialer.close()
             raise
@@ -114,7 +113,7 @@ class Engine:
     async def ping(self) -> None:
         await self.call(self.api.send_request, "GET", "/_ping", timeout=_GREETING_SECONDS)
 
-    def unavailable(self, error: BaseException) -> EngineUnavailable:
+    def unavailable(self, error: BaseException) -> BackendUnavailable:
         """Put a failed connection into words."""
         return _unavailable(self.address, self.dialer, error)
 
@@ -134,7 +133,7 @@ def _agree_version(address: EngineAddress, adapter: DialingAdapter) -> str:
     api.timeout = _GREETING_SECONDS
     found = api.version(api_version=False)
     if version_lt(found["ApiVersion"], _OLDEST_API):
-        raise EngineUnavailable(
+        raise BackendUnavailable(
             f"Docker Engine {one_line(found['Version'])} at {address.host} is too old. "
             "Upgrade it to 20.10 or newer."
         )
@@ -143,7 +142,7 @@ def _agree_version(address: EngineAddress, adapter: DialingAdapter) -> str:
 
 def _describe(address: EngineAddress, found: dict[str, Any], api_version: str) -> EngineInfo:
     if found.get("OSType", "linux") != "linux":
-        raise EngineUnavailable(
+        raise BackendUnavailable(
             f"Docker at {address.host} does not run Linux containers. Switch it to Linux."
         )
     # Docker Desktop is often set up so. Since Engine 23, a container can ask for the usual profile.
@@ -159,35 +158,37 @@ def _describe(address: EngineAddress, found: dict[str, Any], api_version: str) -
     )
 
 
-def _unavailable(address: EngineAddress, dialer: Dialer, error: BaseException) -> EngineUnavailable:
+def _unavailable(
+    address: EngineAddress, dialer: Dialer, error: BaseException
+) -> BackendUnavailable:
     host = address.host
     for cause in _causes(error):
         if isinstance(cause, PermissionError) and dialer.socket_path:
-            return EngineUnavailable(
+            return BackendUnavailable(
                 f"You have no permission to use Docker's socket {dialer.socket_path}. Add yourself "
                 "to the docker group (sudo usermod -aG docker $USER) and log in again."
             )
         if isinstance(cause, FileNotFoundError) and dialer.socket_path:
-            return EngineUnavailable(
+            return BackendUnavailable(
                 f"Docker does not answer at {host}: there is no such socket. "
                 "Install and start Docker, or point DOCKER_HOST at an engine."
             )
         if isinstance(cause, ssl.SSLError):
             reason = getattr(cause, "verify_message", None) or cause.reason or "handshake failed"
-            return EngineUnavailable(
+            return BackendUnavailable(
                 f"TLS with Docker at {host} failed: {reason.rstrip('.')}. "
                 "Check ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH."
             )
     if dialer.ssh and (complaint := dialer.ssh.last_complaint()):
-        return EngineUnavailable(
+        return BackendUnavailable(
             f"Docker does not answer at {host}: {one_line(complaint).rstrip('.')}. "
             "Check that ssh logs in there without a prompt, and can run docker."
         )
     if isinstance(error, docker.errors.APIError):
-        return EngineUnavailable(
+        return BackendUnavailable(
             f"The server at {host} refused: {explain(error)}. Check DOCKER_HOST and TLS."
         )
-    return EngineUnavailable(
+    return BackendUnavailable(
         f"Docker does not answer at {host}. Start it, or point DOCKER_HOST at an engine."
     )
 

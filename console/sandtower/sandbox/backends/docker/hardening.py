@@ -1,34 +1,20 @@
 """The configuration that a sandbox's container is created with."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Limits, SandboxSpec
 from sandtower.core.units import GIB, KIB
-from sandtower.sandbox.api import CODE_USER, PRIVATE_FOLDER, WORKSPACE
+from sandtower.sandbox.api import CODE_USER, DISKS, WORKSPACE, Role
 from sandtower.sandbox.backends.docker import optins
-from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.backends.docker.engine import Engine, EngineInfo
 from sandtower.sandbox.guest.layout import SCRIPTS
+from sandtower.sandbox.mounts import normal, within
 from sandtower.sandbox.runtime import programs, users
+from sandtower.sandbox.runtime.environment import container_environment
 
-DISKS = (WORKSPACE, "/tmp", "/dev/shm")
 BUILTIN_SECCOMP = "seccomp=builtin"
-
-_PRIVATE = f"{WORKSPACE}/{PRIVATE_FOLDER}"
-_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_THREAD_COUNTS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "RAYON_NUM_THREADS",
-    "POLARS_MAX_THREADS",
-    "LOKY_MAX_CPU_COUNT",
-    "PYTHON_CPU_COUNT",
-)
 
 
 def container_config(
@@ -40,11 +26,11 @@ def container_config(
     limits: Limits,
 ) -> dict[str, Any]:
     """The body of the create request. `inherited` is the image's own configuration."""
-    optins.check_runtime(engine.info, spec)
+    environment = container_environment(variables_of(inherited), spec)
     binds = [optins.bind(engine, mount) for mount in spec.mounts]
     seccomp = [BUILTIN_SECCOMP] if engine.info.seccomp_on_request else []
     host = {
-        **resources(engine, spec),
+        **resources(spec),
         "AutoRemove": True,
         "Init": True,
         "NetworkMode": "none",
@@ -68,9 +54,9 @@ def container_config(
         "Image": image,
         "Entrypoint": programs.command("keeper"),
         "Cmd": [],
-        "User": users.KEEPER,
+        "User": user_of(users.KEEPER),
         "WorkingDir": "/",
-        "Env": [f"{name}={value}" for name, value in _environment(inherited, spec).items()],
+        "Env": [f"{name}={value}" for name, value in environment.items()],
         "Labels": dict(labels),
         "Hostname": "sandbox",
         "Healthcheck": {"Test": ["NONE"]},
@@ -82,50 +68,42 @@ def container_config(
     }
 
 
-def resources(engine: Engine, spec: SandboxSpec) -> dict[str, int]:
-    """The limits that can also be changed while the container runs."""
-    if spec.cpus > engine.info.cpus:
+def validate(info: EngineInfo, spec: SandboxSpec) -> None:
+    if spec.runtime and spec.runtime not in info.runtimes:
         raise UsageError(
-            f"The engine has {engine.info.cpus} CPUs, fewer than the {spec.cpus:g} asked for. "
-            f"Use --cpus {engine.info.cpus} or less."
+            f"The engine has no runtime {spec.runtime!r}, only {', '.join(info.runtimes)}. "
+            "Register it in the engine's daemon.json, or leave out --runtime."
+        )
+    if spec.cpus > info.cpus:
+        raise UsageError(
+            f"The engine has {info.cpus} CPUs, fewer than the {spec.cpus:g} asked for. "
+            f"Use --cpus {info.cpus} or less."
         )
     # To the engine, zero means no limit.
     if spec.cpus < 0.01 or min(spec.memory, spec.pids, spec.workspace) <= 0:
         raise UsageError(
             "--memory, --pids and --workspace must be above 0, and --cpus 0.01 or more."
         )
+    optins.gpu_requests(spec.gpus)
+
+
+def user_of(role: Role) -> str:
+    return f"{role.user}:{role.group}"
+
+
+def variables_of(config: Mapping[str, Any]) -> dict[str, str]:
+    """The variables in the configuration of an image or a container."""
+    entries = (entry.partition("=") for entry in config.get("Env") or ())
+    return {name: value for name, _, value in entries}
+
+
+def resources(spec: SandboxSpec) -> dict[str, int]:
+    """The limits that can also be changed while the container runs."""
     return {
         "Memory": spec.memory,
         "MemorySwap": spec.memory,
         "NanoCpus": round(spec.cpus * 1e9),
         "PidsLimit": spec.pids,
-    }
-
-
-def thread_counts(spec: SandboxSpec) -> dict[str, str]:
-    """Left alone, numeric libraries start a thread for each of the host's cores."""
-    return dict.fromkeys(_THREAD_COUNTS, str(math.ceil(spec.cpus)))
-
-
-def _environment(inherited: Mapping[str, Any], spec: SandboxSpec) -> dict[str, str]:
-    own = dict(entry.partition("=")[::2] for entry in inherited.get("Env") or ())
-    return {
-        # Last, so that nothing a block installs can take the place of a command.
-        "PATH": f"{own.get('PATH') or _USUAL_PATH}:{_PRIVATE}/bin",
-        "HOME": "/tmp",
-        "USER": "sandbox",
-        "LANG": own.get("LANG") or "C.UTF-8",
-        "MPLBACKEND": "Agg",
-        "MPLCONFIGDIR": "/tmp/.matplotlib",
-        "PYTHONPATH": ":".join(filter(None, (SCRIPTS, own.get("PYTHONPATH")))),
-        "PYTHONUNBUFFERED": "1",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONUSERBASE": _PRIVATE,
-        "PYTHONNOUSERSITE": "1",  # see guest/sitecustomize.py
-        "PIP_NO_CACHE_DIR": "1",
-        "PIP_BREAK_SYSTEM_PACKAGES": "1",
-        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-        **thread_counts(spec),
     }
 
 
@@ -150,7 +128,7 @@ def _scratch(spec: SandboxSpec) -> dict[str, str]:
         size = spec.memory // part
         return f"size={size},nr_inodes={max(size // (4 * KIB), 64)},mode=1777"
 
-    keeper = f"uid={users.KEEPER_USER},gid={users.KEEPER_USER}"
+    keeper = f"uid={users.KEEPER.user},gid={users.KEEPER.group}"
     return {
         "/tmp": f"exec,{share(8)}",
         "/dev/shm": share(16),
@@ -160,10 +138,10 @@ def _scratch(spec: SandboxSpec) -> dict[str, str]:
 
 def _covers(inherited: Mapping[str, Any], spec: SandboxSpec) -> dict[str, str]:
     """An image's VOLUME would be a writable, unbounded folder on the engine's disk."""
-    taken = {*DISKS, *(optins.normal(mount.target) for mount in spec.mounts)}
-    volumes = {optins.normal(path) for path in inherited.get("Volumes") or ()} - taken
+    taken = {*DISKS, *(normal(mount.target) for mount in spec.mounts)}
+    volumes = {normal(path) for path in inherited.get("Volumes") or ()} - taken
     for path in volumes:
-        if optins.within(path, WORKSPACE):
+        if within(path, WORKSPACE):
             raise UsageError(
                 f"The image declares a VOLUME at {path}, inside the workspace, where it could be "
                 "neither bounded nor saved. Build the image without it."

@@ -4,166 +4,166 @@ import asyncio
 import contextlib
 import json
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import IO, Any, Literal, TypeVar
+from typing import IO, Any, TypeVar
 
 import docker.errors
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.units import parse_size
-from sandtower.sandbox.api import WORKSPACE
+from sandtower.sandbox.api import WORKSPACE, Remnant
 from sandtower.sandbox.backends.docker import archives
+from sandtower.sandbox.backends.docker.container import force_removal
 from sandtower.sandbox.backends.docker.engine import Engine, explain
-from sandtower.sandbox.owner import TASK_LABEL
-from sandtower.sandbox.runtime import cgroup
+from sandtower.sandbox.backends.docker.hardening import variables_of
+from sandtower.sandbox.backends.docker.stats import parse_stats
+from sandtower.sandbox.owner import OWNER_LABEL, TASK_LABEL, Owner
 
 T = TypeVar("T")
 
-FOREIGN_PREFIX = "autogen-code-exec-"
-
-_REMOVAL_TIMEOUT = 60
-_CONFLICT = 409
+_FOREIGN_PREFIX = "autogen-code-exec-"
+_KILL_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Found:
-    id: str
-    name: str
-    kind: Literal["container", "volume"]
-    state: str
-    created: float
-    labels: Mapping[str, str]
-    image: str = ""
-    image_id: str = ""
-    workspace: str | None = None  # the volume that is mounted there
+@dataclass(frozen=True, kw_only=True)
+class DockerRemnant(Remnant):
+    engine: Engine
 
-    @property
-    def alive(self) -> bool:
-        return self.state in ("running", "paused")
+    async def usage(self) -> tuple[float | None, int | None]:
+        try:
+            stats: Any = await self.engine.call(self.engine.api.stats, self.id, stream=False)
+            now, before = stats["cpu_stats"], stats["precpu_stats"]
+            used = now["cpu_usage"]["total_usage"] - before["cpu_usage"]["total_usage"]
+            passed = now["system_cpu_usage"] - before["system_cpu_usage"]
+            return 100 * now["online_cpus"] * used / passed, parse_stats(stats).memory
+        except (docker.errors.APIError, KeyError, ValueError, ZeroDivisionError):
+            return None, None
+
+    async def describe(self) -> str:
+        record: dict[str, Any]
+        with _explained(f"inspect {self.name}"):
+            if self.kind == "volume":
+                record = await self.engine.call(self.engine.api.inspect_volume, self.id)
+            else:
+                record = await self.engine.call(self.engine.api.inspect_container, self.id)
+                config = record["Config"]
+                config["Env"] = [f"{name}=***" for name in variables_of(config)]
+        return json.dumps(record, indent=2)
+
+    async def capacity(self) -> tuple[int | None, int | None]:
+        if self.workspace is None:
+            return None, None
+        with _explained(f"inspect the workspace of {self.name}"):
+            volume = await self.engine.call(self.engine.api.inspect_volume, self.workspace)
+        options = (volume.get("Options") or {}).get("o", "")
+        return _option(options, "size"), _option(options, "nr_inodes")
+
+    async def read_archive(self, consume: Callable[[IO[bytes]], T]) -> T:
+        with _explained(f"read the workspace of {self.name}"):
+            return await self.engine.call(archives.read, self.engine.api, self.id, consume)
+
+    async def kill(self) -> None:
+        call, api = self.engine.call, self.engine.api
+        with _explained(f"kill {self.name}"), contextlib.suppress(docker.errors.NotFound):
+            record = await call(api.inspect_container, self.id)
+            await call(api.kill, self.id)
+            if record["HostConfig"]["AutoRemove"]:
+                await call(api.wait, self.id, _KILL_SECONDS, "removed")
+            else:
+                await call(api.wait, self.id, _KILL_SECONDS, "not-running")
 
 
-class Leftovers:
+async def remove(engine: Engine, remnant: Remnant) -> None:
+    """A volume that is in use is refused."""
+    with _explained(f"remove {remnant.name}"), contextlib.suppress(docker.errors.NotFound):
+        if remnant.kind == "volume":
+            await engine.call(engine.api.remove_volume, remnant.id)
+        else:
+            await force_removal(engine, remnant.id)
+
+
+class Finder:
+    """Lists Sandtower's containers and unused volumes, and AutoGen's containers."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._api = engine.api
+        self._image_owners: dict[str, str | None] = {}
 
-    async def find(self) -> list[Found]:
-        """Sandtower's containers and unused volumes, and AutoGen's containers, in three calls."""
+    async def find_all(self) -> list[DockerRemnant]:
         with _explained("list containers"):
             labelled, foreign, volumes = await asyncio.gather(
                 self._containers(label=TASK_LABEL),
-                self._containers(name=FOREIGN_PREFIX),
+                self._containers(name=_FOREIGN_PREFIX),
                 self._volumes(),
             )
         return list({found.id: found for found in (*labelled, *foreign, *volumes)}.values())
 
-    async def find_one(self, id: str) -> Found | None:
-        """What `find` would list under exactly this id."""
-        pattern = f"^{re.escape(id)}$"
+    async def find(self, id: str) -> list[DockerRemnant]:
+        """The engine's filters also match a part of an id, so they only narrow the search."""
         with _explained("list containers"):
             listed = await self._containers(id=id) if re.fullmatch("[0-9a-f]{64}", id) else []
-            listed = listed or await self._volumes(name=pattern)
-        return next((found for found in listed if found.id == id), None)
+            listed = listed or await self._volumes(name=f"^{re.escape(id)}$")
+        return [found for found in listed if found.id == id]
 
-    async def image_labels(self, image_id: str) -> Mapping[str, str]:
-        with _explained("inspect an image"), contextlib.suppress(docker.errors.NotFound):
-            image = await self._engine.call(self._api.inspect_image, image_id)
-            return (image.get("Config") or {}).get("Labels") or {}
-        return {}
+    async def _containers(self, **filters: str) -> list[DockerRemnant]:
+        rows = await self._engine.call(self._engine.api.containers, all=True, filters={**filters})
+        found = [await self._container(row) for row in rows]
+        return [f for f in found if f.task is not None or f.name.startswith(_FOREIGN_PREFIX)]
 
-    async def usage(self, found: Found) -> tuple[float | None, int | None]:
-        """CPU and memory as `docker stats` gives them, where it does. Takes a second or two."""
-        try:
-            stats: Any = await self._engine.call(self._api.stats, found.id, stream=False)
-            now, before = stats["cpu_stats"], stats["precpu_stats"]
-            used = now["cpu_usage"]["total_usage"] - before["cpu_usage"]["total_usage"]
-            passed = now["system_cpu_usage"] - before["system_cpu_usage"]
-            return 100 * now["online_cpus"] * used / passed, cgroup.parse_stats(stats).memory
-        except (docker.errors.APIError, KeyError, ValueError, ZeroDivisionError):
-            return None, None
-
-    async def describe(self, found: Found) -> str:
-        """The engine's own record, without the values of variables, which may be secrets."""
-        record: dict[str, Any]
-        with _explained(f"inspect {found.name}"):
-            if found.kind == "volume":
-                record = await self._engine.call(self._api.inspect_volume, found.id)
-            else:
-                record = await self._engine.call(self._api.inspect_container, found.id)
-                names = (pair.partition("=")[0] for pair in record["Config"].get("Env") or ())
-                record["Config"]["Env"] = [f"{name}=***" for name in names]
-        return json.dumps(record, indent=2)
-
-    async def capacity(self, found: Found) -> tuple[int | None, int | None]:
-        """The bytes and the files that its workspace can hold, where its volume says."""
-        if found.workspace is None:
-            return None, None
-        with _explained(f"inspect the workspace of {found.name}"):
-            volume = await self._engine.call(self._api.inspect_volume, found.workspace)
-        options = (volume.get("Options") or {}).get("o", "")
-        return _option(options, "size"), _option(options, "nr_inodes")
-
-    async def read_workspace(self, found: Found, consume: Callable[[IO[bytes]], T]) -> T:
-        with _explained(f"read the workspace of {found.name}"):
-            return await self._engine.call(archives.read, self._api, found.id, consume)
-
-    async def kill(self, found: Found) -> None:
-        """Returns once it has stopped, or has gone if it removes itself."""
-        with _explained(f"kill {found.name}"), contextlib.suppress(docker.errors.NotFound):
-            record = await self._engine.call(self._api.inspect_container, found.id)
-            await self._engine.call(self._api.kill, found.id)
-            await self._wait(found, removed=record["HostConfig"]["AutoRemove"])
-
-    async def remove(self, found: Found) -> None:
-        """Returns once it has gone, whoever removed it. A volume in use is refused."""
-        with _explained(f"remove {found.name}"), contextlib.suppress(docker.errors.NotFound):
-            if found.kind == "volume":
-                await self._engine.call(self._api.remove_volume, found.id)
-                return
-            try:
-                await self._engine.call(self._api.remove_container, found.id, v=True, force=True)
-            except docker.errors.APIError as error:
-                if error.status_code != _CONFLICT:
-                    raise
-                await self._wait(found, removed=True)
-
-    async def _wait(self, found: Found, removed: bool) -> None:
-        condition: Literal["removed", "not-running"] = "removed" if removed else "not-running"
-        await self._engine.call(self._api.wait, found.id, _REMOVAL_TIMEOUT, condition)
-
-    async def _containers(self, **filters: str) -> list[Found]:
-        rows = await self._engine.call(self._api.containers, all=True, filters={**filters})
-        found = map(_container, rows)
-        return [f for f in found if TASK_LABEL in f.labels or f.name.startswith(FOREIGN_PREFIX)]
-
-    async def _volumes(self, **filters: str) -> list[Found]:
+    async def _volumes(self, **filters: str) -> list[DockerRemnant]:
         unused = {"label": TASK_LABEL, "dangling": True, **filters}
-        reply = await self._engine.call(self._api.volumes, unused)
-        return [_volume(row) for row in reply.get("Volumes") or ()]
+        reply = await self._engine.call(self._engine.api.volumes, unused)
+        return [self._volume(row) for row in reply.get("Volumes") or ()]
 
+    async def _container(self, row: Mapping[str, Any]) -> DockerRemnant:
+        # A linked container also has names of the form /other/alias.
+        names = [name[1:] for name in row.get("Names") or () if name.count("/") == 1]
+        name = names[0] if names else row["Id"][:12]
+        volumes = {mount.get("Destination"): mount.get("Name") for mount in row.get("Mounts") or ()}
+        labels = row.get("Labels") or {}
+        owner = Owner.from_labels(labels)
+        return DockerRemnant(
+            engine=self._engine,
+            id=row["Id"],
+            name=name,
+            state=row["State"],
+            alive=row["State"] in ("running", "paused"),
+            created=row["Created"],
+            image=row["Image"],
+            task=labels.get(TASK_LABEL),
+            owner=owner,
+            owner_inherited=owner is not None and await self._owner_in(row["ImageID"]) == owner.id,
+            workspace=volumes.get(WORKSPACE) or None,
+            removal_command=f"docker rm --force --volumes {name}",
+        )
 
-def _container(row: Mapping[str, Any]) -> Found:
-    # A linked container also has names of the form /other/alias.
-    names = [name[1:] for name in row.get("Names") or () if name.count("/") == 1]
-    volumes = {mount.get("Destination"): mount.get("Name") for mount in row.get("Mounts") or ()}
-    return Found(
-        id=row["Id"],
-        name=names[0] if names else row["Id"][:12],
-        kind="container",
-        state=row["State"],
-        created=row["Created"],
-        labels=row.get("Labels") or {},
-        image=row["Image"],
-        image_id=row["ImageID"],
-        workspace=volumes.get(WORKSPACE) or None,
-    )
+    def _volume(self, row: Mapping[str, Any]) -> DockerRemnant:
+        created = row.get("CreatedAt")
+        return DockerRemnant(
+            engine=self._engine,
+            id=row["Name"],
+            name=row["Name"],
+            kind="volume",
+            state="unused",
+            alive=False,
+            created=datetime.fromisoformat(created).timestamp() if created else time.time(),
+            task=row["Labels"][TASK_LABEL],
+            owner=Owner.from_labels(row["Labels"]),
+            removal_command=f"docker volume rm {row['Name']}",
+        )
 
-
-def _volume(row: Mapping[str, Any]) -> Found:
-    created = datetime.fromisoformat(row["CreatedAt"]) if row.get("CreatedAt") else datetime.now()
-    return Found(row["Name"], row["Name"], "volume", "unused", created.timestamp(), row["Labels"])
+    async def _owner_in(self, image_id: str) -> str | None:
+        """`docker commit` copies a sandbox's labels, and every container of that image has them."""
+        if image_id not in self._image_owners:
+            labels: Mapping[str, str] = {}
+            with contextlib.suppress(docker.errors.NotFound):
+                image = await self._engine.call(self._engine.api.inspect_image, image_id)
+                labels = (image.get("Config") or {}).get("Labels") or {}
+            self._image_owners[image_id] = labels.get(OWNER_LABEL)
+        return self._image_owners[image_id]
 
 
 def _option(options: str, name: str) -> int | None:

@@ -8,20 +8,12 @@ from typing import Any
 from sandtower.core.readings import Check
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import KIB, format_size
-from sandtower.sandbox.api import CODE_USER, WORKSPACE
+from sandtower.sandbox.api import CODE_USER, WORKSPACE, InsideView
 from sandtower.sandbox.backends.docker import optins
 from sandtower.sandbox.backends.docker.hardening import BUILTIN_SECCOMP
 from sandtower.sandbox.guest.proc import field
+from sandtower.sandbox.mounts import normal
 from sandtower.sandbox.runtime import cgroup, users
-from sandtower.sandbox.runtime.keeper import Facts
-
-FACT_FILES = [
-    *cgroup.LIMIT_FILES,
-    "/proc/self/status",
-    "/proc/self/mounts",
-    "/proc/net/dev",
-    "/proc/version",
-]
 
 _GVISOR_KERNEL = "Sun Jan 10 15:06:54 PST 2016"
 _LARGEST_PAGE = 64 * KIB
@@ -36,24 +28,18 @@ _Seen = str | None  # None where it cannot be read
 @dataclass(frozen=True)
 class Evidence:
     inspected: Mapping[str, Any]
-    facts: Facts
-    code_status: str  # /proc/self/status of a process that runs as a block does
-    stale: bool = False  # the facts are from before the container was paused
+    inside: InsideView
 
     @property
     def gvisor(self) -> bool:
         """Its kernel is its own: the host applies the limits, and /proc does not show them."""
         runtime = self.inspected["HostConfig"].get("Runtime") or ""
-        return "runsc" in runtime or _GVISOR_KERNEL in self.facts.files.get("/proc/version", "")
+        return "runsc" in runtime or _GVISOR_KERNEL in self.inside.files.get("/proc/version", "")
 
 
 def checks(spec: SandboxSpec, evidence: Evidence) -> tuple[Check, ...]:
     groups = (_identity(evidence), _walls(spec, evidence), _limits(spec, evidence))
     return tuple(check for group in (*groups, _opt_ins(spec, evidence)) for check in group)
-
-
-def mismatches(found: Iterable[Check]) -> list[str]:
-    return [f"{c.setting} is {c.found}, not {c.expected}" for c in found if c.ok is False]
 
 
 def _check(setting: str, expected: str, *views: _Seen) -> Check:
@@ -67,16 +53,17 @@ def _check(setting: str, expected: str, *views: _Seen) -> Check:
 
 def _identity(evidence: Evidence) -> Iterator[Check]:
     host = evidence.inspected["HostConfig"]
-    code, keeper = evidence.code_status, evidence.facts.files.get("/proc/self/status", "")
+    code, keeper = evidence.inside.code_status, evidence.inside.files.get("/proc/self/status", "")
     options = host.get("SecurityOpt") or []
     yield _check("user", str(CODE_USER), field(code, "Uid") or "unknown")
-    yield _check("keeper", str(users.KEEPER_USER), field(keeper, "Uid") or "unknown")
+    yield _check("keeper", str(users.KEEPER.user), field(keeper, "Uid") or "unknown")
     held = [field(s, name) for s in (code, keeper) for name in ("CapEff", "CapPrm", "CapBnd")]
     dropped = "ALL" in (host.get("CapDrop") or ()) and not host.get("CapAdd")
+    asked_for = "none" if dropped else "not all dropped"
     yield _check(
         "capabilities",
         "none",
-        "privileged" if host.get("Privileged") else "none" if dropped else "not all dropped",
+        "privileged" if host.get("Privileged") else asked_for,
         *(mask if mask.strip("0") else "none" for mask in held if mask),
     )
     asked = any(option.removesuffix(":true") == "no-new-privileges" for option in options)
@@ -92,7 +79,7 @@ def _identity(evidence: Evidence) -> Iterator[Check]:
 
 
 def _walls(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
-    inspected, files = evidence.inspected, evidence.facts.files
+    inspected, files = evidence.inspected, evidence.inside.files
     host = inspected["HostConfig"]
     attached = inspected["NetworkSettings"].get("Networks") or {}
     lines = files.get("/proc/net/dev", "").splitlines()
@@ -130,7 +117,10 @@ def _walls(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
 
 def _limits(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
     host = evidence.inspected["HostConfig"]
-    inside, blind = cgroup.parse_ceilings(evidence.facts.files), evidence.gvisor or evidence.stale
+    inside, blind = (
+        cgroup.parse_ceilings(evidence.inside.files),
+        evidence.gvisor or evidence.inside.stale,
+    )
 
     def both(outer: float | None, inner: float | None) -> list[float]:
         # A rootless engine on cgroup v1 takes limits and ignores them, so unreadable is unlimited.
@@ -146,7 +136,7 @@ def _limits(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
     near = (spec.cpus if abs(found - spec.cpus) < 0.001 else found for found in cpus)
     yield _check("cpus", _count(spec.cpus), *map(_count, near))
     yield _check("pids", _count(spec.pids), *map(_count, both(host.get("PidsLimit"), inside.pids)))
-    size = evidence.facts.disks[WORKSPACE].size
+    size = evidence.inside.disks[WORKSPACE].size
     known = not evidence.gvisor or abs(size - spec.workspace) < _LARGEST_PAGE
     found = _size(size or cgroup.UNLIMITED, spec.workspace) if known else None
     yield _check("workspace", format_size(spec.workspace), found)
@@ -172,7 +162,7 @@ def _source(host: Mapping[str, Any], mounted: Mapping[str, Any]) -> str:
 
 
 def _mount(source: str, target: str, writable: bool) -> str:
-    return f"{os.path.normpath(source)}:{optins.normal(target)}:{'rw' if writable else 'ro'}"
+    return f"{os.path.normpath(source)}:{normal(target)}:{'rw' if writable else 'ro'}"
 
 
 def _size(found: float, wanted: int) -> str:

@@ -4,51 +4,26 @@ import asyncio
 import contextlib
 import json
 import socket
-import struct
 from collections.abc import Mapping
 
 import docker.errors
 import requests
 
-from sandtower.core.units import KIB, MIB
+from sandtower.core.units import KIB
 from sandtower.sandbox.backends.docker.engine import Engine
+from sandtower.sandbox.runtime.frames import BadFrame, FrameParser
 
 STDOUT, STDERR = 1, 2
 
-_HEADER = struct.Struct(">BxxxI")
-_LARGEST_FRAME = 2 * MIB
 _CHUNK = 256 * KIB
 _ANSWER_SECONDS = 60
 
 
-class BadFrame(Exception):
-    """The stream does not hold frames, or one is too large to accept."""
-
-
-class FrameParser:
-    """Splits Docker's multiplexed stream. The programs in `guest` frame their messages alike."""
-
-    def __init__(self) -> None:
-        self._buffer = bytearray()
-
-    def feed(self, data: bytes) -> list[tuple[int, bytes]]:
-        """The frames that `data` completes, each as its kind and its payload."""
-        self._buffer += data
-        frames = []
-        while len(self._buffer) >= _HEADER.size:
-            kind, size = _HEADER.unpack_from(self._buffer)
-            if size > _LARGEST_FRAME:
-                raise BadFrame(f"a frame of {size} bytes")
-            end = _HEADER.size + size
-            if len(self._buffer) < end:
-                break
-            frames.append((kind, bytes(self._buffer[_HEADER.size : end])))
-            del self._buffer[:end]
-        return frames
-
-
 class Stream:
-    """A connection that an engine's endpoint has taken over. To a process, it is a Channel."""
+    """A connection that an engine's endpoint has taken over. To a process, it is a Channel.
+
+    The engine frames stdout and stderr as the programs in `guest` frame their messages.
+    """
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader

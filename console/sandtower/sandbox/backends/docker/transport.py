@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import requests.adapters
 import urllib3
 
-from sandtower.core.errors import EngineUnavailable
-from sandtower.core.spec import EngineAddress
+from sandtower.core.errors import BackendUnavailable
+from sandtower.sandbox.backends.docker.address import EngineAddress
 
 _CONNECT_SECONDS = 15
 
@@ -93,7 +93,7 @@ class _Ssh:
                 )
             except OSError as error:
                 ours.close()
-                raise EngineUnavailable(
+                raise BackendUnavailable(
                     f"Cannot run ssh to reach the engine: {error.strerror}. Install OpenSSH."
                 ) from error
             self._children.append(child)
@@ -145,7 +145,7 @@ def _tls_context(address: EngineAddress) -> ssl.SSLContext:
         if address.client_cert:
             context.load_cert_chain(address.client_cert, address.client_key, password="")
     except OSError as error:
-        raise EngineUnavailable(
+        raise BackendUnavailable(
             f"Cannot load the TLS files for {address.host}: {error.strerror}. "
             "Check ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH."
         ) from error
@@ -157,8 +157,8 @@ def _tls_context(address: EngineAddress) -> ssl.SSLContext:
     return context
 
 
-def _malformed(address: EngineAddress) -> EngineUnavailable:
-    return EngineUnavailable(
+def _malformed(address: EngineAddress) -> BackendUnavailable:
+    return BackendUnavailable(
         f"{address.host!r} is not an engine's address. "
         "Set DOCKER_HOST to unix:///PATH, tcp://HOST:PORT or ssh://USER@HOST."
     )

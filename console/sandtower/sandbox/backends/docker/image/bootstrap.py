@@ -1,31 +1,34 @@
 """A base image made from Debian's packages, for machines that reach no registry."""
 
+import asyncio
 import contextlib
 import shlex
 import shutil
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import aiofiles.tempfile
+
+from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import daemon
-from sandtower.sandbox.backends.docker.image.host import Progress, ToolFailed, run_tool
 from sandtower.sandbox.backends.docker.image.recipe import FOLDER
+from sandtower.sandbox.tools import ToolFailed, run_tool
 
 # The releases whose Python has wheels for every pin. The first serves any other machine.
 _SUITES = ("bookworm", "trixie")
 
 
 @dataclass(frozen=True)
-class Source:
+class DebianSource:
     suite: str = _SUITES[0]
     mirror: str | None = None  # None leaves the choice to debootstrap
 
 
-def choose_source(targets: Iterable[str]) -> Source:
+def choose_source(targets: Iterable[str]) -> DebianSource:
     """The Debian mirror among apt's sources, from lines of `ADDRESS RELEASE [LABEL]`."""
-    fallback = Source()
+    fallback = DebianSource()
     for line in targets:
         mirror, release, label = [*line.split(maxsplit=2), "", ""][:3]
         if not mirror.startswith(("http://", "https://", "file:")):
@@ -34,9 +37,9 @@ def choose_source(targets: Iterable[str]) -> Source:
         # A source has no label until apt has fetched its lists.
         if label == "Debian" or (label in ("", "$(LABEL)") and mirror.endswith("/debian")):
             if release in _SUITES:
-                return Source(release, mirror)
+                return DebianSource(release, mirror)
             if fallback.mirror is None and "-" not in release:
-                fallback = Source(mirror=mirror)
+                fallback = DebianSource(mirror=mirror)
     return fallback
 
 
@@ -56,24 +59,24 @@ async def ensure_base(engine: Engine, progress: Progress, rebuild: bool = False)
             if fetched % 25 == 0:
                 progress(f"Fetched {fetched} packages")
 
-    with tempfile.TemporaryDirectory(prefix="sandtower-base-") as folder:
+    async with aiofiles.tempfile.TemporaryDirectory(prefix="sandtower-base-") as folder:
         arguments = [folder, source.suite, await daemon.architecture(engine)]
         arguments += [source.mirror] if source.mirror else []
         await run_tool(["sh", FOLDER / "bootstrap.sh", *arguments], report, await _apt_proxies())
         context = Path(folder, "context")
-        shutil.copyfile(FOLDER / "base.Dockerfile", context / "Dockerfile")
+        await asyncio.to_thread(shutil.copyfile, FOLDER / "base.Dockerfile", context / "Dockerfile")
         progress("Installing Debian's packages")
         await daemon.build(engine, context, tag, progress, replace=rebuild)
     return tag
 
 
-async def _apt_source() -> Source:
+async def _apt_source() -> DebianSource:
     command = ["apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE) $(LABEL)"]
     with contextlib.suppress(ToolFailed):
         return choose_source(
             await run_tool(command) or await run_tool([*command, "--no-release-info"])
         )
-    return Source()
+    return DebianSource()
 
 
 async def _apt_proxies() -> dict[str, str]:

@@ -14,11 +14,12 @@ import docker.errors
 import requests
 from docker.types import CancellableStream
 
-from sandtower.core.errors import EngineUnavailable, SandtowerError
+from sandtower.core.errors import BackendUnavailable, SandtowerError
 from sandtower.core.racing import to_the_end
 from sandtower.core.text import one_line
+from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine, explain
-from sandtower.sandbox.backends.docker.image.host import Progress, last_error
+from sandtower.sandbox.tools import last_error
 
 _STEP = re.compile(r"Step (\d+)/(\d+) : (?:COPY|RUN) ")  # the others take no time
 _STEP_RESULT = re.compile(r"---> ([0-9a-f]{12})")
@@ -103,7 +104,7 @@ async def build(
         if earlier is not None:
             made.append(earlier.removeprefix("sha256:")[:12])
     finally:
-        with contextlib.suppress(EngineUnavailable):
+        with contextlib.suppress(BackendUnavailable):
             await to_the_end(_remove_untagged(engine, made))
 
 

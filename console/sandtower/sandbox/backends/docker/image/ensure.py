@@ -1,32 +1,36 @@
 """Getting an image ready for sandboxes: Sandtower's own is built, any other is pulled."""
 
+import asyncio
 import contextlib
 import hashlib
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 
+import aiofiles
+import aiofiles.tempfile
 import docker.errors
 from filelock import AsyncFileLock, Timeout
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import Image
 from sandtower.core.text import one_line
+from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import bootstrap, daemon
 from sandtower.sandbox.backends.docker.image.daemon import Refused, explanation, find, pull
 from sandtower.sandbox.backends.docker.image.facts import describe, remembered
-from sandtower.sandbox.backends.docker.image.host import Progress, ToolFailed, fetch_wheels
 from sandtower.sandbox.backends.docker.image.recipe import (
     Recipe,
     own_recipe,
     recipe_adding,
     registry_base,
 )
-from sandtower.settings.home import private_folder
+from sandtower.sandbox.backends.docker.image.wheels import fetch_wheels
+from sandtower.sandbox.private import private_folder
+from sandtower.sandbox.tools import ToolFailed
 
 # The name becomes part of a URL, so it is checked before the engine sees it.
 _REFERENCE = re.compile(r"(?!.*(?:\.\.|//))[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,510}")
@@ -93,10 +97,11 @@ async def _build(
     engine: Engine, recipe: Recipe, cache: Path, progress: Progress, rebuild: bool
 ) -> None:
     base = await _describe(engine, recipe.base or await _base(engine, progress, rebuild), cache)
-    with tempfile.TemporaryDirectory(prefix="sandtower-image-") as folder:
+    async with aiofiles.tempfile.TemporaryDirectory(prefix="sandtower-image-") as folder:
         context = Path(folder)
         for name, text in recipe.files.items():
-            (context / name).write_text(text, encoding="utf-8")
+            async with aiofiles.open(context / name, "w", encoding="utf-8") as file:
+                await file.write(text)
 
         async def build(network: bool) -> None:
             progress("Installing the Python packages")
@@ -117,7 +122,7 @@ async def _build(
         except (ToolFailed, Refused) as first:
             # The engine may reach an index that we do not, and can build a package with no wheel.
             progress(f"{first}. Letting the build fetch the packages itself.")
-            shutil.rmtree(context / "wheels", ignore_errors=True)
+            await asyncio.to_thread(shutil.rmtree, context / "wheels", ignore_errors=True)
             try:
                 await build(network=True)
             except Refused:
@@ -150,7 +155,7 @@ async def _base(engine: Engine, progress: Progress, rebuild: bool) -> str:
 
 async def _known(engine: Engine, reference: str, cache: Path) -> Image | None:
     digest = await find(engine, reference)
-    return remembered(cache, reference, digest) if digest else None
+    return await remembered(cache, reference, digest) if digest else None
 
 
 async def _describe(engine: Engine, reference: str, cache: Path) -> Image:
@@ -171,7 +176,8 @@ def _explained(what: str, fix: str) -> Iterator[None]:
 async def _exclusive(engine: Engine, reference: str, progress: Progress) -> AsyncIterator[None]:
     """One at a time for each image, across all of this user's homes and processes."""
     key = hashlib.sha256(f"{engine.info.id} {reference}".encode()).hexdigest()[:16]
-    lock = AsyncFileLock(private_folder() / f"image-{key}.lock", run_in_executor=False)
+    folder = await asyncio.to_thread(private_folder)
+    lock = AsyncFileLock(folder / f"image-{key}.lock")
     try:
         await lock.acquire(timeout=2)
     except Timeout:

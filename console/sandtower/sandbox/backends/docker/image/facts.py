@@ -5,6 +5,8 @@ import contextlib
 import secrets
 from pathlib import Path
 
+import aiofiles
+import aiofiles.os
 import docker.errors
 import pydantic
 
@@ -14,9 +16,9 @@ from sandtower.core.readings import Image
 from sandtower.core.text import one_line
 from sandtower.core.units import MIB
 from sandtower.sandbox.api import CODE_USER
+from sandtower.sandbox.backends.docker.container import remove_container
 from sandtower.sandbox.backends.docker.engine import Engine, explain
-from sandtower.sandbox.backends.docker.survey import discard
-from sandtower.sandbox.owner import Owner
+from sandtower.sandbox.owner import Owner, claimed
 
 _PATIENCE = 120
 _MOST_OUTPUT = MIB
@@ -31,38 +33,38 @@ for found in {d.metadata["Name"]: d for d in reversed(list(distributions()))}.va
 _SCRIPT = 'echo "sh: found"; exec python -c "$0"'
 
 
-def remembered(cache: Path, reference: str, digest: str) -> Image | None:
+async def remembered(cache: Path, reference: str, digest: str) -> Image | None:
     try:
-        image = Image.model_validate_json(_file(cache, digest).read_bytes())
+        async with aiofiles.open(_file(cache, digest), "rb") as file:
+            image = Image.model_validate_json(await file.read())
     except (OSError, pydantic.ValidationError):
         return None
     return image.model_copy(update={"reference": reference})
 
 
 async def describe(engine: Engine, reference: str, digest: str, cache: Path) -> Image:
-    if image := remembered(cache, reference, digest):
+    if image := await remembered(cache, reference, digest):
         return image
-    # Beside the cache is the home's own folder of owners, which the reaper sweeps.
-    owner = await asyncio.to_thread(Owner.claim, cache.parent / "owners")
     try:
-        output = await _run(engine, digest, owner)
+        # Beside the cache is the home's own folder of owners, which the reaper sweeps.
+        async with claimed(cache.parent / "owners") as owner:
+            output = await _run(engine, digest, owner)
     except docker.errors.APIError as error:
         if not any(sign in str(error) for sign in ("executable file not found", "no such file")):
             raise _unusable(reference, f"cannot start: {explain(error)}") from error
         output = ""
     except TimeoutError:
         raise _unusable(reference, f"did not run python within {_PATIENCE} seconds") from None
-    finally:
-        owner.release()
     image = _parse(reference, digest, output)
-    _remember(cache, image)
+    await _remember(cache, image)
     return image
 
 
-def _remember(cache: Path, image: Image) -> None:
+async def _remember(cache: Path, image: Image) -> None:
     with contextlib.suppress(OSError):  # without the cache, the next task only starts later
-        cache.mkdir(parents=True, exist_ok=True)
-        _file(cache, image.digest).write_text(image.model_dump_json(), encoding="utf-8")
+        await aiofiles.os.makedirs(cache, exist_ok=True)
+        async with aiofiles.open(_file(cache, image.digest), "w", encoding="utf-8") as file:
+            await file.write(image.model_dump_json())
 
 
 def _file(cache: Path, digest: str) -> Path:
@@ -131,4 +133,4 @@ async def _run(engine: Engine, digest: str, owner: Owner) -> str:
         async with asyncio.timeout(_PATIENCE):
             return await engine.call(run)
     finally:
-        await to_the_end(discard(engine, name))
+        await to_the_end(remove_container(engine, name))

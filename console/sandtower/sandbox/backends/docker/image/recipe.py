@@ -11,6 +11,8 @@ from sandtower.core.errors import UsageError
 _PACKAGE = Path(__file__).resolve().parents[4]
 # The wheel carries the folder inside the package. A checkout has it at the top.
 FOLDER = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parents[1] / "images"
+_DOCKERFILE = (FOLDER / "Dockerfile").read_text(encoding="utf-8")
+_REQUIREMENTS = (FOLDER / "requirements.txt").read_text(encoding="utf-8")
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 _BOUND = r"(?:[=!<>~]=|[<>])[A-Za-z0-9.*+!_-]+"
@@ -25,7 +27,7 @@ class Recipe:
     @property
     def files(self) -> dict[str, str]:
         return {
-            "Dockerfile": (FOLDER / "Dockerfile").read_text(encoding="utf-8"),
+            "Dockerfile": _DOCKERFILE,
             "requirements.txt": self.requirements,
         }
 
@@ -36,7 +38,7 @@ class Recipe:
 
 
 def own_recipe() -> Recipe:
-    return Recipe((FOLDER / "requirements.txt").read_text(encoding="utf-8"))
+    return Recipe(_REQUIREMENTS)
 
 
 def recipe_adding(packages: Sequence[str]) -> Recipe:
@@ -46,7 +48,7 @@ def recipe_adding(packages: Sequence[str]) -> Recipe:
 
 
 def registry_base() -> str:
-    return own_recipe().files["Dockerfile"].partition("ARG BASE=")[2].split()[0]
+    return _DOCKERFILE.partition("ARG BASE=")[2].split()[0]
 
 
 def _requirement(text: str) -> str:

@@ -15,6 +15,8 @@ _HOPELESS = 64 * MIB  # past which it is dropped, and must attach again
 
 @dataclass(eq=False)
 class Listener:
+    """One client's socket, and the tasks that it has asked to hear of."""
+
     writer: asyncio.StreamWriter
     tasks: frozenset[str] | None = frozenset()  # None for all
     watched: frozenset[str] = field(default_factory=frozenset)
@@ -27,7 +29,9 @@ class Listener:
             self.writer.write(frame)
 
 
-class Hub:
+class Broadcaster:
+    """Sends each push to the clients that want it. Live text is gathered for a moment first."""
+
     def __init__(self) -> None:
         self.listeners: set[Listener] = set()
         self._texts: dict[str, LiveText] = {}

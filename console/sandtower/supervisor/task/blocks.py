@@ -13,16 +13,18 @@ from sandtower.core.racing import cancel_all
 from sandtower.core.requests import Request
 from sandtower.core.text import clip, one_line
 from sandtower.core.units import format_size
-from sandtower.sandbox.api import Sandbox
-from sandtower.supervisor.task.context import Context, shutting_down
-from sandtower.supervisor.task.lease import Lease
-from sandtower.supervisor.task.network import Network
+from sandtower.sandbox.live import Sandbox
+from sandtower.supervisor.task.context import TaskContext, shutting_down
+from sandtower.supervisor.task.lease import SandboxLease
+from sandtower.supervisor.task.network import TaskNetwork
 
 _GRACE = 5.0  # for a block that is being stopped to hand over what it printed
 
 
-class Runner:
-    def __init__(self, context: Context, lease: Lease, network: Network) -> None:
+class BlockRunner:
+    """Takes each of an attempt's blocks from its request to its journalled result."""
+
+    def __init__(self, context: TaskContext, lease: SandboxLease, network: TaskNetwork) -> None:
         self._context = context
         self._lease = lease
         self._network = network
@@ -32,7 +34,7 @@ class Runner:
         results: list[Block] = []
         for place, code in enumerate(blocks, 1):
             results.append(await self._decide_and_run(code, (place, len(blocks))))
-            self._context.record.blocks.append(results[-1])
+            self._context.recent.blocks.append(results[-1])
             if results[-1].outcome != "ok":
                 break
         return results
@@ -40,8 +42,8 @@ class Runner:
     async def run_setup(self, command: str) -> None:
         context = self._context
         draft = self._approvals.draft(context.id, "code", command, "sh")
-        settled = forbidden(context.task, draft) or Settled("approved", "--setup")
-        decided = self._approvals.record(draft, settled)
+        (denial,) = await self._approvals.judge(forbidden, [draft])
+        decided = await self._approvals.record(draft, denial or Settled("approved", "--setup"))
         block = await self._act_on(decided, Code(language="sh", code=command), setup=True)
         if block.outcome != "ok":
             last = one_line(" ".join(block.output.splitlines()[-3:]), 300)
@@ -60,13 +62,13 @@ class Runner:
         context = self._context
         await self._lease.ready()
         await context.activity.unpaused()
-        limit, earlier = context.task.spec.limits.code, context.record.blocks
+        limit, earlier = context.task.spec.limits.code, context.recent.blocks
         previous = earlier[-1].code if earlier and earlier[-1].outcome != "ok" else None
         if len(code.code.encode()) > limit:
             code = Code(language=code.language, code=clip(code.code, 1024))
             reason = f"It is larger than {format_size(limit)}, the limit set by limits.code."
             draft = self._approvals.draft(context.id, "code", code.code, code.language, position)
-            decided = self._approvals.record(draft, Settled("denied", "limits.code", reason))
+            decided = await self._approvals.record(draft, Settled("denied", "limits.code", reason))
         else:
             draft = self._approvals.draft(
                 context.id, "code", code.code, code.language, position, previous
@@ -88,8 +90,8 @@ class Runner:
         timeout = context.task.spec.budget.block_timeout
         context.activity.begin("running", "setup" if setup else "", timeout)
         context.emit(ev.BlockStarted(request=decided.request, **code.model_dump()))
-        context.record.running, context.record.block_started = code, time.time()
-        self._lease.touched = True
+        context.recent.running, context.recent.block_started = code, time.time()
+        self._lease.note_code_runs()
         running = asyncio.create_task(
             sandbox.run(
                 code, context.activity.step, lambda text: context.activity.stream(None, text)
@@ -122,7 +124,7 @@ class Runner:
         self, decided: ev.Decided, code: Code, execution: Execution, setup: bool
     ) -> Block:
         context, spec = self._context, self._context.task.spec
-        context.record.running = None
+        context.recent.running = None
         context.activity.clear_text()
         self._network.block_ended()
         output = report(

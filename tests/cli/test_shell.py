@@ -3,41 +3,50 @@
 import asyncio
 import os
 import pty
+import random
+import signal
 import subprocess
 import sys
 import termios
 
 import pytest
 
-from sandtower.protocol.commands import ShellTarget
-from tests.support.sandboxes import Running
+from sandtower.core.spec import NetworkSpec
+from sandtower.protocol import commands as cmd
+from tests.support.endpoint import shell
 from tests.support.waiting import DEADLINE, eventually
-
-OPEN = (
-    "import sys; from sandtower.protocol.commands import ShellTarget;"
-    "from sandtower.sandbox.backends.docker.terminal import open_shell;"
-    "sys.exit(open_shell(ShellTarget.model_validate_json(sys.argv[1])))"
-)
 
 
 @pytest.fixture
-def command(yard, sandbox):
-    target = ShellTarget(
-        engine=yard.engine.address, container=sandbox.name, environment={"A": "b"}, throwaway=False
+async def task(tower, monkeypatch):
+    """One with a network, whose block waits for approval."""
+    monkeypatch.setenv("SANDTOWER_HOME", str(tower.home.data))
+    network = NetworkSpec(mode="allowlist", allow=("example.com",))
+    task = await tower.start(
+        shell("echo ready; sleep 1000"), shell("true"), approve="ask", network=network
     )
-    return [sys.executable, "-c", OPEN, target.model_dump_json()]
+    await tower.request(task)
+    return task
+
+
+@pytest.fixture
+def command(task):
+    return [sys.executable, "-m", "sandtower", "shell", task]
 
 
 async def test_piped_commands_run_as_the_codes_user(command):
-    script = "echo $(id -u):$(id -g) $PWD $A; echo problem >&2; sleep 0.2; (exit 7)\n"
+    script = "echo $(id -u):$(id -g) $PWD $http_proxy; echo problem >&2; sleep 0.2; (exit 7)\n"
     done = await asyncio.to_thread(
         subprocess.run, command, input=script, capture_output=True, text=True, timeout=DEADLINE
     )
-    assert (done.stdout, done.stderr) == ("10001:19999 /workspace b\n", "problem\n")
+    assert (done.stdout, done.stderr) == (
+        "10001:19999 /workspace http://127.0.0.1:3128\n",
+        "problem\n",
+    )
     assert done.returncode == 7
 
 
-async def test_a_terminal_gets_its_size_and_ctrl_c_and_is_restored(sandbox, command):
+async def test_a_terminal_gets_its_size_and_ctrl_c_and_is_restored(tower, task, command):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (30, 100))
     settings, screen = termios.tcgetattr(theirs), bytearray()
@@ -51,16 +60,21 @@ async def test_a_terminal_gets_its_size_and_ctrl_c_and_is_restored(sandbox, comm
         return size in screen
 
     async def sleeping():
-        return any((p.role, p.command) == ("shell", "sleep 999") for p in await sandbox.processes())
+        found = await tower.call(cmd.ListProcesses(task=task))
+        return any((p.role, p.command) == ("shell", "sleep 999") for p in found)
 
     try:
         await eventually(lambda: b"sandbox:/workspace$" in screen, "the prompt")
         await eventually(lambda: has_size(b"30 100"))
         termios.tcsetwinsize(theirs, (40, 120))
+        child.send_signal(signal.SIGWINCH)  # as the kernel does for a controlling terminal
         await eventually(lambda: has_size(b"40 120"))
         os.write(ours, b"sleep 999\r")
         await eventually(sleeping)
-        await (await Running.start(sandbox, "echo ready; sleep 1000", "sh")).time_out()
+        await tower.decide(await tower.request(task))
+        await tower.printed(task, "ready")
+        await tower.call(cmd.Interrupt(task=task))
+        await tower.request(task)
         assert await sleeping()
         screen.clear()
         os.write(ours, b"\x03")
@@ -74,3 +88,11 @@ async def test_a_terminal_gets_its_size_and_ctrl_c_and_is_restored(sandbox, comm
         loop.remove_reader(ours)
         os.close(ours)
         os.close(theirs)
+
+
+async def test_megabytes_pass_both_ways_unchanged(command):
+    data = random.Random(1).randbytes(12 << 20)
+    done = await asyncio.to_thread(
+        subprocess.run, command, input=b"exec cat\n" + data, capture_output=True, timeout=DEADLINE
+    )
+    assert (done.returncode, done.stdout == data) == (0, True)

@@ -1,75 +1,19 @@
 """The part of a build that runs on this machine, where the user's index and mirror settings are."""
 
 import asyncio
-import contextlib
 import importlib.util
-import os
 import shutil
-import signal
 import ssl
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from sandtower.core.errors import SandtowerError
 from sandtower.core.text import one_line
-
-Progress = Callable[[str], None]
+from sandtower.sandbox.api import Progress
+from sandtower.sandbox.tools import ToolFailed, run_tool
 
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 _GLIBC_MINORS = range(36, 16, -1)  # Debian 12 has 2.36
-
-
-class ToolFailed(SandtowerError):
-    code = "image"
-
-    def __init__(self, output: Sequence[str]) -> None:
-        super().__init__(last_error(output))
-        self.output = output
-
-
-def last_error(output: Sequence[str]) -> str:
-    """The line in which pip, apt or debootstrap says what went wrong."""
-    errors = [line for line in output if line.startswith(("E: ", "ERROR: "))]
-    line = (errors or output or ["no reason given"])[-1]
-    return one_line(line.removeprefix("E: ").removeprefix("ERROR: "), 300).rstrip(".")
-
-
-async def run_tool(
-    command: Sequence[str | Path],
-    on_line: Progress = lambda _: None,
-    environ: Mapping[str, str] | None = None,
-) -> list[str]:
-    """The lines that a program prints. Cancelling ends it, and all that it started."""
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            env={**os.environ, **(environ or {})},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
-            start_new_session=True,
-            limit=1 << 20,
-        )
-    except OSError as error:
-        raise ToolFailed([f"Cannot run {command[0]}: {error.strerror}"]) from error
-    assert process.stdout is not None
-    output = []
-    try:
-        async for data in process.stdout:
-            if line := data.decode(errors="replace").strip():
-                output.append(line)
-                on_line(line)
-    except BaseException:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        raise
-    finally:
-        status = await process.wait()
-    if status:
-        raise ToolFailed(output)
-    return output
 
 
 async def fetch_wheels(context: Path, python: str, architecture: str, progress: Progress) -> None:
@@ -77,7 +21,7 @@ async def fetch_wheels(context: Path, python: str, architecture: str, progress: 
     machine = _MACHINES.get(architecture, architecture)
     platforms = [f"manylinux_2_{minor}" for minor in _GLIBC_MINORS] + ["manylinux2014"]
     command = [
-        *_pip(),
+        *await asyncio.to_thread(_pip),
         *("download", "--disable-pip-version-check", "--no-input", "--progress-bar=off"),
         *("--retries=2", "--only-binary=:all:", f"--python-version={python}"),
         *(f"--platform={platform}_{machine}" for platform in platforms),

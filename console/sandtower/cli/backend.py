@@ -1,4 +1,4 @@
-"""Reaching the engine from this process. The SDK is slow to import, so it waits until then."""
+"""Reaching the back end from this process, for the commands that need no supervisor."""
 
 import asyncio
 import contextlib
@@ -8,12 +8,11 @@ from collections.abc import AsyncIterator, Awaitable
 from typing import TYPE_CHECKING, TypeVar
 
 from sandtower.cli.output import note
-from sandtower.sandbox.backends.docker.address import resolve_engine
-from sandtower.sandbox.backends.docker.image.recipe import own_recipe
+from sandtower.sandbox.plugins import chosen_backend, open_backend, plugin
 from sandtower.settings.home import Home
 
 if TYPE_CHECKING:
-    from sandtower.sandbox.backends.docker.engine import Engine
+    from sandtower.reaper.reaper import Reaper
 
 T = TypeVar("T")
 
@@ -33,23 +32,16 @@ def run_tidily(work: Awaitable[T]) -> T:
 
 
 @contextlib.asynccontextmanager
-async def open_engine() -> AsyncIterator["Engine"]:
-    from sandtower.sandbox.backends.docker.engine import Engine
+async def open_reaper(home: Home) -> AsyncIterator["Reaper"]:
+    from sandtower.reaper.reaper import Reaper
 
-    engine = await Engine.connect(resolve_engine(os.environ))
-    try:
-        yield engine
-    finally:
-        engine.close()
+    async with open_backend(os.environ, home.cache) as backend:
+        yield Reaper(backend, home.rescued)
 
 
 async def build_on_first_use(home: Home) -> None:
     """The supervisor could do it too, but it lacks the user's proxy and index settings."""
-    tag = own_recipe().tag.encode()
-    if any(tag in known.read_bytes() for known in home.cache.glob("image-*.json")):
-        return
-    from sandtower.sandbox.backends.docker.image.ensure import ensure_image
-
-    home.create()
-    async with open_engine() as engine:
-        await ensure_image(engine, None, home.cache, note)
+    if not plugin(chosen_backend(os.environ)).has_built_image(home.cache):
+        home.create()
+        async with open_backend(os.environ, home.cache) as backend:
+            await backend.image(None, note)

@@ -10,15 +10,15 @@ from sandtower.core import events as ev
 from sandtower.core.blocks import Block, Code
 from sandtower.core.budgets import overspent
 from sandtower.core.errors import SandtowerError
-from sandtower.core.racing import cancel_all, first_of
+from sandtower.core.racing import Background, cancel_all, first_of
 from sandtower.core.spec import TaskSpec
 from sandtower.core.text import clip, well_formed
 from sandtower.models.messages import OPERATOR, SANDTOWER, Message
 from sandtower.supervisor.journal import events, tasks
+from sandtower.supervisor.task.blocks import BlockRunner, refusal
 from sandtower.supervisor.task.checkpointer import Checkpointer
-from sandtower.supervisor.task.context import Context, shutting_down
-from sandtower.supervisor.task.lease import Lease
-from sandtower.supervisor.task.runner import Runner, refusal
+from sandtower.supervisor.task.context import TaskContext, shutting_down
+from sandtower.supervisor.task.lease import SandboxLease
 
 T = TypeVar("T")
 
@@ -30,9 +30,15 @@ _FRESH_SANDBOX = (
 )
 
 
-class TeamHost:
+class SupervisedTaskApi:
+    """What one attempt's team is given. Once it is closed, it refuses the team anything more."""
+
     def __init__(
-        self, context: Context, lease: Lease, runner: Runner, checkpointer: Checkpointer
+        self,
+        context: TaskContext,
+        lease: SandboxLease,
+        runner: BlockRunner,
+        checkpointer: Checkpointer,
     ) -> None:
         self.id = context.id
         self.pace = context.pace
@@ -46,7 +52,7 @@ class TeamHost:
         self._calls = 0
         self._interrupted = asyncio.Event()
         self._one_at_a_time = asyncio.Lock()
-        self._in_flight: set[asyncio.Task[Any]] = set()
+        self._in_flight = Background()
         self._closed = False
 
     @property
@@ -54,7 +60,7 @@ class TeamHost:
         return self._context.task.spec
 
     def unheard(self) -> list[ev.Intervened]:
-        return events.said(self._context.services.journal.db, self._context.id, self._heard)
+        return self._context.services.journal.look(events.said, self._context.id, self._heard)
 
     async def before_model_call(self) -> list[Message]:
         self._checkpointer.start()
@@ -90,7 +96,7 @@ class TeamHost:
     def stream(self, agent: str, text: str, reasoning: bool) -> None:
         if not self._closed:
             self._lease.start()
-            self._context.record.retry = None
+            self._context.recent.retry = None
             self._context.activity.set_retrying(False)
             self._context.activity.quiet.restart()
             self._context.activity.stream(agent, text, reasoning)
@@ -100,11 +106,11 @@ class TeamHost:
         context, activity = self._context, self._context.activity
         if isinstance(event, ev.Replied):
             event = event.model_copy(update={"turn": self._checkpointer.latest.turn + 1})
-            context.record.retry = None
+            context.recent.retry = None
             activity.set_retrying(False)
             self._calls += 1
         if isinstance(event, ev.Retrying):
-            context.record.retry = event.model_copy(update={"at": time.time()})
+            context.recent.retry = event.model_copy(update={"at": time.time()})
             activity.set_retrying(activity.doing == "thinking")
         if not isinstance(event, ev.Noted):
             activity.clear_text()
@@ -128,7 +134,7 @@ class TeamHost:
     async def close(self) -> None:
         """Stop whatever the team set going, and refuse it anything more."""
         self._closed = True
-        await cancel_all(self._in_flight)
+        await self._in_flight.close()
 
     async def _act(self, action: Callable[[], Coroutine[Any, Any, T]]) -> T:
         async def in_turn() -> T:
@@ -137,9 +143,7 @@ class TeamHost:
                 return await action()
 
         self._require_open()
-        work = asyncio.create_task(in_turn())
-        self._in_flight.add(work)
-        work.add_done_callback(self._in_flight.discard)
+        work = self._in_flight.start(in_turn())
         try:
             return await asyncio.shield(work)
         finally:
@@ -159,13 +163,16 @@ class TeamHost:
         await context.activity.unpaused()
         self._interrupted.clear()
         context.activity.begin("running", f"tool {name}")
+        context.recent.tool = name
         ok, output = False, "The call was interrupted."
         try:
             result = await first_of(call(), self.interruption())
-            ok, output = (ok, output) if result is None else (True, result)
+            if result is not None:
+                ok, output = True, result
         except Exception as error:
             output = f"The tool failed: {error}"
         finally:
+            context.recent.tool = None
             output = clip(well_formed(output), self.spec.limits.model_output)
             seconds = context.activity.step.elapsed
             context.emit(
@@ -180,11 +187,9 @@ class TeamHost:
 
     def require_budget(self) -> None:
         context, task = self._context, self._context.task
-        spent = (
-            tasks.batch_cost(context.services.journal.db, task.batch)
-            if task.batch_cost_budget
-            else 0
-        )
+        spent = 0.0
+        if task.batch_cost_budget:
+            spent = context.services.journal.look(tasks.batch_cost, task.batch)
         turns = self._checkpointer.latest.turn + self._calls // _CALLS_FOR_A_TURN
         if error := overspent(task, turns, context.activity.work.elapsed, spent):
             raise error

@@ -9,14 +9,15 @@ from sandtower.core.readings import Peaks, Sample
 _HISTORY = 300
 
 
-class Record:
-    def __init__(self, peaks: Peaks, history: list[Sample]) -> None:
+class RecentHistory:
+    def __init__(self, peaks: Peaks) -> None:
         self.peaks = peaks
-        self.history = history
+        self.history: list[Sample] = []  # of its whole life, thinned as it grows
         self.samples: deque[Sample] = deque(maxlen=8)
         self.blocks: deque[Block] = deque(maxlen=6)
         self.running: Code | None = None
         self.block_started: float | None = None
+        self.tool: str | None = None  # the host tool that runs
         self.retry: Retrying | None = None
         self.sandbox_fault: str | None = None
         self._seen = 0

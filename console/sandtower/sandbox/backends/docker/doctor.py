@@ -1,8 +1,54 @@
 """Judging an engine's settings. Each fix is a suggestion: nothing here changes them."""
 
-from sandtower.checks.finding import Finding, fail, ok, warn
-from sandtower.sandbox.backends.docker.engine import EngineInfo
-from sandtower.sandbox.backends.docker.survey import DaemonSettings
+import contextlib
+
+import docker.errors
+
+from sandtower.core.findings import Finding, fail, ok, warn
+from sandtower.core.model import Model
+from sandtower.core.units import format_size, plural
+from sandtower.sandbox.backends.docker.engine import Engine, EngineInfo
+
+_LIMITS = {"MemoryLimit": "memory", "SwapLimit": "swap", "CpuCfsQuota": "CPU", "PidsLimit": "pids"}
+
+
+class DaemonSettings(Model):
+    unenforced: tuple[str, ...] = ()  # the limits that the engine would accept and ignore
+    security: tuple[str, ...] = ()  # such as seccomp, rootless, userns and no-new-privileges
+    inter_container_traffic: bool | None = None  # None if there is no default bridge
+
+
+async def examine_engine(engine: Engine) -> list[Finding]:
+    return [_connection(engine), *judge_daemon(engine.info, await _daemon_settings(engine))]
+
+
+def _connection(engine: Engine) -> Finding:
+    address, info = engine.address, engine.info
+    detail = (
+        f"Docker {info.version} at {address.host}, with {plural(info.cpus, 'CPU')} "
+        f"and {format_size(info.memory)} of memory."
+    )
+    if address.host.startswith("tcp://") and not (address.tls and address.tls_verify):
+        fix = "Use ssh://, or set DOCKER_TLS_VERIFY=1 and DOCKER_CERT_PATH."
+        return warn("engine", f"{detail} The connection is not verified by TLS.", fix)
+    return ok("engine", detail)
+
+
+async def _daemon_settings(engine: Engine) -> DaemonSettings:
+    info = await engine.call(engine.api.info)
+    traffic = None
+    with contextlib.suppress(docker.errors.APIError):
+        options = (await engine.call(engine.api.inspect_network, "bridge")).get("Options") or {}
+        traffic = options.get("com.docker.network.bridge.enable_icc") != "false"
+    return DaemonSettings(
+        unenforced=tuple(name for key, name in _LIMITS.items() if not info.get(key)),
+        security=tuple(
+            option.split(",")[0].removeprefix("name=")
+            for option in info.get("SecurityOptions") or ()
+            if "profile=unconfined" not in option or engine.info.seccomp_on_request
+        ),
+        inter_container_traffic=traffic,
+    )
 
 
 def judge_daemon(info: EngineInfo, settings: DaemonSettings) -> list[Finding]:

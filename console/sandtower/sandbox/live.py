@@ -1,0 +1,218 @@
+"""A running sandbox, as the rest of Sandtower uses it. `opening.open_sandbox` makes one."""
+
+import asyncio
+import contextlib
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import IO, NamedTuple, TypeVar
+
+from sandtower.core.blocks import Code, Execution
+from sandtower.core.clock import Stopwatch
+from sandtower.core.errors import SandboxLost, SandtowerError, UsageError
+from sandtower.core.masking import Masker
+from sandtower.core.racing import Background, to_the_end
+from sandtower.core.readings import Process, Receipt, Sample, Stack
+from sandtower.core.spec import Language, Limits, SandboxSpec
+from sandtower.sandbox.api import WORKSPACE, Backend, Channel, Container, Metered, Paused, Shell
+from sandtower.sandbox.runtime import programs, users
+from sandtower.sandbox.runtime.environment import thread_counts
+from sandtower.sandbox.runtime.handle import ContainerHandle
+from sandtower.sandbox.runtime.interpreter import Interpreter, ProcessPerBlock
+from sandtower.sandbox.runtime.keeper import KeeperClient, ProcessEntry
+from sandtower.sandbox.runtime.output import Output
+from sandtower.sandbox.runtime.programs import ProgramFailed
+from sandtower.sandbox.runtime.sampling import Sampler
+from sandtower.sandbox.runtime.stopping import SandboxParts
+from sandtower.sandbox.runtime.verifier import Verifier
+from sandtower.sandbox.runtime.wardens import Wardens
+
+T = TypeVar("T")
+
+_SIGNAL_SECONDS = 30.0
+_START_SECONDS = 120.0
+_SIGNALS = ("HUP", "INT", "QUIT", "ABRT", "KILL", "USR1", "USR2", "ALRM", "TERM", "CONT", "STOP")
+# No start-up file is read, since any block could have written it.
+_SHELL = f"cd {WORKSPACE}; command -v bash >/dev/null && exec bash --norc --noprofile; exec sh"
+
+
+class Quiet(NamedTuple):
+    """Each is False where it cannot be told."""
+
+    still: bool  # none of the task's processes is alive, so none can change a file
+    empty: bool  # the workspace holds nothing
+
+
+class Sandbox:
+    """One verified container, on any back end. Methods raise SandboxLost or BackendUnavailable."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        container: Container,
+        spec: SandboxSpec,
+        secrets: Mapping[str, str],
+        limits: Limits,
+    ) -> None:
+        self.name = container.name
+        self.environment: dict[str, str] = {}  # added to each later block's, such as a proxy
+        self.on_sample: Callable[[Sample], None] = lambda _: None  # about once a second
+        self._backend = backend
+        self._container = container
+        self._secrets = dict(secrets)
+        self._limits = limits
+        self._background = Background()
+        self._handle = ContainerHandle(container)
+        self._sampler = Sampler(self._handle, lambda sample: self.on_sample(sample))
+        self._keeper = KeeperClient(container.lifeline, self._sampler.hear)
+        self._verifier = Verifier(self._handle, self._keeper, spec)
+        self._wardens = Wardens(self._handle, self._background)
+        parts = SandboxParts(self._handle, self._keeper, self._wardens, Masker(secrets))
+        self._interpreter: Interpreter = ProcessPerBlock(parts, self._verifier)
+        self._entries: list[ProcessEntry] = []
+        self._streams: weakref.WeakSet[Channel | Shell] = weakref.WeakSet()
+        self._listening = Background()  # to the lifeline, which outlasts all else
+        self._closing: asyncio.Task[None] | None = None
+
+    @property
+    def receipt(self) -> Receipt:
+        return self._verifier.receipt
+
+    @property
+    def lost(self) -> asyncio.Future[str]:
+        """Resolves, with the cause, if the sandbox becomes unusable before `close`."""
+        return self._handle.lost
+
+    @property
+    def last_words(self) -> str:
+        """What the keeper said as it died, if anything."""
+        return self._keeper.program.last_words if self._container.lifeline.complaint else ""
+
+    async def start(self) -> None:
+        self._keeper.start(self._listening)
+        self._background.start(self._watch_lifeline())
+        async with asyncio.timeout(_START_SECONDS):
+            await self._verifier.verify((await self._wardens.open_first()).status)
+        self._background.start(self._sampler.watch_for_silence(self._backend))
+        if isinstance(self._container, Metered) and (meter := self._container.meter()):
+            self._background.start(self._sampler.follow(meter))
+
+    async def run(
+        self, code: Code, clock: Stopwatch, on_output: Callable[[str], None] | None = None
+    ) -> Execution:
+        """Run one block until it ends or `clock` expires. Cancelling ends its processes."""
+        output = Output(self._limits.kept_output, Masker(self._secrets), on_output)
+        return await self._interpreter.run(code, self._block_environment(), output, clock)
+
+    def expect_block(self, language: Language) -> None:
+        """Use a wait for a decision to get ready for the block. No code enters before `run`."""
+        self._interpreter.expect(language, self._block_environment())
+
+    def interrupt(self) -> bool:
+        """Have the running block end as `interrupted`. False if none runs."""
+        return self._interpreter.interrupt()
+
+    async def put_archive(self, tar: Iterable[bytes]) -> None:
+        with self._handle.using() as container:
+            await container.put_archive(tar)
+
+    async def read_archive(self, consume: Callable[[IO[bytes]], T]) -> T:
+        with self._handle.using() as container:
+            return await container.read_archive(consume)
+
+    async def quiet(self) -> Quiet:
+        """Far cheaper than `read_archive`, which it can show to be needless."""
+        entries = await self._handle.if_awake(self._keeper.processes())
+        roles = {process.role for process in await self._interpreter.describe(entries or [])}
+        empty = await self._handle.if_awake(self._keeper.is_empty(WORKSPACE))
+        return Quiet(still=roles == {"sandtower"}, empty=bool(empty))
+
+    async def open_service(self, python_source: str) -> Channel:
+        """Run Sandtower's own Python beside the blocks, as a user that they cannot signal."""
+        channel = await self._handle.spawn("service", users.SERVICE)
+        self._streams.add(channel)
+        programs.load(channel, python_source)
+        return channel
+
+    async def open_shell(self, term: str | None) -> Shell:
+        """A shell as the code's user: on a terminal of the kind `term`, or else on pipes."""
+        environment = {**self.environment, "PS1": r"sandbox:$PWD\$ ", "HISTFILE": ""}
+        if term is not None:
+            environment["TERM"] = term
+        with self._handle.using() as container:
+            argv = ["sh", "-c", _SHELL]
+            shell = await container.spawn_shell(argv, users.SHELL, environment, term is not None)
+        self._streams.add(shell)
+        return shell
+
+    async def processes(self) -> list[Process]:
+        # While the sandbox is paused, the last list is the best that can be had.
+        self._entries = await self._handle.if_awake(self._keeper.processes()) or self._entries
+        return await self._interpreter.describe(self._entries)
+
+    async def stacks(self) -> list[Stack]:
+        """Every thread of the running block's Python processes."""
+        self._handle.check()
+        return [] if self._handle.paused else await self._interpreter.stacks()
+
+    async def signal(self, pid: int, name: str) -> None:
+        name = name.upper().removeprefix("SIG")
+        if name not in _SIGNALS:
+            raise UsageError(f"{name!r} is not a signal to send. Use one of {', '.join(_SIGNALS)}.")
+        if self._handle.paused:
+            raise Paused
+        found = next((process for process in await self.processes() if process.pid == pid), None)
+        if found is None:
+            raise SandtowerError(f"The sandbox has no process {pid}. It may have ended.")
+        if found.role == "sandtower":
+            raise UsageError(f"Process {pid} is Sandtower's own. Signal one of the task's.")
+        try:
+            async with asyncio.timeout(_SIGNAL_SECONDS):
+                with contextlib.closing(await self._wardens.open()) as warden:
+                    await warden.program.ask(type(None), "signal", pid, f"SIG{name}")
+        except (ProgramFailed, TimeoutError) as error:
+            reason = str(error) or "the sandbox did not answer"
+            raise SandtowerError(f"Cannot signal process {pid}: {reason}.") from error
+
+    async def pause(self) -> None:
+        await self._handle.set_paused(True)
+
+    async def unpause(self) -> None:
+        await self._handle.set_paused(False)
+
+    async def update(self, spec: SandboxSpec) -> None:
+        """Apply new memory, CPU and process limits, and refresh the receipt."""
+        self._backend.validate(spec)
+        await self._verifier.resize(spec)
+        await self.drift()
+
+    async def drift(self) -> list[str]:
+        """A line for each setting that was changed from outside. Refreshes the receipt."""
+        return await self._verifier.drift()
+
+    async def cause_of_loss(self) -> SandboxLost:
+        """Ask the back end what became of it. Only before `close`, which would look like a kill."""
+        return await self._container.lost()
+
+    async def close(self) -> None:
+        """Remove the container and its workspace, and wait until they are gone. Never raises."""
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await to_the_end(self._closing)
+
+    def _block_environment(self) -> dict[str, str]:
+        return thread_counts(self._verifier.spec) | self._secrets | self.environment
+
+    async def _close(self) -> None:
+        self._handle.fail(SandboxLost("The sandbox was closed."), expected=True)
+        async with self._listening:
+            # A back end may wait for every stream to close before it lets the container go.
+            for stream in self._streams:
+                stream.close()
+            await self._background.close()
+            await self._container.remove()
+
+    async def _watch_lifeline(self) -> None:
+        await self._keeper.program.ended.wait()
+        try:
+            self._handle.fail(await self.cause_of_loss())
+        except SandtowerError as error:
+            self._handle.fail(error)

@@ -1,0 +1,66 @@
+"""The one way to open a sandbox."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+from sandtower.core.errors import SandboxLost, SandtowerError
+from sandtower.core.readings import Image
+from sandtower.core.spec import Limits, SandboxSpec
+from sandtower.core.units import format_size
+from sandtower.sandbox.api import Backend, StartFailed
+from sandtower.sandbox.live import Sandbox
+from sandtower.sandbox.mounts import check_mount
+from sandtower.sandbox.owner import claimed
+from sandtower.sandbox.runtime.programs import ProgramFailed
+
+_USUAL_LIMITS = Limits()
+
+
+@contextlib.asynccontextmanager
+async def open_sandbox(
+    backend: Backend,
+    spec: SandboxSpec,
+    image: Image,
+    *,
+    task: str,
+    owners: Path,
+    secrets: Mapping[str, str] = MappingProxyType({}),
+    limits: Limits = _USUAL_LIMITS,
+) -> AsyncIterator[Sandbox]:
+    """A running sandbox whose hardening has been read back. However the block ends, it goes.
+
+    Each has an owner of its own in the folder `owners`, so that whatever a failed removal leaves is
+    a provable orphan, even while this process lives.
+    """
+    backend.validate(spec)
+    for mount in spec.mounts:
+        await asyncio.to_thread(check_mount, mount, backend.target)
+    async with claimed(owners) as owner:
+        try:
+            container = await backend.start(spec, image, task, owner, limits)
+        except StartFailed as error:
+            raise _did_not_start(str(error), spec, image) from error
+        sandbox = Sandbox(backend, container, spec, secrets, limits)
+        try:
+            await sandbox.start()
+        except BaseException as error:
+            await sandbox.close()
+            if isinstance(error, ProgramFailed | SandboxLost | TimeoutError):
+                raise _did_not_start(sandbox.last_words or str(error), spec, image) from error
+            raise
+        try:
+            yield sandbox
+        finally:
+            await sandbox.close()
+
+
+def _did_not_start(reason: str, spec: SandboxSpec, image: Image) -> SandtowerError:
+    return SandtowerError(
+        f"The sandbox did not start: {reason.rstrip('.')}. Check that any user can run `python` in "
+        f"{image.reference}, and that --memory {format_size(spec.memory).lower()} and "
+        f"--pids {spec.pids} leave room for it.",
+        "sandbox",
+    )

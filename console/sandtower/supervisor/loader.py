@@ -1,0 +1,51 @@
+"""The code that only some tasks need, loaded beside the event loop when one first does."""
+
+import asyncio
+import functools
+import gc
+import importlib
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import entry_points
+from types import ModuleType
+from typing import cast
+
+from sandtower.core.spec import ModelSpec
+from sandtower.models.address import Address
+from sandtower.teams.api import Brief, TaskApi
+
+# One thread, because two that import overlapping packages can see each other's halves.
+_importer = ThreadPoolExecutor(1, "import")
+
+
+def load_teams() -> asyncio.Future[ModuleType]:
+    """AutoGen takes seconds to import, so it is worth asking for well before it is awaited."""
+    return asyncio.wrap_future(_importer.submit(_import, "sandtower.teams.run"))
+
+
+async def team_runner() -> Callable[[Brief, TaskApi], Awaitable[str]]:
+    return cast(Callable[[Brief, TaskApi], Awaitable[str]], (await load_teams()).run_team)
+
+
+async def knows_price(model: ModelSpec, address: Address) -> bool:
+    def look_up() -> bool:
+        return bool(_import("sandtower.models.prices").knows_price(model, address))
+
+    return await asyncio.wrap_future(_importer.submit(look_up))
+
+
+async def built_in_endpoint(name: str) -> str:
+    """The URL of a model that this process serves: an entry point of `sandtower.endpoints`."""
+    return await asyncio.wrap_future(_importer.submit(_serve, name))
+
+
+@functools.cache
+def _import(name: str) -> ModuleType:
+    module = importlib.import_module(name)
+    gc.freeze()  # spares every later collection a walk over the library's own objects
+    return module
+
+
+@functools.cache
+def _serve(name: str) -> str:
+    return str(entry_points(group="sandtower.endpoints")[name].load()())

@@ -1,0 +1,200 @@
+"""The processes of an in-memory container. Each answers as its program in `guest` does."""
+
+import ast
+import asyncio
+import json
+import time
+
+from sandtower.egress import frames
+from sandtower.sandbox.api import DISKS, ShellOutput
+from sandtower.sandbox.guest.layout import NEWS, OUTPUT, REPLY
+from tests.support.memory.sh import Sh
+
+_SAMPLE_SECONDS = 0.2
+
+
+class Process:
+    """A row of the container's process table. Its `work` runs until it ends or is killed."""
+
+    def __init__(self, container, role, command, parent=0):
+        self.container, self.role, self.command, self.parent = container, role, command, parent
+        self.pid = container.next_pid()
+
+    def start(self, work):
+        self.container.processes[self.pid] = self
+        self.running = self.container.background.start(work)
+        self.running.add_done_callback(lambda _: self.ended())
+        return self
+
+    def ended(self):
+        self.container.processes.pop(self.pid, None)
+
+    def kill(self):
+        self.container.processes.pop(self.pid, None)
+        self.running.cancel()
+
+    def entry(self):
+        ids = {"pid": self.pid, "parent": self.parent, "user": self.role.user}
+        figures = {"state": "S", "memory": 1 << 20, "cpu_seconds": 0}
+        return {**ids, **figures, "group": self.role.group, "command": f"{self.command}\0"}
+
+
+class Guest(Process):
+    """A process whose stdin and stdout are a channel. It first reads a program, and ignores it."""
+
+    complaint = b""
+
+    def __init__(self, container, role):
+        super().__init__(container, role, f"sandtower-{role.name}")
+        self._stdin, self._stdout = asyncio.StreamReader(1 << 26), asyncio.StreamReader()
+        self._open = True
+        self.start(self._main())
+
+    async def read(self):
+        return await self._stdout.read(1 << 16)
+
+    def send(self, data):
+        if self._open:
+            self._stdin.feed_data(data)
+
+    async def write(self, data):
+        self.send(data)
+
+    def close(self):
+        self.kill()
+
+    def ended(self):
+        super().ended()
+        self._open = False
+        self._stdout.feed_eof()
+
+    def print(self, data):
+        if self._open:
+            self._stdout.feed_data(data)
+
+    def tell(self, kind, value):
+        payload = value if kind == OUTPUT else json.dumps(value).encode()
+        self.print(bytes((kind, 0, 0, 0)) + len(payload).to_bytes(4, "big") + payload)
+
+    async def _main(self):
+        await self._stdin.readexactly(int(await self._stdin.readexactly(9)))
+        await self.serve()
+
+    async def serve(self):
+        while line := await self._stdin.readline():
+            await self.container.thawed.wait()
+            name, arguments = ast.literal_eval(line.decode())
+            self.tell(REPLY, {"value": getattr(self, f"on_{name}")(*arguments)})
+
+
+class Keeper(Guest):
+    async def serve(self):
+        self.container.background.start(self._tell_readings())
+        await super().serve()
+
+    def ended(self):
+        super().ended()
+        self.container.vanish()
+
+    async def _tell_readings(self):
+        while await self.container.thawed.wait():
+            self.tell(NEWS, self.on_reading())
+            await asyncio.sleep(_SAMPLE_SECONDS)
+
+    def on_facts(self, paths=()):
+        size, used = self.container.spec.workspace, sum(map(len, self.container.files.values()))
+        disk = {"size": size, "free": size - used, "inodes": 0, "free_inodes": 0}
+        return {"files": {}, "disks": dict.fromkeys(DISKS, disk)}
+
+    def on_reading(self):
+        files = {"/sys/fs/cgroup/memory.current": str(self.container.memory_in_use)}
+        return {**self.on_facts(), "files": files, "at": time.monotonic()}
+
+    def on_begin(self, group, script, source):
+        self.container.scripts[script] = source
+        return self.on_reading()
+
+    def on_after(self, group, warden):
+        left = [p for p in self.container.processes.values() if p.role.group == group]
+        return {**self.on_reading(), "survivors": ["S" for p in left if p.pid != warden]}
+
+    def on_is_empty(self, folder):
+        return not self.container.files
+
+    def on_processes(self):
+        return [process.entry() for process in self.container.processes.values()]
+
+
+class Warden(Guest):
+    def on_hello(self):
+        return {"pid": self.pid, "status": ""}
+
+    def on_warm(self, script, folder, environment):
+        pass
+
+    def on_start(self, script, folder, environment, kept):
+        sh = Sh(self.container, self.role, environment, lambda data, _: self.tell(OUTPUT, data))
+        block = Process(self.container, self.role, f"sh\0{script}", parent=self.pid)
+        block.start(sh.run(self.container.scripts[script]))
+        block.running.add_done_callback(
+            lambda done: self.tell(NEWS, 137 if done.cancelled() else sh.status)
+        )
+
+    def on_stop(self):
+        for process in list(self.container.processes.values()):
+            if process.role.group == self.role.group and process is not self:
+                process.kill()
+
+    def on_stacks(self):
+        return {"dumps": {}, "sources": {}}
+
+    def on_waits(self):
+        return {}
+
+    def on_signal(self, pid, name):
+        self.container.processes[pid].kill()
+
+
+class Relay(Guest):
+    """Ready at once, and no connection ever comes."""
+
+    async def serve(self):
+        self.print(frames.encode(frames.READY, 0, 3128))
+        await self._stdin.read()
+
+
+class OperatorShell(Process):
+    def __init__(self, container, role, environment):
+        super().__init__(container, role, "sh")
+        self._stdin, self._outputs = asyncio.StreamReader(), asyncio.Queue()
+        self._sh = Sh(container, role, environment, self._print)
+        self.start(self._main())
+
+    async def _main(self):
+        while (line := await self._stdin.readline()) and await self._sh.run(line.decode()):
+            pass
+
+    def _print(self, data, is_error):
+        self._outputs.put_nowait([ShellOutput(data, is_error)])
+
+    def ended(self):
+        super().ended()
+        self._outputs.put_nowait([])
+
+    async def read(self):
+        return await self._outputs.get()
+
+    async def write(self, data):
+        self._stdin.feed_data(data)
+
+    async def end_input(self):
+        self._stdin.feed_eof()
+
+    async def resize(self, size):
+        pass
+
+    async def exit_status(self):
+        return self._sh.status
+
+    def close(self):
+        self.kill()
