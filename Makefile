@@ -6,7 +6,7 @@ BIN := .venv/bin
 READY := .venv/ready
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c requirements.lock
 
-.PHONY: demo setup image check test check-model bench screenshots lock
+.PHONY: demo setup image check quick test check-model bench screenshots lock
 
 demo: $(READY)
 	$(BIN)/sandtower demo
@@ -21,6 +21,9 @@ check: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+quick: $(READY)
+	$(BIN)/pytest -n auto -m "not docker" $(ARGS)
 
 # Three workers, since tests on real containers spend much of their time waiting.
 test: check image
