@@ -33,9 +33,10 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Whatever reaches the engine does so through the `backend` fixture, or is marked by hand."""
+    """A test needs Docker if it has the `backend` fixture, or starts an engine of its own."""
     for item in items:
-        if "backend" in item.fixturenames:
+        own_engine = any("dockerd" in mark.args for mark in item.iter_markers("needs"))
+        if own_engine or "backend" in item.fixturenames:
             item.add_marker(pytest.mark.docker)
 
 

@@ -1,1 +1,1 @@
-"""Hardened containers. The only code that imports docker."""
+"""Hardened containers. `opening` starts one, and `api` says what a back end provides."""

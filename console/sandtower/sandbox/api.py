@@ -4,11 +4,13 @@ A back end's methods raise BackendUnavailable when it does not answer, and a con
 SandboxLost once it is gone. `tests/conformance` checks any back end against this file.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from pydantic import JsonValue
 
@@ -17,7 +19,9 @@ from sandtower.core.findings import Finding
 from sandtower.core.model import Model
 from sandtower.core.readings import BackendInfo, Image, Receipt, TerminalSize
 from sandtower.core.spec import Limits, SandboxSpec
-from sandtower.sandbox.owner import Owner
+
+if TYPE_CHECKING:  # every command loads this file, and few need the locks
+    from sandtower.sandbox.owner import Owner
 
 T = TypeVar("T")
 Progress = Callable[[str], None]
