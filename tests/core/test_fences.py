@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandtower.core.blocks import Code
-from sandtower.core.fences import Reading, fence, read_reply
+from sandtower.core.fences import ParsedReply, fence, read_reply
 
 NESTED = 'readme = """\n```sh\nmake\n```\n"""\nprint(readme)\n'
 HEREDOC = "cat > a.md <<'END'\n```\nmake\n```\nEND\n"
@@ -40,7 +40,7 @@ HEREDOC = "cat > a.md <<'END'\n```\nmake\n```\nEND\n"
     ],
 )
 def test_a_block_is_found_whole(reply, language, code):
-    assert read_reply(reply) == Reading(blocks=(Code(language=language, code=code),))
+    assert read_reply(reply) == ParsedReply(blocks=(Code(language=language, code=code),))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_block_is_found_whole(reply, language, code):
     ],
 )
 def test_an_answer_keeps_its_text(reply, answer):
-    assert read_reply(reply) == Reading(answer=answer or reply)
+    assert read_reply(reply) == ParsedReply(answer=answer or reply)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_an_answer_keeps_its_text(reply, answer):
     ],
 )
 def test_a_flawed_reply_is_neither_code_nor_an_answer(reply, flaw):
-    assert read_reply(reply) == Reading(flaw=flaw)
+    assert read_reply(reply) == ParsedReply(flaw=flaw)
 
 
 fragments = st.sampled_from(
@@ -100,7 +100,7 @@ def test_fenced_code_is_read_back_exactly(written, newline):
 def test_half_a_block_never_runs_and_is_never_the_answer(block, data):
     whole = fence(block)
     end = data.draw(st.integers(whole.index("\n"), len(whole) - 1))
-    assert read_reply(whole[:end]) == Reading(flaw="unclosed")
+    assert read_reply(whole[:end]) == ParsedReply(flaw="unclosed")
 
 
 @given(st.lists(fragments | st.sampled_from(['"""', "<<A", "\t", "\r"]) | st.text()).map("".join))
@@ -121,7 +121,7 @@ def test_any_text_has_exactly_one_reading(text):
     ],
 )
 def test_the_good_block_runs_whatever_stands_beside_it(reply):
-    assert read_reply(reply) == Reading(blocks=(Code(language="python", code="a\n"),))
+    assert read_reply(reply) == ParsedReply(blocks=(Code(language="python", code="a\n"),))
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ async def test_a_task_that_drew_a_chart(tower, tmp_path, monkeypatch):
 
     [one] = report.tasks
     assert [chart.path for chart in one.charts] == ["bars.png", "live.svg"]
-    assert [step.who for step in one.steps if step.who != "sandtower"] == [
+    assert [step.speaker for step in one.steps if step.speaker != "sandtower"] == [
         "coder",
         "decision",
         "runner",

@@ -80,15 +80,6 @@ async def show_with_blocks(connection: Connection, tasks: Sequence[Task]) -> Non
     listed.close()
 
 
-def subject(request: Request) -> str:
-    if request.kind != "code":
-        return "a connection" if request.kind == "network" else "a tool call on the host"
-    number, count = request.position
-    place = f", block {number} of {count}" if count > 1 else ""
-    lines = request.content.rstrip("\n").count("\n") + 1
-    return f"{request.language}, {plural(lines, 'line')}{place}"
-
-
 def describe_request(request: Request) -> str:
     """All of its content, what to look out for, and the commands that decide it."""
     remarks = [request.why] if request.why else []

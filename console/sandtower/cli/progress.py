@@ -2,16 +2,17 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 from sandtower.cli import listing, output
 from sandtower.cli.table import timestamp
-from sandtower.cli.transcript import describe
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.client.history import pages
 from sandtower.core import events as ev
 from sandtower.core.requests import Request
 from sandtower.core.state import Task, fold
+from sandtower.core.steps import Narrator
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Verdict
 from sandtower.protocol.commands import Attach
@@ -26,6 +27,7 @@ class Progress:
         self.tasks = {task.id: task for task in tasks}
         self._live = {task.id for task in tasks if not task.ended}
         self._width = min(max((len(task.name) for task in tasks), default=0), 24)
+        self._narrators: defaultdict[str, Narrator] = defaultdict(Narrator)
         self._stuck: dict[str, Verdict | None] = {}
         self._news: tuple[str | None, ...] = ()
 
@@ -81,11 +83,11 @@ class Progress:
                 case LiveText() | Revived() | Pruned():
                     pass
                 case _:
-                    await self._on_event(push)
+                    await self.on_event(push)
 
     async def _catch_up(self) -> None:
         """Attach, and go through what happened since the tasks were read."""
-        # To the whole fleet, since only such a client is told which tasks look stuck.
+        # Only a client that is attached to the whole fleet is told which tasks look stuck.
         overview = await self.connection.call(Attach())
         self._on_status(overview.status)
         read = {task: self.tasks[task].seq for task in self._live}
@@ -97,28 +99,37 @@ class Progress:
                     for event in page:
                         if isinstance(event, ev.Requested):
                             waiting.pop(event.request.id, None)
-                        await self._on_event(event)
+                        await self.on_event(event)
         for request in waiting.values():
-            await self._on_asked(ev.Requested(task=request.task, request=request, asked=True))
+            asked = ev.Requested(task=request.task, at=request.at, request=request, asked=True)
+            await self._show(asked)
 
-    async def _on_event(self, event: ev.Event) -> None:
+    async def on_event(self, event: ev.Event) -> None:
         task = self.tasks.get(event.task)
         if task is None or event.seq <= task.seq:
             return
         # Nothing here shows a receipt, and a thousand of them would outweigh all the rest.
         self.tasks[task.id] = task = fold(task, event).model_copy(update={"receipt": None})
-        (self._live.discard if task.ended else self._live.add)(task.id)
-        if isinstance(event, ev.Requested):
-            if event.asked:
-                await self._on_asked(event)
-        elif entry := describe(event):
-            count = f" [{len(self.tasks) - len(self._live)}/{len(self.tasks)}]"
-            self.tell(task, entry.heading + (count if task.ended else ""), event.at)
+        if task.ended:
+            self._live.discard(task.id)
+        else:
+            self._live.add(task.id)
+        await self._show(event)
 
-    async def _on_asked(self, event: ev.Requested) -> None:
-        if entry := describe(event):
-            self.tell(self.tasks[event.task], entry.heading, event.request.at)
-        await self.on_request(event.request)
+    async def _show(self, event: ev.Event) -> None:
+        task = self.tasks[event.task]
+        steps = self._narrators[task.id].tell(event)
+        count = ""
+        if task.ended:
+            del self._narrators[task.id]
+            count = f" [{len(self.tasks) - len(self._live)}/{len(self.tasks)}]"
+        if isinstance(event, ev.Requested) and not event.asked:
+            return
+        for step in steps:
+            if step.kind != "reasoning":
+                self.tell(task, step.sentence + count, event.at)
+        if isinstance(event, ev.Requested):
+            await self.on_request(event.request)
 
     async def _on_pulse(self, pulse: Pulse) -> None:
         before = self._stuck

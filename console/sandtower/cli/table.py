@@ -4,7 +4,6 @@ import shutil
 import sys
 import textwrap
 import time
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 from sandtower.cli.output import show
@@ -53,5 +52,9 @@ def _pad(cell: str, width: int, *, right: bool) -> str:
 
 
 def _width(text: str) -> int:
-    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
-    return len(text) + wide - sum(bool(unicodedata.combining(char)) for char in text)
+    if text.isascii():
+        return len(text)
+    # Loading Rich would slow the start of every command, and most tables do not need it.
+    from rich.cells import cell_len
+
+    return cell_len(text)

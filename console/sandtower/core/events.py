@@ -13,7 +13,6 @@ from sandtower.core.pacing import WindowUse
 from sandtower.core.readings import Peaks, Receipt
 from sandtower.core.requests import Decision, Grant, Request, Scope
 from sandtower.core.spec import Language, TaskSpec
-from sandtower.core.units import format_count, format_duration, plural
 
 LiveState = Literal["queued", "starting", "thinking", "waiting", "running", "paused"]
 EndState = Literal["done", "failed", "killed", "interrupted"]
@@ -95,17 +94,6 @@ class Compacted(Billed):
     before: int  # estimated tokens
     window: WindowUse  # afterwards
 
-    @property
-    def headline(self) -> str:
-        steps = {
-            f"left out {plural(self.dropped, 'old output')}": self.dropped,
-            f"summarised {plural(self.summarised, 'message')}": self.summarised,
-            f"shortened {plural(self.clipped, 'recent message')}": self.clipped,
-        }
-        done = ", ".join(step for step, count in steps.items() if count)
-        sizes = f"about {format_count(self.before)} tokens to {self.window}"
-        return f"Compacted the context of {self.agent} from {sizes}: {done}."
-
 
 class Retrying(BaseEvent):
     """A model call failed, and is tried again after `wait` seconds at the soonest."""
@@ -117,15 +105,6 @@ class Retrying(BaseEvent):
     wait: float
     cause: str
     limited: bool = False  # the endpoint is well, and only asks for a slower pace
-
-    @property
-    def which(self) -> str:
-        return f"attempt {self.attempt}" + ("" if self.patient else f" of {self.attempts}")
-
-    @property
-    def headline(self) -> str:
-        again = f"next try in {format_duration(self.wait)}"
-        return f"{self.cause.rstrip('.')} ({self.which}; {again})."
 
 
 class Requested(BaseEvent):

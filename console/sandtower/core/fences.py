@@ -68,8 +68,8 @@ _KEPT_OF_A_CUT_REPLY = 200
 
 
 @dataclass(frozen=True)
-class Reading:
-    """Exactly one of the three is set."""
+class ParsedReply:
+    """What a reply amounts to: blocks to run, an answer, or a flaw. Exactly one is set."""
 
     blocks: tuple[Code, ...] = ()
     answer: str = ""
@@ -77,7 +77,7 @@ class Reading:
 
 
 def language_of(label: str) -> Language | None:
-    return _LANGUAGES.get(_first_word(label))
+    return _LANGUAGES.get(first_word(label))
 
 
 def abridge_cut(reply: str) -> str:
@@ -85,10 +85,10 @@ def abridge_cut(reply: str) -> str:
     return reply[:_KEPT_OF_A_CUT_REPLY] + _CUT_MARK
 
 
-def read_reply(reply: str, most_blocks: float = math.inf) -> Reading:
+def read_reply(reply: str, most_blocks: float = math.inf) -> ParsedReply:
     if reply.endswith(_CUT_MARK):
-        return Reading(flaw="length")
-    text = without_thoughts(re.sub(r"\r\n?", "\n", reply))
+        return ParsedReply(flaw="length")
+    text = without_thoughts(with_newlines(reply))
     tokens = list(_tokens(text, most_blocks))
     fences = [token for token in tokens if token.type == "fence"]
     blocks = [
@@ -97,16 +97,16 @@ def read_reply(reply: str, most_blocks: float = math.inf) -> Reading:
         if (language := language_of(token.info))
     ]
     if len(blocks) > most_blocks:
-        return Reading(flaw="crowded")
+        return ParsedReply(flaw="crowded")
     if flaw := _flaw_of_fences(tokens, blocks):
-        return Reading(flaw=flaw)
+        return ParsedReply(flaw=flaw)
     if blocks:
         written = tuple(block for block in blocks if block.code.strip())
-        return Reading(blocks=written) if written else Reading(flaw="empty")
+        return ParsedReply(blocks=written) if written else ParsedReply(flaw="empty")
     if flaw := _meant_as_action(text, fences):
-        return Reading(flaw=flaw)
+        return ParsedReply(flaw=flaw)
     answer = _STOP_WORD.sub("", text.strip()).rstrip()
-    return Reading(answer=answer) if answer else Reading(flaw="empty")
+    return ParsedReply(answer=answer) if answer else ParsedReply(flaw="empty")
 
 
 def is_refusal(answer: str) -> bool:
@@ -119,24 +119,24 @@ def _flaw_of_fences(tokens: list[Token], blocks: list[Code]) -> Flaw | None:
         if token.type != "fence":
             if _STRAY_FENCE.search(token.content):
                 return "misplaced"
-        elif _first_word(token.info):
-            if not _is_closed(token):
+        elif first_word(token.info):
+            if not is_closed(token):
                 return "unclosed"
         # Beside good blocks, a fence with no label shows output or is one closing fence too many.
         # But it may also be the rest of a block that a fence in one of its strings ended early.
         elif not blocks or any(_ends_in_string(block.language, block.code) for block in blocks):
-            return "unlabelled" if _is_closed(token) else "unclosed"
+            return "unlabelled" if is_closed(token) else "unclosed"
     return None
 
 
 def _meant_as_action(text: str, fences: list[Token]) -> Flaw | None:
     """Why a reply with no block to run is no answer either."""
-    fenced = {line for token in fences for line in _span(token)}
+    fenced = {line for token in fences for line in line_span(token)}
     prose = "\n".join(line for n, line in enumerate(text.split("\n")) if n not in fenced)
-    oddly_labelled = any(_ODD_LABEL.search(_first_word(token.info)) for token in fences)
+    oddly_labelled = any(_ODD_LABEL.search(first_word(token.info)) for token in fences)
     if oddly_labelled or _CODE_TAG.search(prose) or _BARE_CODE.match(text):
         return "mislabelled"
-    shown = [token.content for token in fences if _first_word(token.info) in ("json", "tool_call")]
+    shown = [token.content for token in fences if first_word(token.info) in ("json", "tool_call")]
     bare = re.search(r"^[\[{].*", prose, re.MULTILINE | re.DOTALL)
     if _CALL_MARK.search(prose) or any(map(_is_call, [*shown, bare[0] if bare else ""])):
         return "written_call"
@@ -167,38 +167,64 @@ def _marker_for(text: str) -> str:
     return "`" * (max(map(len, re.findall("`{3,}", text)), default=2) + 1)
 
 
-def _first_word(label: str) -> str:
+def first_word(label: str) -> str:
+    """The word of a fence's label that names its language, in lower case."""
     match = _LABEL.match(label)
     return match[1].lower() if match else ""
 
 
-def _parse(text: str) -> list[Token]:
-    return _MARKDOWN.parse(text + "\n") if "```" in text or "~~~" in text else []
+def with_newlines(text: str) -> str:
+    """The text with each line break that Markdown knows written as a newline."""
+    return re.sub(r"\r\n?", "\n", text)
 
 
-def _span(token: Token) -> range:
-    return range(*token.map or (0, 0))
+def parse(text: str) -> list[Token]:
+    """Markdown's block tokens, or none at all for a text that can hold no fence."""
+    if "```" not in text and "~~~" not in text:
+        return []
+    return _MARKDOWN.parse(text + "\n")
 
 
-def _is_closed(token: Token) -> bool:
-    return len(_span(token)) == token.content.count("\n") + 2
+def line_span(token: Token) -> range:
+    start, stop = token.map or (0, 0)
+    return range(start, stop)
+
+
+def is_closed(fence: Token) -> bool:
+    """A closed fence spans its content and two more lines."""
+    return len(line_span(fence)) == fence.content.count("\n") + 2
+
+
+def parse_mended(text: str, most_blocks: float = math.inf) -> tuple[str, list[Token]]:
+    """The text and its tokens, after the slips that models make with fences are mended."""
+    tokens = parse(text)
+    for _ in range(_MOST_PASSES):
+        fences = [token for token in tokens if token.type == "fence"]
+        runnable = [token for token in fences if language_of(token.info)]
+        if len(runnable) > most_blocks + _MOST_PASSES:
+            break  # No mending can bring the reply under the limit.
+        mended = _mend_one(text, fences)
+        if mended is None:
+            break
+        text, tokens = mended, parse(mended)
+    return text, tokens
 
 
 def _tokens(text: str, most_blocks: float, indented: bool = False) -> Iterator[Token]:
-    tokens = _parse(text)
-    for _ in range(_MOST_PASSES):
-        fences = [token for token in tokens if token.type == "fence"]
-        if sum(bool(language_of(token.info)) for token in fences) > most_blocks + _MOST_PASSES:
-            break  # no mending brings it under the limit
-        widened = (_widen(text, token) for token in fences)
-        if (mended := next(filter(None, widened), None) or _drop_surplus(text, fences)) is None:
-            break
-        text, tokens = mended, _parse(mended)
+    _, tokens = parse_mended(text, most_blocks)
     for token in tokens:
         if token.type == "code_block" and not indented:
+            # Markdown takes a fence that is indented by four spaces for text.
             yield from _tokens(token.content, most_blocks, indented=True)
         else:
             yield token
+
+
+def _mend_one(text: str, fences: list[Token]) -> str | None:
+    for token in fences:
+        if widened := _widen(text, token):
+            return widened
+    return _drop_surplus(text, fences)
 
 
 def _drop_surplus(text: str, fences: list[Token]) -> str | None:
@@ -207,7 +233,7 @@ def _drop_surplus(text: str, fences: list[Token]) -> str | None:
         surplus = language_of(block.info) and not token.info.strip()
         if surplus and token.markup == block.markup and _STRAY_FENCE.search(token.content):
             lines = text.split("\n")
-            del lines[_span(token).start]
+            del lines[line_span(token).start]
             return "\n".join(lines)
     return None
 
@@ -215,9 +241,9 @@ def _drop_surplus(text: str, fences: list[Token]) -> str | None:
 def _widen(text: str, token: Token) -> str | None:
     """Give a longer fence to a block that a fence inside one of its strings closed too early."""
     language = language_of(token.info)
-    if not language or not _is_closed(token) or not _ends_in_string(language, token.content):
+    if not language or not is_closed(token) or not _ends_in_string(language, token.content):
         return None
-    lines, span = text.split("\n"), _span(token)
+    lines, span = text.split("\n"), line_span(token)
     indent = lines[span.start].index(token.markup)
     ends = [n for n in range(span.stop, len(lines)) if lines[n].strip() == token.markup]
     for end in ends[:_MOST_PASSES]:
@@ -255,7 +281,7 @@ def without_thoughts(text: str) -> str:
 def _first_tag_outside_code(text: str) -> re.Match[str] | None:
     if not _THINK_TAG.search(text):
         return None
-    fenced = {line for token in _parse(text) if token.type == "fence" for line in _span(token)}
+    fenced = {line for token in parse(text) if token.type == "fence" for line in line_span(token)}
     line = position = 0
     for tag in _THINK_TAG.finditer(text):
         line += text.count("\n", position, tag.start())

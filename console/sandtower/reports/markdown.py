@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from sandtower.core.steps import Step
 from sandtower.core.text import one_line, visible
 from sandtower.reports import tables
-from sandtower.reports.report import Report, Step, TaskReport
+from sandtower.reports.report import Report, TaskReport
 
 # Words that no dialect of Markdown reads as markup, a mention or a link.
 _PLAIN = re.compile(r"(?:[^\W_]|[ ,%()/-]|(?<=\d)[.:](?=\d)|[.:](?= |$)|^\$(?=\d))*")
@@ -44,7 +45,7 @@ def _task(one: TaskReport) -> Iterator[str]:
 
 
 def _step(step: Step) -> str:
-    line = f"{tables.time_of_day(step.at)} {_inline(step.who)}: {_inline(step.what)}"
+    line = f"{tables.time_of_day(step.event.at)} {_inline(step.speaker)}: {_inline(step.line)}"
     if not step.text:
         return line
     if step.syntax in ("prose", "output"):

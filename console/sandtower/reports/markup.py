@@ -5,17 +5,16 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import pygments
-from markdown_it import MarkdownIt
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from sandtower.core.fences import language_of
+from sandtower.core.passages import Passage, split_text
 from sandtower.core.spec import Language
 from sandtower.core.text import visible
 from sandtower.reports.tables import readable
 
 _VOID = frozenset({"img", "meta"})
-_MARKDOWN = MarkdownIt().disable(["inline", "html_block"])
 _LONGEST_HIGHLIGHTED = 50_000
 
 
@@ -45,20 +44,16 @@ def code(text: str, language: Language | Literal["diff"] | None) -> Markup:
 
 
 def prose(text: str) -> Iterator[Markup]:
-    """A reply as it was written, with its fences as code. No other Markdown takes effect."""
+    """Text as it was written, with its fences as code. No other Markdown takes effect."""
+    # Markdown would replace these two control characters, so they are spelt out first.
     text = text.replace("\r\n", "\n").replace("\r", visible("\r")).replace("\0", visible("\0"))
-    lines, done = text.split("\n"), 0
-    for token in _MARKDOWN.parse(text):
-        if token.type == "fence" and token.map and token.level == 0:
-            yield from _paragraph(lines[done : token.map[0]])
-            yield code(token.content, language_of(token.info))
-            done = token.map[1]
-    yield from _paragraph(lines[done:])
+    return map(passage, split_text(text))
 
 
-def _paragraph(lines: list[str]) -> Iterator[Markup]:
-    if text := "\n".join(lines).strip("\n").rstrip():
-        yield tag("p", readable(text), class_="prose")
+def passage(part: Passage) -> Markup:
+    if part.language is None:
+        return tag("p", readable(part.text.rstrip()), class_="prose")
+    return code(part.text, language_of(part.language))
 
 
 def _escape(text: str) -> str:

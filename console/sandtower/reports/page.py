@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from importlib import resources
 
 from sandtower import __version__
+from sandtower.core.steps import Step
 from sandtower.core.units import plural
 from sandtower.reports import tables
-from sandtower.reports.markup import Markup, code, prose, tag
+from sandtower.reports.markup import Markup, code, passage, prose, tag
 from sandtower.reports.plot import plots
-from sandtower.reports.report import Chart, Report, Step, TaskReport
+from sandtower.reports.report import Chart, Report, TaskReport
 
 _GLYPHS = {"done": "✓", "failed": "✗", "killed": "■", "interrupted": "!"}
 _LINES_UNFOLDED = 24
@@ -96,14 +97,16 @@ def _section(heading: str, note: str, content: Markup, unfolded: bool) -> Markup
 
 
 def _step(step: Step) -> Markup:
-    line = tag("div", tag("b", step.who), tag("span", step.what), class_="line")
-    time = tag("time", tables.time_of_day(step.at))
+    line = tag("div", tag("b", step.speaker), tag("span", step.line), class_="line")
+    time = tag("time", tables.time_of_day(step.event.at))
     return tag("li", time, tag("div", line, _body(step)), class_=step.tone)
 
 
 def _body(step: Step) -> Iterable[Markup]:
     if not step.text:
         return []
+    if step.kind == "reply":
+        return map(passage, step.passages)
     if step.syntax == "prose":
         return prose(step.text)
     if step.syntax != "output":

@@ -1,30 +1,18 @@
 """What a report holds, whatever its format. It has no host path left in it."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from sandtower.core.blocks import Block
 from sandtower.core.readings import FileInfo, Sample
 from sandtower.core.requests import AuditEntry
 from sandtower.core.state import Task
-
-Tone = Literal["plain", "good", "bad", "notable"]
-
-
-@dataclass(frozen=True)
-class Step:
-    """One entry of a transcript."""
-
-    at: float
-    who: str
-    what: str  # a line
-    text: str = ""
-    syntax: Literal["prose", "output", "diff", "python", "sh"] = "output"
-    tone: Tone = "plain"
+from sandtower.core.steps import Step
 
 
 @dataclass(frozen=True)
 class Chart:
+    """An image that a task made, to be embedded in the page."""
+
     path: str
     media_type: str
     data: bytes
@@ -32,6 +20,8 @@ class Chart:
 
 @dataclass(frozen=True)
 class TaskReport:
+    """All that a report says of one task."""
+
     task: Task
     blocks: list[Block]
     steps: list[Step]
@@ -44,5 +34,7 @@ class TaskReport:
 
 @dataclass(frozen=True)
 class Report:
+    """The tasks of one export, and the time at which it was made."""
+
     tasks: list[TaskReport]
     made: float

@@ -14,6 +14,7 @@ from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import TaskName
 from sandtower.core.errors import UsageError
 from sandtower.core.requests import Request, Scope
+from sandtower.core.steps import summarise_request
 from sandtower.core.text import one_line
 from sandtower.core.units import format_clock, format_size
 from sandtower.protocol import commands as cmd
@@ -39,7 +40,7 @@ async def approvals(*, call: Invocation = PLAIN) -> None:
     for request in requests:
         output.show(
             f"Request {request.id} from {one_line(request.task_name)} ({request.task}), waiting "
-            f"{format_clock(time.time() - request.at)}: {listing.subject(request)}\n"
+            f"{format_clock(time.time() - request.at)}: {summarise_request(request)}\n"
             f"{listing.describe_request(request)}\n"
         )
 

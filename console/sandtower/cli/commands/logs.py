@@ -8,14 +8,16 @@ from sandtower.cli import output
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import TaskName, find_task
 from sandtower.cli.table import timestamp
-from sandtower.cli.transcript import changes, describe
 from sandtower.client.connection import Connection
 from sandtower.client.history import pages
 from sandtower.core import events as ev
+from sandtower.core.steps import Narrator, Step, StepKind
 from sandtower.core.text import one_line
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import LiveText
 
+_LEFT_OUT: tuple[StepKind, ...] = ("inputs", "resumed")
+_NO_TIME = " " * len("12:00:00")
 _REMEMBERED = 1 << 20  # characters of live text, kept to tell what is new in the finished text
 
 
@@ -38,11 +40,16 @@ async def logs(
     """
     async with await call.connect() as connection:
         found = await find_task(connection, task)
-        log = _Log(connection, found.id, as_json=call.json, full=full)
-        await (log.follow() if follow else log.catch_up())
+        printer = LogPrinter(connection, found.id, as_json=call.json, full=full)
+        if follow:
+            await printer.follow()
+        else:
+            await printer.catch_up()
 
 
-class _Log:
+class LogPrinter:
+    """Prints one task's steps and live text, without repeating what it printed live."""
+
     def __init__(self, connection: Connection, task: str, *, as_json: bool, full: bool) -> None:
         self._connection = connection
         self._task = task
@@ -50,7 +57,7 @@ class _Log:
         self._full = full
         self._seq = 0
         self._ended = False
-        self._asked: dict[str, str] = {}  # the content of undecided requests
+        self._narrator = Narrator()
         self._streamed = ""
         self._reasoned = False  # the coming reply's reasoning was printed live
         self._speaking = False  # live text is being printed
@@ -59,7 +66,7 @@ class _Log:
     async def catch_up(self) -> None:
         async for page in pages(self._connection, self._task, self._seq):
             for event in page:
-                await self._show(event)
+                await self.show(event)
 
     async def follow(self) -> None:
         await self._connection.call(cmd.Attach(tasks=(self._task,)))
@@ -73,45 +80,46 @@ class _Log:
             if isinstance(push, LiveText):
                 self._stream(push)
             elif isinstance(push, ev.BaseEvent) and push.seq > self._seq:
-                await self._show(push)
+                await self.show(push)
 
-    async def _show(self, event: ev.Event) -> None:
+    async def show(self, event: ev.Event) -> None:
         self._seq = event.seq
         if isinstance(event, ev.Ended | ev.StateChanged):
             self._ended = isinstance(event, ev.Ended)
         if self._as_json:
             output.show_json(event.model_dump(mode="json"), indent=None)
-        elif entry := describe(event):
-            if isinstance(event, ev.Replied | ev.Retrying):
-                self._show_reasoning(event)
-            body = await self._body(event, entry.body)
-            if isinstance(event, ev.Replied | ev.BlockFinished):
-                body = self._unseen(body)
-            self._heading(f"{timestamp(event.at, '%H:%M:%S')} {one_line(entry.heading, 2000)}")
-            if body:
-                output.show(output.quoted(body))
+            return
+        for step in self._narrator.tell(event):
+            if step.kind == "reasoning":
+                self._show_reasoning(step)
+            elif step.kind not in _LEFT_OUT:
+                self._show_step(step, await self._body(step))
+        if isinstance(event, ev.Replied | ev.Retrying):
+            self._reasoned = False
 
-    def _show_reasoning(self, event: ev.Replied | ev.Retrying) -> None:
-        seen, self._reasoned = self._reasoned, False
-        if isinstance(event, ev.Replied) and event.reasoning and not seen:
-            heading = f"{timestamp(event.at, '%H:%M:%S')} {one_line(event.agent)} reasoned"
-            if self._full:
-                self._heading(heading)
-                output.show(output.quoted(event.reasoning))
-            else:
-                self._heading(f"{heading} (--full prints it)")
+    def _show_reasoning(self, step: Step) -> None:
+        if self._reasoned:
+            return
+        if self._full:
+            self._show_step(step, step.body)
+        else:
+            self._show_step(step, "", " (--full prints it)")
 
-    async def _body(self, event: ev.Event, body: str) -> str:
-        match event:
-            case ev.Requested(request=request):
-                self._asked[request.id] = request.content
-                return body if event.asked or request.kind != "code" else ""
-            case ev.Decided():
-                asked = self._asked.pop(event.request, "")
-                return "" if event.edited is None else changes(asked, event.edited)
+    def _show_step(self, step: Step, body: str, advice: str = "") -> None:
+        time = timestamp(step.event.at, "%H:%M:%S")
+        self._heading(f"{time} {one_line(step.sentence, 2000)}{advice}")
+        if body:
+            output.show(output.quoted(body))
+
+    async def _body(self, step: Step) -> str:
+        match step.event:
+            case ev.Requested(asked=False) if step.repeated:
+                return ""
             case ev.BlockFinished(log=str(log)) if self._full:
-                return await self._connection.call(cmd.GetLog(log=log))
-        return body
+                return self._unseen(await self._connection.call(cmd.GetLog(log=log)))
+            case ev.Replied() | ev.BlockFinished():
+                return self._unseen(step.text)
+        return step.text
 
     def _unseen(self, finished: str) -> str:
         """What the live text left out. Pieces can be dropped, and then all of it is repeated."""
@@ -135,7 +143,8 @@ class _Log:
             return
         if not self._speaking:
             verb = "reasons" if live.reasoning else "writes"
-            self._heading(f"{'':8} {f'{one_line(live.agent)} {verb}' if live.agent else 'output'}")
+            source = f"{one_line(live.agent)} {verb}" if live.agent else "output"
+            self._heading(f"{_NO_TIME} {source}")
             self._speaking = True
         if live.reasoning:
             self._reasoned = True

@@ -2,6 +2,7 @@
 
 from sandtower.core.pacing import PaceReading
 from sandtower.core.requests import Request
+from sandtower.core.steps import name_attempt
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, plural
 from sandtower.core.verdicts import Diagnosis, Fix, Observation, Obstacle
@@ -81,7 +82,8 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
     model = one_line(task.spec.model.name, 80)
     evidence = []
     if retry is not None:
-        evidence.append(f"The call to {model} failed ({retry.which}): {one_line(retry.cause)}")
+        attempt = name_attempt(retry)
+        evidence.append(f"The call to {model} failed ({attempt}): {one_line(retry.cause)}")
     wait = retry.at + retry.wait - seen.now if retry else 0.0
     if wait > 0:
         evidence.append(f"It is backing off for {format_duration(wait)} more.")

@@ -1,28 +1,28 @@
 """What changed between two versions of a block."""
 
-import difflib
 from dataclasses import replace
 from functools import cached_property
 
+from sandtower.core.diffs import diff_lines
 from sandtower.ui.draw.line import Line, tint
 from sandtower.ui.draw.rows import Listing, Row
 
-_MOST_LINES = 2000  # comparing takes quadratic time
+_MOST_LINES = 2000  # Comparing more than this would hold up a keystroke.
 _INKS = {"+": "added", "-": "removed"}
 
 
 class Diff:
+    """A section of rows that shows an edit. The texts are compared when it is first drawn."""
+
     def __init__(self, before: str, after: str, gutter: Line | None = None) -> None:
         self._before, self._after = before, after
         self._gutter = gutter or []
 
     @cached_property
     def _lines(self) -> list[str]:
-        old, new = (text.removesuffix("\n").split("\n") for text in (self._before, self._after))
-        if len(old) + len(new) > _MOST_LINES:
-            return [f"-{line}" for line in old] + [f"+{line}" for line in new]
-        hunks = list(difflib.unified_diff(old, new, n=1, lineterm=""))[3:]
-        return [" ⋯" if line.startswith("@@") else line for line in hunks]
+        hunks = diff_lines(self._before, self._after, context=1, most_lines=_MOST_LINES)
+        # The first hunk needs no mark, and a later one only shows that lines were skipped.
+        return [" ⋯" if line.startswith("@@") else line for line in hunks[1:]]
 
     @cached_property
     def _listing(self) -> Listing:
@@ -30,7 +30,8 @@ class Diff:
 
     @cached_property
     def summary(self) -> str:
-        added, removed = (sum(line[0] == sign for line in self._lines) for sign in "+-")
+        added = sum(line.startswith("+") for line in self._lines)
+        removed = sum(line.startswith("-") for line in self._lines)
         return f"+{added} -{removed}" if self._lines else "no change"
 
     def __len__(self) -> int:

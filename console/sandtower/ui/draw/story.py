@@ -1,13 +1,11 @@
-"""A task's events, told as the sections of a transcript."""
+"""A task's steps, laid out as the sections of the console's transcript."""
 
-import re
 from dataclasses import replace
-from pathlib import PurePath
 
 from sandtower.core import events as ev
-from sandtower.core.requests import Request
+from sandtower.core.passages import Passage, split_text
+from sandtower.core.steps import RUNNER, Narrator, Step, StepKind
 from sandtower.core.text import one_line
-from sandtower.core.units import format_cost, format_count, format_duration, plural
 from sandtower.ui.draw.diff import Diff
 from sandtower.ui.draw.line import Line, Span, join
 from sandtower.ui.draw.rows import Fold, Listing, Row, Section
@@ -16,19 +14,23 @@ from sandtower.ui.draw.tasks import LOOKS, clock_time
 INDENT = [Span("  ")]
 CODE = [Span("  ▏ ", "accent")]
 OUTPUT = [Span("  ▏ ", "faint")]
-_SIDE_TEXT = list(OUTPUT)  # it looks the same, but copying tells output by its very gutter
+# Copying finds output by the identity of its gutter, so side text needs a list of its own.
+_SIDE_TEXT = list(OUTPUT)
 
-_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*([^`\s]*)[^`\n]*$", re.MULTILINE)
-_MOST_BLOCKS = 100
-_WINDOW_SHOWN_FROM = 0.05
-_CAUSES = {
-    "timeout": "timed out",
-    "oom": "out of memory",
-    "pids": "process limit",
-    "disk": "disk full",
-    "interrupted": "interrupted",
+# The sign and the ink of each step that is a single remark.
+_REMARKS: dict[StepKind, tuple[str, str]] = {
+    "inputs": ("+", "dim"),
+    "origin": ("↳", "dim"),
+    "compaction": ("≡", ""),
+    "retry": ("↻", "dim"),
+    "host_request": ("→", "dim"),
+    "host_decision": ("→", "dim"),
+    "blocked": ("⊘", "bad"),
+    "grant": ("·", "dim"),
+    "info": ("·", "dim"),
+    "warning": ("·", ""),
+    "alarm": ("▲", "bad bold"),
 }
-_SCOPES = {"task": " for this task", "batch": " for this batch", "always": " always", "once": ""}
 
 
 def speaker(name: str, ink: str, note: Line, right: Line | None = None) -> list[Row]:
@@ -36,10 +38,6 @@ def speaker(name: str, ink: str, note: Line, right: Line | None = None) -> list[
         Row(),
         Row([Span(one_line(name, 40), f"{ink} bold"), Span("  "), *note], right=right or []),
     ]
-
-
-def remark(sign: str, text: str, ink: str = "dim") -> Listing:
-    return Listing(f"{sign} {text}", ink, INDENT, words=True)
 
 
 def output(text: str) -> Listing:
@@ -55,164 +53,109 @@ def side_text(label: str, text: str, head: int, tail: int = 0) -> list[Section]:
 
 
 def reply_parts(text: str) -> list[Listing]:
-    """Prose and fenced code, for display only. A fence may still be open."""
-    parts: list[Listing] = []
-    start, opened = 0, None
-    for fence in _FENCE.finditer(text):
-        if len(parts) > _MOST_BLOCKS:
-            break
-        if opened is None or (fence[1].startswith(opened[1]) and not fence[2]):
-            parts.append(_part(text[start : fence.start()], opened))
-            start, opened = fence.end() + 1, None if opened else fence
-    parts.append(_part(text[start:], opened))
-    return [part for part in parts if part.text]
-
-
-def _part(text: str, fence: re.Match[str] | None) -> Listing:
-    if fence:
-        return Listing(text.replace("\r\n", "\n"), gutter=CODE, language=fence[2].lower())
-    return Listing(text.replace("\r\n", "\n").strip("\n"), gutter=INDENT, words=True)
+    """The prose and the code of a reply that is still arriving. A fence may be open."""
+    return [_passage(passage) for passage in split_text(text)]
 
 
 class Story:
-    """Takes events in order. It may begin in the middle of a task."""
+    """Takes a task's events in order, and adds their sections. It may begin in the middle."""
 
     def __init__(self) -> None:
         self.sections: list[Section] = []
-        self._reply = ""
-        self._requests: dict[str, Request] = {}
-        self._headings: dict[str, list[Row]] = {}
+        self._narrator = Narrator()
+        self._reasoning: list[Section] = []  # held back to go under the heading of its reply
+        self._approved: str | None = None  # the request of the latest decision, if it will run
+        self._approval_heading: list[Row] = []
 
     def add(self, event: ev.Event) -> None:
-        self.sections += self._tell(event)
+        for step in self._narrator.tell(event):
+            self.sections += self._lay_out(step)
 
-    def _tell(self, event: ev.Event) -> list[Section]:
-        when = [Span(clock_time(event.at), "dim")]
-        match event:
-            case ev.Submitted():
-                return _opening(event, when)
-            case ev.Replied():
-                self._reply = event.text
-                parts = [Fold(part, 40, 8) for part in reply_parts(event.text)]
-                reasoning = side_text("reasoning", event.reasoning, 1)
-                return [speaker(event.agent, "accent", when, _usage(event)), *reasoning, *parts]
-            case ev.Compacted():
-                mark = remark("≡", event.headline, "")
-                return [[Row()], mark, *side_text("summary", event.summary, 2)]
-            case ev.Requested():
-                return self._request(event)
-            case ev.Decided():
-                return self._decision(event)
-            case ev.BlockFinished() if event.block.outcome != "denied":
-                fold = Fold(output(event.block.output), 4, 6, event.log)
-                fold.lines = event.lines
-                return [*self._result(event.request, _outcome(event), event.seconds), fold]
-            case ev.ToolFinished():
-                outcome = Span("✓ returned", "good") if event.ok else Span("✗ failed", "bad")
-                fold = Fold(output(event.output), 4, 6)
-                return [*self._result(event.request, outcome, event.seconds), fold]
-            case ev.Intervened(action="grant" | "revoke"):
-                return []  # the Granted event tells it
-            case ev.Intervened():
-                note = [Span(f"{event.action} by {event.by}  "), *when]
-                said = [Fold(Listing(event.text, "", INDENT, words=True), 12)] if event.text else []
-                return [speaker("operator", "keyword", note), *said]
-            case ev.Ended():
-                return self._ending(event, when)
-        return [aside] if (aside := _aside(event)) else []
+    def _lay_out(self, step: Step) -> list[Section]:
+        when = [Span(clock_time(step.event.at), "dim")]
+        match step.kind, step.event:
+            case (("sandbox" | "resumed"), _) | ("host_request", ev.Requested(asked=False)):
+                return []
+            case "task", _:
+                # The transcript opens with this heading, so the blank row above it is dropped.
+                heading = speaker(step.speaker, "keyword", when, _facts(step))[1:]
+                return [heading, Fold(_prose(step.body), 12)]
+            case "reasoning", _:
+                self._reasoning = side_text("reasoning", step.body, 1)
+                return []
+            case "reply", _:
+                reasoning, self._reasoning = self._reasoning, []
+                parts = [Fold(_passage(passage), 40, 8) for passage in step.passages]
+                return [speaker(step.speaker, "accent", when, _facts(step)), *reasoning, *parts]
+            case "compaction", _:
+                return [[Row()], _remark(step), *side_text("summary", step.body, 2)]
+            case "request", ev.Requested(request=request):
+                code = Listing(step.body, "", CODE, request.language)
+                return [] if step.repeated else [Fold(code, 20, 4)]
+            case "decision", ev.Decided() as event:
+                return self._decision(step, event)
+            case "result", ev.BlockFinished() | ev.ToolFinished() as event:
+                return self._result(step, event)
+            case "intervention", _:
+                heading = speaker(step.speaker, "keyword", [Span(f"{step.headline}  "), *when])
+                return [heading, Fold(_prose(step.body), 12)] if step.body else [heading]
+            case "ending", ev.Ended(state=state):
+                return _ending(step, state, when)
+        return [_remark(step)]
 
-    def _request(self, event: ev.Requested) -> list[Section]:
-        request = self._requests[event.request.id] = event.request
-        if request.kind == "network":
-            return [remark("→", f"asks to reach {request.content}")] if event.asked else []
-        if request.kind == "code" and request.content.strip() in self._reply:
-            return []
-        return [Fold(Listing(request.content, "", CODE, request.language), 20, 4)]
-
-    def _decision(self, event: ev.Decided) -> list[Section]:
+    def _decision(self, step: Step, event: ev.Decided) -> list[Section]:
         approved = event.decision == "approved"
-        request = self._requests.pop(event.request, None)
-        number, count = request.position if request else (1, 1)
-        place = f"block {number} of {count} " if count > 1 else ""
-        edited = "edited and " if event.edited is not None else ""
-        note = f"{place}{edited}{event.decision}{_SCOPES[event.scope]} by {event.by}"
-        if request and request.kind == "network":
-            return [remark("→", f"{request.content} {note}. {event.reason}")]
-        heading = speaker("runner", "", [Span(one_line(note), "dim" if approved else "bad")])
-        if approved:
-            self._headings[event.request] = heading
+        heading = speaker(RUNNER, "", [Span(one_line(step.headline), "dim" if approved else "bad")])
+        self._approved = event.request if approved else None
+        self._approval_heading = heading
         sections: list[Section] = [heading]
-        if event.reason:
-            sections.append(Listing(event.reason, "dim" if approved else "", INDENT, words=True))
-        if event.edited is not None:
-            sections.append(Diff(request.content if request else "", event.edited, OUTPUT))
+        if step.reason:
+            sections.append(_prose(step.reason, "dim" if approved else ""))
+        if step.syntax == "diff":
+            sections.append(Diff(step.original, step.body, OUTPUT))
         return sections
 
-    def _result(self, request: str, outcome: Span, seconds: float) -> list[Section]:
-        right = [outcome, Span(f"  {format_duration(seconds)}", "dim")]
-        heading = self._headings.pop(request, None)
-        latest = [section for section in self.sections[-3:] if isinstance(section, list)]
-        if latest and latest[-1] is heading:
-            heading[-1] = replace(heading[-1], right=right)
-            return []
-        return [speaker("runner", "", [], right)]
-
-    def _ending(self, event: ev.Ended, when: Line) -> list[Section]:
-        sign, ink = LOOKS[event.state]
-        worked = [Span(f"worked {format_duration(event.worked)}", "dim")]
-        sections: list[Section] = [speaker(f"{sign} {event.state}", ink, when, worked)]
-        if event.error:
-            sections.append(Listing(event.error, ink, INDENT, words=True))
-        if event.answer and event.answer.strip() not in self._reply:
-            sections.append(Fold(Listing(event.answer, "", INDENT, words=True), 60, 10))
-        return sections
+    def _result(self, step: Step, event: ev.BlockFinished | ev.ToolFinished) -> list[Section]:
+        fold = Fold(output(step.body), 4, 6)
+        if isinstance(event, ev.BlockFinished):
+            fold.log, fold.lines = event.log, event.lines
+        sign, ink = ("✓", "good") if step.tone == "good" else ("✗", "bad")
+        outcome = [Span(f"{sign} {step.headline}", ink), Span("  ", "dim"), *_facts(step)]
+        # The outcome goes beside its approval, if that is still the nearest heading.
+        heading = self._approval_heading
+        nearby = [section for section in self.sections[-3:] if isinstance(section, list)]
+        if event.request == self._approved and nearby and nearby[-1] is heading:
+            heading[-1] = replace(heading[-1], right=outcome)
+            self._approved = None
+            return [fold]
+        return [speaker(step.speaker, "", [], outcome), fold]
 
 
-def _opening(event: ev.Submitted, when: Line) -> list[Section]:
-    prompt = Fold(Listing(event.spec.prompt, "", INDENT, words=True), 12)
-    heading = speaker("task", "keyword", when, [Span(event.task, "dim")])
-    sections: list[Section] = [heading[1:], prompt]
-    if names := [PurePath(path).name for path in event.spec.inputs]:
-        sections.append(remark("+", one_line(", ".join(names), 400)))
-    if event.parent:
-        sections.append(remark("↳", f"from task {event.parent}"))
+def _ending(step: Step, state: ev.EndState, when: Line) -> list[Section]:
+    sign, ink = LOOKS[state]
+    sections: list[Section] = [speaker(f"{sign} {step.headline}", ink, when, _facts(step))]
+    if step.reason:
+        sections.append(_prose(step.reason, ink))
+    if step.body:
+        sections.append(Fold(_prose(step.body), 60, 10))
     return sections
 
 
-def _aside(event: ev.Event) -> Listing | None:
-    match event:
-        case ev.Retrying():
-            return remark("↻", event.headline)
-        case ev.HostBlocked():
-            return remark("⊘", f"blocked {event.host}:{event.port}: {event.reason}", "bad")
-        case ev.Granted(grant=None):
-            return remark("·", f"{event.by} revoked the standing approval")
-        case ev.Granted():
-            return remark("·", f"{event.by} approved the rest of this {event.grant}")
-        case ev.Noted(level="alarm"):
-            return remark("▲", event.text, "bad bold")
-        case ev.Noted():
-            return remark("·", event.text, "" if event.level == "warning" else "dim")
-    return None
+def _remark(step: Step) -> Listing:
+    sign, ink = _REMARKS[step.kind]
+    reason = f": {step.reason}" if step.reason else ""
+    return _prose(f"{sign} {step.headline}{reason}", ink)
 
 
-def _usage(event: ev.Replied) -> Line:
-    tokens = "tokens unknown"
-    if (total := event.tokens) is not None:
-        tokens = plural(total, "token") if total < 1000 else f"{format_count(total)} tokens"
-    share = event.window.share if event.window else None
-    facts = (
-        f"turn {event.turn}" if event.turn else "",
-        format_duration(event.seconds),
-        tokens,
-        format_cost(event.cost) if event.cost else "",
-        f"window {share:.0%}" if share and share >= _WINDOW_SHOWN_FROM else "",
-    )
-    return join(([Span(fact, "dim")] for fact in facts if fact), " · ")
+def _facts(step: Step) -> Line:
+    return join(([Span(fact, "dim")] for fact in step.facts), " · ")
 
 
-def _outcome(event: ev.BlockFinished) -> Span:
-    block = event.block
-    label = _CAUSES.get(block.outcome, f"exit {block.exit_code}")
-    label = f"setup: {label}" if event.setup else label
-    return Span(f"✓ {label}", "good") if block.outcome == "ok" else Span(f"✗ {label}", "bad")
+def _prose(text: str, ink: str = "") -> Listing:
+    return Listing(text, ink, INDENT, words=True)
+
+
+def _passage(passage: Passage) -> Listing:
+    if passage.language is None:
+        return _prose(passage.text)
+    return Listing(passage.text, gutter=CODE, language=passage.language)
