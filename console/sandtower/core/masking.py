@@ -1,31 +1,58 @@
-"""Keeps the values of `--env` variables out of everything that leaves a sandbox."""
+"""Replacing secrets, and other texts that must not be shown, with marks."""
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 # Shorter values, such as the 1 of DEBUG=1, are no secret, and masking them would garble output.
 SHORTEST_SECRET = 4
 
 
+def any_of(texts: Iterable[str]) -> str:
+    """A pattern for any one of the texts. Where one begins another, the longer is matched."""
+    longest_first = sorted(texts, key=len, reverse=True)
+    return f"(?:{'|'.join(map(re.escape, longest_first))})" if longest_first else "(?!)"
+
+
+class Marks:
+    """Replaces each of some texts with its mark, in one pass, so that no mark is masked again."""
+
+    def __init__(self, marks: Mapping[str, str], *, whole_words: bool = False) -> None:
+        self._marks = marks
+        self._whole_words = whole_words
+
+    @functools.cached_property
+    def pattern(self) -> re.Pattern[str]:
+        texts = any_of(self._marks)
+        # A word after a bracket may be a mark that is already there.
+        return re.compile(rf"(?<![\w\[]){texts}(?!\w)" if self._whole_words else texts)
+
+    def apply(self, text: str) -> str:
+        if not any(hidden in text for hidden in self._marks):  # far quicker than the pattern
+            return text
+        return self.pattern.sub(lambda match: self._marks[match[0]], text)
+
+
 class Masker:
-    """Replaces each secret with `[masked NAME]`, in whole texts or in one stream of pieces."""
+    """Keeps the values of `--env` variables out of everything that leaves a sandbox.
+
+    It replaces each with `[masked NAME]`, in whole texts or in one stream of pieces.
+    """
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._marks = {
+        marks = {
             form: f"[masked {name}]"
             for name, value in secrets.items()
             for form in _forms(value)
             if len(form) >= SHORTEST_SECRET
         }
-        longest_first = sorted(self._marks, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._secrets = tuple(marks)
+        self._marks = Marks(marks)
         self._held = ""
-        self.longest = max(map(len, self._marks), default=0)
+        self.longest = max(map(len, marks), default=0)
 
     def mask(self, text: str) -> str:
-        if not any(secret in text for secret in self._marks):
-            return text
-        return self._pattern.sub(lambda match: self._marks[match[0]], text)
+        return self._marks.apply(text)
 
     def mask_start(self, text: str) -> str:
         """Mask a text that was cut short, perhaps in the middle of a secret."""
@@ -44,10 +71,10 @@ class Masker:
 
     def _settled(self, text: str) -> int:
         """The length of the start of `text` that is masked the same whatever follows."""
-        starts = sorted(start for secret in self._marks for start in _open_starts(text, secret))
+        starts = sorted(start for secret in self._secrets for start in _open_starts(text, secret))
         if not starts:
             return len(text)
-        for match in self._pattern.finditer(text):
+        for match in self._marks.pattern.finditer(text):
             if not starts or match.start() >= starts[0]:
                 break
             starts = [start for start in starts if start >= match.end()]

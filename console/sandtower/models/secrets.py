@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandtower.core.errors import SandtowerError
+from sandtower.core.masking import Marks
 from sandtower.core.spec import Credentials, ModelSpec
 from sandtower.core.text import one_line, well_formed
 from sandtower.settings.component import REFERENCE, references
@@ -16,16 +17,17 @@ _SHORTEST_IN_REPLIES = 12
 
 
 class Secrets:
+    """Replaces the model's key and URL in a text with the names of their variables."""
+
     def __init__(self, model: ModelSpec, credentials: Credentials) -> None:
         found = {value: f"[{name}]" for name, value in _secrets(model, credentials) if value}
-        self._labels = dict(sorted(found.items(), key=lambda item: -len(item[0])))
+        long = {value: mark for value, mark in found.items() if len(value) >= _SHORTEST_IN_REPLIES}
+        self._anywhere = Marks(long)
+        self._as_words = Marks(found, whole_words=True)
 
     def hide(self, text: str) -> str:
         """For replies and results, which must otherwise stay as they are."""
-        for value, label in self._labels.items():
-            if len(value) >= _SHORTEST_IN_REPLIES:
-                text = text.replace(value, label)
-        return well_formed(text)
+        return well_formed(self._anywhere.apply(text))
 
     def hide_within(self, value: Any) -> Any:
         """As `hide`, for every text in a piece of JSON."""
@@ -33,10 +35,7 @@ class Secrets:
 
     def line(self, text: str, width: int = 240) -> str:
         """For the words of a server or of an exception, on their way into an error."""
-        text = self.hide(text)
-        for value, label in self._labels.items():
-            text = re.sub(rf"(?<![\w\[]){re.escape(value)}(?!\w)", label, text)
-        return one_line(text, width)
+        return one_line(self._as_words.apply(self.hide(text)), width)
 
 
 def fill_variables(value: Any, credentials: Credentials) -> Any:
@@ -63,8 +62,11 @@ def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def _variable(name: str, credentials: Credentials) -> str | None:
-    own = {"OPENAI_API_KEY": credentials.api_key, "OPENAI_BASE_URL": credentials.base_url}.get(name)
-    return own.get_secret_value() if own else credentials.variable(name)
+    if name == "OPENAI_API_KEY" and credentials.api_key:
+        return credentials.api_key.get_secret_value()
+    if name == "OPENAI_BASE_URL" and credentials.base_url:
+        return credentials.base_url.get_secret_value()
+    return credentials.variable(name)
 
 
 def _secrets(model: ModelSpec, credentials: Credentials) -> Iterator[tuple[str, str]]:

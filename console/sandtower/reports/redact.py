@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sandtower.core import events as ev
+from sandtower.core.masking import any_of
 from sandtower.core.model import Model
 from sandtower.core.requests import AuditEntry
 from sandtower.core.spec import TaskSpec
@@ -22,7 +23,7 @@ _ANY_PATH = re.compile(
     rf"""(?<=['"])/[^\n'"/]+/[^\n'"]+(?=['"])|{_START}~?(?:/[^\s/'"`,;:()<>\[\]]+){{2,}}"""
 )
 _IN_EVERY_SANDBOX = (WORKSPACE, "/dev", "/proc", "/sys")
-# The fields that the host writes: Sandtower, Docker, a model's client or a host tool.
+# The fields that the host writes: Sandtower, a back end, a model's client or a host tool.
 _FROM_HOST = frozenset({"error", "alarms", "receipt", "cause", "reason", "why", "by"})
 
 
@@ -37,15 +38,14 @@ class Redactor:
         folders += map(posixpath.dirname, spec.inputs)
         names = dict.fromkeys((*folders, str(home.data), str(home.config.parent)), "…")
         names |= {path: f"…/{posixpath.basename(path)}" for path in spec.inputs}
-        names |= {m.source: m.target for m in spec.sandbox.mounts if m.source != m.target}
-        # One such as /tmp says nothing about the host, and the sandbox has it too.
+        self._mounts = {m.source: m.target for m in spec.sandbox.mounts if m.source != m.target}
+        names |= self._mounts
+        # A top folder such as /tmp says nothing about the host, and the sandbox has it too.
         names = {path: name for path, name in names.items() if path.count("/") > 1}
         names[os.path.expanduser("~").rstrip("/")] = "~"  # noqa: PTH111 (Path.home() can raise)
         self._names = {p: name for p, name in names.items() if p and not _is_in(p, WORKSPACE)}
-        longest_first = map(re.escape, sorted(self._names, key=len, reverse=True))
-        self._known = re.compile(rf"(?:{'|'.join(longest_first) or '(?!)'}){_END}")
+        self._known = re.compile(any_of(self._names) + _END)
         self._inside = (*_IN_EVERY_SANDBOX, *(mount.target for mount in spec.sandbox.mounts))
-        self._mounts = {m.source: m.target for m in spec.sandbox.mounts if m.source != m.target}
 
     def known(self, text: str) -> str:
         return self._known.sub(self._name, text)
