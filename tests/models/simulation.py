@@ -20,7 +20,7 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
 from sandtower.models import watch
 from sandtower.models.address import address_of
-from sandtower.models.api import ModelPrompt, Piece, Reply
+from sandtower.models.api import ModelPrompt, Reply, ReplyPiece
 from sandtower.models.classify import classify
 from sandtower.models.memory import Memory
 from sandtower.models.messages import Message
@@ -167,7 +167,7 @@ class _Simulation:
         try:
             async with self._workers:
                 await asyncio.sleep(random.uniform(*batch.first_token))
-                watcher.on_piece(Piece("a"))
+                watcher.on_piece(ReplyPiece("a"))
                 await asyncio.sleep(random.uniform(*batch.writing))
         finally:
             self._in_flight -= 1

@@ -10,7 +10,7 @@ from sandtower.core.errors import SandboxLost
 from sandtower.core.readings import FileInfo
 from sandtower.core.spec import Budget, NetworkSpec, SandboxSpec
 from sandtower.models.messages import Message
-from sandtower.teams.session import Session
+from sandtower.teams.autogen.session import TeamSession
 from tests.support.endpoint import python, shell, status
 from tests.support.waiting import eventually
 
@@ -199,7 +199,7 @@ async def test_cancelling_at_any_moment_leaves_nothing_running(bench, caplog):
 async def test_finished_teams_are_freed(bench):
     def sessions():
         gc.collect()
-        return sum(type(thing) is Session for thing in gc.get_objects())
+        return sum(type(thing) is TeamSession for thing in gc.get_objects())
 
     def descriptors():
         return len(list(Path("/dev/fd").iterdir()))

@@ -68,7 +68,7 @@ class InThisProcess:
         return cls()
 
     async def call(self, _, *arguments):
-        return await team_worker.Worker(None).handlers()["run"](*arguments)
+        return await team_worker.TeamWorker(None).handlers()["run"](*arguments)
 
     async def close(self):
         pass
@@ -180,12 +180,12 @@ async def test_the_hosts_error_ends_an_own_team(bench, code):
     ("target", "told"),
     [
         ("absent:build", "does not load: ModuleNotFoundError: No module named 'absent'"),
-        ("team:wrong", "the factory returned Runner, not an AutoGen team"),
+        ("team:wrong", "the factory returned RunnerAgent, not an AutoGen team"),
         ("team:exits", "could not be built: it called sys.exit(2) (team.py, line 24)"),
     ],
 )
 async def test_a_broken_factory_fails_clearly(bench, code, target, told, monkeypatch):
-    monkeypatch.setattr(own_team, "Child", InThisProcess)
+    monkeypatch.setattr(own_team, "ChildProcess", InThisProcess)
     monkeypatch.setattr(sys, "path", sys.path[:])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     error = await bench.failure(team=code(target))

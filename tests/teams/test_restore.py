@@ -22,8 +22,8 @@ from sandtower.models.messages import Message
 from sandtower.teams.api import Brief
 from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.autogen.connect import connect
-from sandtower.teams.runner import Runner
-from sandtower.teams.session import Session
+from sandtower.teams.autogen.runner import RunnerAgent
+from sandtower.teams.autogen.session import TeamSession
 from sandtower.teams.usercode.converse import converse
 from tests.support.bench import IMAGE
 from tests.support.endpoint import python
@@ -63,7 +63,7 @@ async def run(bench, make, history=(), context=lambda: None, **fields):
     prompt = bench.endpoint.script("", *[reply] * 20) + "the task"
     spec = TaskSpec(prompt=prompt, model=ModelSpec(base_url=bench.endpoint.url), **fields)
     bench.prepare(spec, Credentials())
-    session = Session(Brief("t", "n", bench.spec, Credentials(), IMAGE, (), history), bench)
+    session = TeamSession(Brief("t", "n", bench.spec, Credentials(), IMAGE, (), history), bench)
     endpoint = await connect(bench.spec.model, Credentials(), session.secrets)
     caller = await Caller.open(endpoint, bench, session.secrets)
     client = SupervisedClient(session, caller.complete, endpoint)
@@ -71,7 +71,7 @@ async def run(bench, make, history=(), context=lambda: None, **fields):
         AssistantAgent(name, client, system_message=name, model_context=context())
         for name in ("planner", "coder", "reviewer")
     )
-    team = make([planner, coder, Runner(session, "idle"), reviewer], client)
+    team = make([planner, coder, RunnerAgent(session, "idle"), reviewer], client)
     try:
         return await session.drive(converse(team, session))
     finally:
@@ -178,3 +178,34 @@ async def test_structured_output_is_asked_for_and_parsed(bench):
 
     assert await run(bench, make) == '{"ok":true}'
     assert bench.endpoint.calls[0]["response_format"]["json_schema"]["name"] == "Verdict"
+
+
+def two_rounds(members, _):
+    _, coder, runner, _ = members
+    return RoundRobinGroupChat([coder, runner], max_turns=4)
+
+
+@pytest.mark.parametrize("older", [False, True], ids=["as stored", "from an older checkpoint"])
+@pytest.mark.parametrize(
+    ("last_reply", "runner_says", "answer"),
+    [
+        ("It is 42.", "idle", "It is 42."),
+        ("```python\nprint(", "Write it again.", "41"),
+        (python("again"), "There was no code to run.", "There was no code to run."),
+    ],
+    ids=["no code", "a flawed reply", "output that reads like the runner's own words"],
+)
+async def test_only_output_of_the_runner_is_an_answer(
+    bench, last_reply, runner_says, answer, older
+):
+    def runner(text, has_output):
+        known = None if older else has_output
+        return Message(role="runner", source="runner", text=text, has_output=known)
+
+    history = [
+        Message(role="agent", source="coder", text=python("first")),
+        runner("41", True),
+        Message(role="agent", source="coder", text=last_reply),
+        runner(runner_says, runner_says == answer),
+    ]
+    assert await run(bench, two_rounds, history) == answer

@@ -81,7 +81,7 @@ async def _in_stock(backend: Backend, image: Image) -> Sight:
     name = f"autogen-code-exec-{uuid.uuid4()}"
     with tempfile.TemporaryDirectory(prefix="sandtower-probe-") as private:
         folder = _open_folder(Path(private))
-        program = [sys.executable, "-P", "-m", "sandtower.teams.stock"]
+        program = [sys.executable, "-P", "-m", "sandtower.teams.autogen.stock"]
         environ = {
             "DOCKER_HOST": backend.target.address,
             "DOCKER_TLS_VERIFY": "",

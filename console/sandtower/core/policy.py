@@ -11,6 +11,8 @@ from sandtower.core.state import Task
 
 @dataclass(frozen=True)
 class Settled:
+    """A decision that was made without a person. `by` names the rule or mode that made it."""
+
     decision: Literal["approved", "denied"]
     by: str
     reason: str = ""
@@ -18,6 +20,8 @@ class Settled:
 
 @dataclass(frozen=True)
 class Ask:
+    """A person must decide. `why` is set if a rule wants that, or cannot be sure."""
+
     why: str = ""
 
 

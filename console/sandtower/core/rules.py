@@ -13,7 +13,7 @@ from sandtower.core.model import Model
 from sandtower.core.reading.block import read_block
 from sandtower.core.reading.usage import Usage
 from sandtower.core.requests import Request, RequestKind
-from sandtower.core.spec import Rule, RuleAction
+from sandtower.core.spec import Language, Rule, RuleAction
 from sandtower.core.text import has_hidden, is_hidden
 
 _PATTERN_SECONDS = 0.5
@@ -24,6 +24,8 @@ Answer = bool | str
 
 
 class Ruling(Model):
+    """What the rules say of one request."""
+
     action: RuleAction
     rule: str | None  # None if the request is asked because no rule could be sure
     why: str
@@ -114,13 +116,18 @@ def _test(rule: Rule, request: Request) -> Answer:
         if rule.imports is None and rule.commands is None and rule.hints is None:
             return found
         used = _uses_any(rule, read_block(language, request.content))
-    elif (rule.commands if language == "sh" else rule.imports) is None and (
-        rule.imports if language == "sh" else rule.commands
-    ) is not None:
-        return False  # a list of imports says nothing of a shell script, nor commands of Python
+    elif _is_for_the_other_language(rule, language):
+        return False
     else:
         used = _uses_only(rule, read_block(language, request.content))
     return found if used is True else used
+
+
+def _is_for_the_other_language(rule: Rule, language: Language) -> bool:
+    """A list of imports says nothing of a shell script, and one of commands nothing of Python."""
+    if language == "sh":
+        return rule.commands is None and rule.imports is not None
+    return rule.imports is None and rule.commands is not None
 
 
 def _tool(request: Request) -> str:
@@ -150,9 +157,9 @@ def _uses_only(rule: Rule, usage: Usage) -> Answer:
     kinds = {kind for _, kind in usage.hints}
     if "hidden" in kinds or (rule.hints is not None and not kinds <= set(rule.hints)):
         return False
-    return _all_listed(usage.imports, usage.more_imports, rule.imports, _is_within) and _all_listed(
-        usage.commands, usage.more_commands, rule.commands, fnmatchcase
-    )
+    imports = _all_listed(usage.imports, usage.more_imports, rule.imports, _is_within)
+    commands = _all_listed(usage.commands, usage.more_commands, rule.commands, fnmatchcase)
+    return imports and commands
 
 
 def _all_listed(
@@ -178,7 +185,7 @@ def _uses_any(rule: Rule, usage: Usage) -> Answer:
         conditions.append((met, usage.more_commands))
     if rule.hints is not None:
         if usage.problem and not ("hidden" in kinds and "hidden" in rule.hints):
-            return _unparsed(usage)  # its hints come from a skim, which is no ground to deny on
+            return _unparsed(usage)  # the hints of unparsed code are too unsure to deny it on
         conditions.append((bool(kinds & set(rule.hints)) if rule.hints else not kinds, False))
     if all(met for met, _ in conditions):
         return True

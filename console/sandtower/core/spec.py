@@ -32,12 +32,16 @@ class Limits(Model):
 
 
 class Mount(Model):
+    """A path of the host that the sandbox sees at `target`."""
+
     source: str
     target: str
     writable: bool = False
 
 
 class SandboxSpec(Model):
+    """What a task's sandbox is made from, and its limits. Sizes are in bytes."""
+
     image: str | None = None  # None is Sandtower's own image
     memory: int = GIB
     cpus: float = 1.0
@@ -50,6 +54,8 @@ class SandboxSpec(Model):
 
 
 class ModelSpec(Model):
+    """Which model a task calls, where, and how patiently. Times are in seconds."""
+
     name: str = DEFAULT_MODEL
     base_url: str | None = None  # from a flag or a file; OPENAI_BASE_URL travels in Credentials
     component: dict[str, Any] | None = None  # an AutoGen client's config; secrets are `${NAME}`
@@ -67,6 +73,8 @@ class ModelSpec(Model):
 
 
 class Budget(Model):
+    """How much a task may use before it is stopped. Times are in seconds, costs in dollars."""
+
     max_turns: int = 20
     token_budget: int | None = None
     cost_budget: float | None = None
@@ -90,6 +98,8 @@ class Rule(Model):
 
 
 class ApprovalSpec(Model):
+    """How a task's requests are decided, and how a person hears of those that wait."""
+
     mode: ApprovalMode = "ask"
     rules: tuple[Rule, ...] = ()
     expiry: float | None = None
@@ -97,6 +107,8 @@ class ApprovalSpec(Model):
 
 
 class NetworkSpec(Model):
+    """What a task's code may reach."""
+
     mode: NetworkMode = "none"
     allow: tuple[str, ...] = ()  # HOST[:PORT] patterns
 
@@ -109,6 +121,8 @@ class HostCode(Model):
 
 
 class TaskSpec(Model):
+    """All that is needed to run a task, apart from its credentials."""
+
     prompt: str
     name: str | None = None
     inputs: tuple[str, ...] = ()  # absolute paths

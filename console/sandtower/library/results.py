@@ -15,6 +15,8 @@ _EXIT_CODES: dict[Outcome, int] = {"ok": 0, "timeout": 124, "oom": 137}
 
 @dataclass
 class SandboxResult(CodeResult):
+    """AutoGen's result, with each block's outcome and the files that were written."""
+
     outcome: Outcome = "ok"  # of the last block that ran
     blocks: tuple[Block, ...] = ()
     files: tuple[Path, ...] = ()  # those that were written to `work_dir`

@@ -66,7 +66,8 @@ class WorkDir:
         return written
 
     def _deleted(self, host: _Entries) -> list[str]:
-        unseen = self._host.keys() - host.keys()  # which may also just have been left out
+        # A file may be missing from the new list only because it was left out, as over a limit.
+        unseen = self._host.keys() - host.keys()
         return [path for path in unseen if not os.path.lexists(self._folder / path)]
 
     def _export(self, inside: _Entries) -> tuple[list[Path], list[str]]:
@@ -75,10 +76,12 @@ class WorkDir:
         needed.update(entry.path for entry in changed)
         folders = [e for e in inside.values() if e.kind == "folder" and e.path in needed]
         written, problems = [], []
-        for known in (True, False):
-            files = [e for e in changed if e.kind != "folder" and (e.path in self._host) == known]
-            export = Export(self._blobs.content, self._folder, overwrite=known)
-            exported = export.write([*folders, *files])
+        files = [entry for entry in changed if entry.kind != "folder"]
+        copied_in = [entry for entry in files if entry.path in self._host]
+        new = [entry for entry in files if entry.path not in self._host]
+        for entries, overwrite in ((copied_in, True), (new, False)):
+            export = Export(self._blobs.content, self._folder, overwrite=overwrite)
+            exported = export.write([*folders, *entries])
             written += exported.written
             problems += exported.warnings
         placed = set(written)

@@ -26,6 +26,8 @@ class ModelPrompt(Model):
 
 
 class TokenUsage(Model):
+    """The tokens of one call, as the endpoint counted them."""
+
     read: int
     written: int  # with the reasoning
     cache_read: int = 0  # these two are parts of `read`
@@ -33,6 +35,8 @@ class TokenUsage(Model):
 
 
 class Reply(Model):
+    """What the model answered to one call, and how the answer ended."""
+
     message: Message
     reasoning: str = ""
     finish: Finish = "whole"
@@ -40,7 +44,7 @@ class Reply(Model):
 
 
 @dataclass(frozen=True)
-class Piece:
+class ReplyPiece:
     """A part of a reply. An empty one is only a sign of life."""
 
     text: str = ""
@@ -57,7 +61,7 @@ class Watcher(Protocol):
 
     def on_headers(self, headers: Mapping[str, str]) -> None: ...
 
-    def on_piece(self, piece: Piece) -> None: ...
+    def on_piece(self, piece: ReplyPiece) -> None: ...
 
 
 class Endpoint(Protocol):

@@ -28,13 +28,13 @@ class CallingTask(Protocol):
         """Returns when the operator interrupts. The call is then dropped, and begun anew."""
 
     async def news(self) -> None:
-        """Returns when a call that has yet to go should not: after a message, or at a pause."""
+        """Returns at a message or a pause. A call that still waits is then prepared again."""
 
     def require_budget(self) -> None:
         """Raises if a budget has run out."""
 
     def waiting_for_pace(self) -> AbstractContextManager[None]:
-        """The time inside is not the task's work."""
+        """The time spent in this context does not count towards the task's time limit."""
 
     def stream(self, agent: str, text: str, reasoning: bool) -> None:
         """An empty text is a sign of progress that has nothing to show."""

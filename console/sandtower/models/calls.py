@@ -55,7 +55,8 @@ class Caller:
             if isinstance(outcome, Answer):
                 reply = self._cleaned(outcome)
                 read = reply.usage.read if reply.usage else None
-                if not (read and (size := self._window.lost_messages(prompt, read))):
+                size = self._window.size_if_cut(prompt, read) if read else None
+                if size is None:
                     self._window.counted(prompt, read)
                     self._record(prompt, reply, outcome)
                     return _accepted(reply, self._secrets)

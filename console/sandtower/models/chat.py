@@ -7,7 +7,7 @@ from typing import Any
 
 from sandtower.core.text import well_formed
 from sandtower.models import quirks
-from sandtower.models.api import Finish, ModelPrompt, Piece, Reply
+from sandtower.models.api import Finish, ModelPrompt, Reply, ReplyPiece
 from sandtower.models.faults import BadResponse, NotAChat, StreamCut
 from sandtower.models.messages import Message, Opaque, ToolCall
 from sandtower.models.opaque import merge_own
@@ -15,6 +15,7 @@ from sandtower.models.quirks import Lesson
 from sandtower.models.shaping import parts_of
 from sandtower.models.stream import Json, ReplyReader, read_usage
 
+# The standard fields of a message and of a tool call. Any other is the provider's own.
 _OF_A_MESSAGE = (
     *("role", "content", "refusal", "tool_calls", "function_call", "annotations", "audio"),
     quirks.SHOWN_REASONING,
@@ -27,12 +28,10 @@ def chat_request(prompt: ModelPrompt, model: str, lessons: frozenset[Lesson]) ->
     messages = [_message(message, model, lessons) for message in prompt.messages]
     body = {**prompt.options, "model": model, "messages": messages}
     if prompt.tools:
-        forced = prompt.forced_tool and {
-            "type": "function",
-            "function": {"name": prompt.forced_tool},
-        }
         body["tools"] = [{"type": "function", "function": tool} for tool in prompt.tools]
-        body["tool_choice"] = forced or prompt.tool_choice
+        body["tool_choice"] = prompt.tool_choice
+        if prompt.forced_tool:
+            body["tool_choice"] = {"type": "function", "function": {"name": prompt.forced_tool}}
         if Lesson.NO_REASONING_WITH_TOOLS in lessons:
             body["reasoning_effort"] = "none"
     else:
@@ -101,6 +100,8 @@ class _Call:
 
 
 class ChatReader(ReplyReader):
+    """Puts a reply together from the chunks of the Chat Completions API."""
+
     def __init__(self, agent: str, model: str) -> None:
         super().__init__(agent, model)
         self._calls: list[_Call] = []
@@ -112,7 +113,7 @@ class ChatReader(ReplyReader):
         self._finish = ""
         self._usage: Json = {}
 
-    def _read_event(self, event: Json) -> Piece:
+    def _read_event(self, event: Json) -> ReplyPiece:
         return self._read_chunk(event, "delta")
 
     def _read_whole(self, body: Json) -> None:
@@ -146,7 +147,7 @@ class ChatReader(ReplyReader):
             return "filtered"
         return "whole" if self._finish in ("", *quirks.WHOLE_FINISHES) else "cut"
 
-    def _read_chunk(self, chunk: Json, key: str) -> Piece:
+    def _read_chunk(self, chunk: Json, key: str) -> ReplyPiece:
         self._usage = dict(chunk.get("usage") or self._usage)
         choice = (chunk.get("choices") or [{}])[0]
         if choice.get("error"):
@@ -173,7 +174,8 @@ class ChatReader(ReplyReader):
         call_id, name = str(part.get("id") or ""), str(function.get("name") or "")
         call = self._call_for(part.get("index"), call_id, name, arguments)
         call.id, call.name = call.id or call_id, call.name or name
-        self._by_index[part.get("index")] = self._by_index[None] = call
+        self._by_index[part.get("index")] = call
+        self._by_index[None] = call  # a piece with no index goes on with the latest call
         if call.id:
             self._by_id[call.id] = call
         if arguments:

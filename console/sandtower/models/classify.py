@@ -148,14 +148,20 @@ def _words(body: Any) -> str:
 
 def _inner(body: dict[str, Any]) -> Any:
     # A gateway's own message says less than the one that it passes on.
-    passed_on = isinstance(body.get("metadata"), dict) and body["metadata"].get("raw")
-    own = (body.get(key) for key in ("message", "error", "detail", "msg"))
-    return passed_on or next(filter(None, own), None)
+    metadata = body.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("raw"):
+        return metadata["raw"]
+    for key in ("message", "error", "detail", "msg"):
+        if body.get(key):
+            return body[key]
+    return None
 
 
 def _stated_delay(text: str) -> float | None:
-    matches = (re.search(pattern, text, re.IGNORECASE) for pattern in quirks.DELAYS)
-    return next((seconds_until(match[1]) for match in matches if match), None)
+    for pattern in quirks.DELAYS:
+        if match := re.search(pattern, text, re.IGNORECASE):
+            return seconds_until(match[1])
+    return None
 
 
 def _stated_window(text: str) -> int | None:

@@ -24,9 +24,8 @@ def size_of(message: Message) -> int:
 
 
 def size_of_prompt(prompt: ModelPrompt) -> int:
-    return sum(map(size_of, prompt.messages)) + (
-        len(json.dumps(prompt.tools)) if prompt.tools else 0
-    )
+    tools = len(json.dumps(prompt.tools)) if prompt.tools else 0
+    return sum(map(size_of, prompt.messages)) + tools
 
 
 def digest_of(messages: Sequence[Message]) -> str:
@@ -48,7 +47,7 @@ class AgentContext:
         self.work = [message for message in prompt.messages if _is_work(message)]
 
     def applicable(self, compaction: Compaction | None) -> Compaction:
-        """A context that forgets, or is built anew for each call, has lost what was compacted."""
+        """The compaction, or an empty one if the context no longer begins as it did then."""
         if compaction is None:
             return Compaction()
         if compaction.dropped and compaction.digest != digest_of(self.work[: compaction.dropped]):
@@ -56,7 +55,7 @@ class AgentContext:
         return compaction
 
     def under(self, compaction: Compaction) -> ModelPrompt:
-        """As it is sent."""
+        """The prompt as it is sent under this compaction."""
         messages = alternate(list(self._messages(compaction)))
         return self._prompt.model_copy(update={"messages": messages})
 
@@ -64,7 +63,7 @@ class AgentContext:
         return size_of_prompt(self.under(compaction))
 
     def least_size(self) -> int:
-        """Of what no compaction can leave out."""
+        """The size of what no compaction can leave out."""
         return self.size(Compaction(summarised=len(self.work)))
 
     def recent(self, room: int) -> int:
@@ -103,14 +102,18 @@ class AgentContext:
         """How many more outputs `new` leaves out, and how many more messages it shortens."""
         dropped = clipped = 0
         for place in range(new.summarised, len(self.work)):
-            was, now = (self._shortened(place, compaction) for compaction in (old, new))
-            if size_of(now) < size_of(was):
-                left_out = now.text.startswith(_LEFT_OUT)
-                dropped, clipped = dropped + left_out, clipped + (not left_out)
+            was, now = self._shortened(place, old), self._shortened(place, new)
+            if size_of(now) >= size_of(was):
+                continue
+            if self._is_dropped(place, new):
+                dropped += 1
+            else:
+                clipped += 1
         return dropped, clipped
 
     def _messages(self, compaction: Compaction) -> Iterator[Message]:
-        place, told = 0, set[str]()
+        place = 0
+        told: set[str] = set()
         for message in self._prompt.messages:
             if not _is_work(message):
                 # Sandtower's own old remarks go with the turns around them.
@@ -139,9 +142,12 @@ class AgentContext:
             return []
         return [denial for denial in self._denials if denial in message.text]
 
+    def _is_dropped(self, place: int, compaction: Compaction) -> bool:
+        return place < compaction.dropped and self.work[place].is_result
+
     def _shortened(self, place: int, compaction: Compaction) -> Message:
         message = self.work[place]
-        if place < compaction.dropped and message.role in ("runner", "tool"):
+        if self._is_dropped(place, compaction):
             text = _LEFT_OUT
         elif place < compaction.clipped and size_of(message) > compaction.clip + _OVERHEAD:
             text = clip(message.text.replace(IMAGE, "[image]"), compaction.clip)

@@ -23,11 +23,14 @@ from sandtower.models.tries import Sender, Tries
 from sandtower.models.watch import Show
 from sandtower.models.window import Window
 
-_FULL = 0.85  # of the window. The rest is for the reply
-# Shares of the room, which is what the parts that always stay leave of that.
-_AFTERWARDS, _RECENT, _SUMMARY, _CLIPPED = 0.5, 0.2, 0.2, 0.8
+_FULL = 0.85  # the share of the window that a prompt may fill. The rest is for the reply
+# These are shares of `_Room.free`.
+_AFTERWARDS = 0.5  # what the work may take after a compaction
+_RECENT = 0.2  # the latest turns, which stay whole
+_SUMMARY = 0.2
+_CLIPPED = 0.8  # what the work may take if even the latest turns must be shortened
 _LONGEST_SUMMARY, _SHORTEST_SUMMARY = 12 * KIB, 200
-_SUMMARY_CALL = 0.6  # of the window
+_SUMMARY_CALL = 0.6  # the share of the window that a call for a summary may fill
 _SMALLEST_SUMMARY_CALL = 600
 _NO_SUMMARY = "(The model wrote no summary.)"
 _NOTHING_SPENT = Bill(tokens_in=0, tokens_out=0, cost=0.0)
@@ -35,7 +38,7 @@ _NOTHING_SPENT = Bill(tokens_in=0, tokens_out=0, cost=0.0)
 
 @dataclass(frozen=True)
 class _Room:
-    """In bytes."""
+    """The window, and the part of it that no compaction can free, both in bytes."""
 
     window: int
     fixed: int
@@ -103,9 +106,9 @@ class Compactor:
         """One call, for as much of the work up to `end` as it holds."""
         length = min(max(room.share(_SUMMARY), _SHORTEST_SUMMARY), _LONGEST_SUMMARY)
         size, work = int(_SUMMARY_CALL * room.window), context.work[old.summarised : end]
+        task_text = self._task.spec.prompt
         tries = Tries(asyncio.get_running_loop().time())
         while True:
-            task_text = self._task.spec.prompt
             prompt, count = summary_prompt(agent, task_text, old.summary, work, size, length)
             try:
                 outcome = await self._sender.send(
@@ -168,6 +171,6 @@ class Compactor:
 
 
 def _with_summary(old: Compaction, count: int, summary: str) -> Compaction:
-    """`count` more messages are replaced."""
+    """The compaction in which this summary replaces `count` more messages."""
     summary = summary or old.summary or _NO_SUMMARY
     return old.model_copy(update={"summarised": old.summarised + count, "summary": summary})

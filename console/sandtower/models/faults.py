@@ -1,5 +1,6 @@
 """Why a model call failed, in one line, and what is to be done about it."""
 
+import re
 from typing import Literal
 
 from sandtower.core.errors import SandtowerError
@@ -9,8 +10,8 @@ from sandtower.models.quirks import Lesson
 FaultKind = Literal[
     "limited",  # the endpoint wants fewer calls in a while
     "crowded",  # it wants fewer calls at once
-    "down",  # it is failing, for all that can be told
-    "fluke",  # it is well, and the same call may go better
+    "down",  # the endpoint seems to be failing
+    "fluke",  # the endpoint is well, and the same call may succeed next time
     "full",  # the call must be made smaller
     "barred",  # no call to it can succeed until a person acts
     "final",  # this call cannot succeed
@@ -20,6 +21,8 @@ LATER = "Try again when the endpoint is well."
 
 
 class Fault(Model):
+    """A failed try. `kind` decides what happens next; `cause` and `fix` are for a person."""
+
     kind: FaultKind
     code: str  # the failed task's `error_code`
     cause: str
@@ -44,7 +47,7 @@ class BadResponse(Exception):
     def __init__(self, body: object) -> None:
         self.body = body
         code = str(body.get("code") if isinstance(body, dict) else None)
-        self.status_code = int(code) if code in map(str, range(400, 600)) else 200
+        self.status_code = int(code) if re.fullmatch("[45][0-9][0-9]", code) else 200
 
 
 class StreamCut(Exception):

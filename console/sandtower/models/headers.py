@@ -17,7 +17,7 @@ _EPOCH = 1e9  # a number of seconds this large is a date
 
 @dataclass(frozen=True)
 class StatedLimit:
-    """Of requests, or of tokens."""
+    """A limit on requests or on tokens, as the headers state it."""
 
     limit: float | None
     remaining: float
@@ -61,7 +61,7 @@ def seconds_until(text: str) -> float | None:
 
 
 def _number(text: str) -> float | None:
-    """None for -1 too, which some send for no limit."""
+    """A negative number gives None, since some servers send -1 for no limit."""
     try:
         number = float(text)
     except ValueError:

@@ -31,6 +31,8 @@ class Gauge(Model):
 
 
 class Memory(Model):
+    """A task's compactions, and what it has learnt about its model's context window."""
+
     compactions: dict[str, Compaction] = {}  # by agent
     denials: tuple[str, ...] = ()  # as the model was told of them
     # The rest holds only for the endpoint with this digest.

@@ -29,6 +29,8 @@ Role = Literal[
 
 
 class ToolCall(Model):
+    """A model's request to call one tool."""
+
     id: str
     name: str
     arguments: str  # JSON, as the model wrote it
@@ -48,6 +50,8 @@ class Opaque(Model):
 
 
 class Message(Model):
+    """One message of a conversation. `source` is the agent or the person who wrote it."""
+
     role: Role
     source: str
     text: str
@@ -55,12 +59,19 @@ class Message(Model):
     opaque: Opaque | None = None
     call_id: str = ""  # the call that a tool's result answers
     is_error: bool = False  # of a tool's result
+    # Of a runner's message: False if no code was run or denied. Older checkpoints do not say.
+    has_output: bool | None = None
     images: tuple[str, ...] = ()  # data URLs. Checkpoints hold none
 
     @property
     def private(self) -> bool:
         """Whether only its own agent sees it."""
         return bool(self.calls) or self.role == "tool"
+
+    @property
+    def is_result(self) -> bool:
+        """Whether it answers blocks or a tool call."""
+        return self.role in ("runner", "tool")
 
     @property
     def from_a_person(self) -> bool:

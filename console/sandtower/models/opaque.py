@@ -44,7 +44,7 @@ def _continues(last: Any, item: Any) -> bool:
 
 
 def _strings(value: Any) -> Iterator[str]:
-    """The words in a field, and one character for each other value, so that nothing is free."""
+    """The texts in a field. Any other value counts as one character towards the reply's cap."""
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from _strings(inner if name not in ("type", "format") else None)

@@ -13,7 +13,7 @@ from typing import Any, Self
 import httpx2
 import openai
 import openai.resources.chat  # the SDK would load these on first use, and stall the event loop
-import openai.resources.responses
+import openai.resources.responses.responses
 from openai.types.chat.completion_create_params import CompletionCreateParamsBase
 
 from sandtower.core.errors import SandtowerError
@@ -87,7 +87,7 @@ class OpenAIEndpoint:
         extra = options.pop("extra_body", None) or {}
         given = {name: value for name, value in options.items() if value is not None}
         prompt, model = prompt.model_copy(update={"options": given}), self.address.model
-        # All goes in `extra_body`, which spares a walk of the SDK's over the whole conversation.
+        # The SDK sends `extra_body` as it is, where it would check and copy each of `messages`.
         call: dict[str, Any] = {"model": model, "stream": Lesson.UNSTREAMED not in lessons}
         reader: ReplyReader
         if api_of(lessons) == "responses":
@@ -151,7 +151,7 @@ def _client(
 def _parse_url(text: str) -> httpx2.URL:
     try:
         url = httpx2.URL(text)
-        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 1 << 16:
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 65536:
             return url
     except (httpx2.InvalidURL, ValueError):
         pass

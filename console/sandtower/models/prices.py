@@ -14,6 +14,8 @@ from sandtower.models.api import TokenUsage
 
 @dataclass(frozen=True)
 class ListedWindow:
+    """A model's context window in tokens, according to the price list."""
+
     size: int | None = None
     hosted: bool = False  # the list knows the URL too, so the size is that of this very endpoint
 

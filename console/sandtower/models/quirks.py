@@ -55,6 +55,8 @@ class Meaning(StrEnum):
 
 @dataclass(frozen=True)
 class Quirk:
+    """What a refusal with these words and one of these statuses means. `who` is a remark."""
+
     who: str
     means: Lesson | Meaning
     words: str = ""  # a pattern, sought in any case in the whole body

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sandtower.core.text import well_formed
-from sandtower.models.api import Finish, ModelPrompt, Piece, Reply
+from sandtower.models.api import Finish, ModelPrompt, Reply, ReplyPiece
 from sandtower.models.faults import BadResponse, NotAChat, StreamCut
 from sandtower.models.messages import Message, Opaque, ToolCall
 from sandtower.models.quirks import Lesson
@@ -23,17 +23,19 @@ def responses_request(prompt: ModelPrompt, model: str, lessons: frozenset[Lesson
     options = prompt.options.items()
     body = {_RENAMED.get(name, name): value for name, value in options if name not in _ONLY_IN_CHAT}
     if effort := body.pop("reasoning_effort", None):
-        # Its summary is all that can be shown of a hosted model's reasoning.
-        summarised = effort != "none" and Lesson.NO_SUMMARY not in lessons
-        body["reasoning"] = {"effort": effort} | ({"summary": "auto"} if summarised else {})
+        body["reasoning"] = {"effort": effort}
+        # A summary is all that can be shown of a hosted model's reasoning.
+        if effort != "none" and Lesson.NO_SUMMARY not in lessons:
+            body["reasoning"]["summary"] = "auto"
     if shape := body.pop("response_format", None):
         body["text"] = {"format": {"type": shape["type"], **shape.get("json_schema", {})}}
     if verbosity := body.pop("verbosity", None):
         body["text"] = {**body.get("text", {}), "verbosity": verbosity}
     if prompt.tools:
-        forced = prompt.forced_tool and {"type": "function", "name": prompt.forced_tool}
         body["tools"] = [{"type": "function", **tool} for tool in prompt.tools]
-        body["tool_choice"] = forced or prompt.tool_choice
+        body["tool_choice"] = prompt.tool_choice
+        if prompt.forced_tool:
+            body["tool_choice"] = {"type": "function", "name": prompt.forced_tool}
     if Lesson.NO_ENCRYPTED_REASONING not in lessons:
         body["include"] = ["reasoning.encrypted_content"]
     items = [item for message in prompt.messages for item in _items(message, model, lessons)]
@@ -65,12 +67,14 @@ def _items(message: Message, model: str, lessons: frozenset[Lesson]) -> Iterator
 
 
 class ResponsesReader(ReplyReader):
+    """Puts a reply together from the events of the Responses API."""
+
     def __init__(self, agent: str, model: str) -> None:
         super().__init__(agent, model)
         self._items: list[Json] = []
         self._response: Json | None = None
 
-    def _read_event(self, event: Json) -> Piece:
+    def _read_event(self, event: Json) -> ReplyPiece:
         kind, delta = event.get("type"), event.get("delta") or ""
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             return self._add(text=delta)
@@ -80,12 +84,12 @@ class ResponsesReader(ReplyReader):
             return self._add(reasoning="\n\n")
         if kind == "response.output_item.done":
             self._items.append(dict(event["item"]))
-            return Piece(hidden=1)
+            return ReplyPiece(hidden=1)
         if kind in _ENDS:
             self._read_whole({"status": kind.removeprefix("response."), **event["response"]})
         if "choices" in event:
             raise NotAChat
-        return Piece(hidden=len(delta))
+        return ReplyPiece(hidden=len(delta))
 
     def _read_whole(self, body: Json) -> None:
         if body.get("error"):

@@ -30,7 +30,8 @@ def alternate(messages: Sequence[Message]) -> tuple[Message, ...]:
             if last == "user":
                 turns[-1] = _join(turns[-1], _signed(message))
             else:
-                turns += [RESULTS_SEEN] if last == "tool" else []
+                if last == "tool":
+                    turns.append(RESULTS_SEEN)
                 turns.append(_as_user(message) if message.role == "runner" else _signed(message))
     if not turns or turns[-1].role == "agent":
         turns.append(_GO_ON)

@@ -8,7 +8,7 @@ from typing import Any
 
 from sandtower.core.text import well_formed
 from sandtower.models import quirks
-from sandtower.models.api import Finish, Piece, Reply, TokenUsage
+from sandtower.models.api import Finish, Reply, ReplyPiece, TokenUsage
 from sandtower.models.faults import BadResponse, NotAChat, StreamCut
 from sandtower.models.messages import Message, Opaque, ToolCall
 
@@ -30,15 +30,15 @@ class ReplyReader(ABC):
         self._plain = bytearray()  # the body, if it turns out not to be an event stream
         self._streamed = False
 
-    def feed(self, data: bytes) -> Piece:
+    def feed(self, data: bytes) -> ReplyPiece:
         self._rest += data
         if len(self._rest) + len(self._plain) > _LONGEST_LINE:
             raise NotAChat
         if b"\n" not in data:
-            return Piece()
+            return ReplyPiece()
         *lines, self._rest = self._rest.split(b"\n")
         pieces = [piece for line in lines if (piece := self._read_line(line))]
-        return Piece(
+        return ReplyPiece(
             "".join(piece.text for piece in pieces),
             "".join(piece.reasoning for piece in pieces),
             sum(piece.hidden for piece in pieces),
@@ -52,10 +52,12 @@ class ReplyReader(ABC):
                 self._read_whole(_parse(self._plain))
             return self._reply()
         except _MALFORMED as error:
-            raise (NotAChat if whole_body else StreamCut) from error
+            if whole_body:
+                raise NotAChat from error
+            raise StreamCut from error
 
     @abstractmethod
-    def _read_event(self, event: Json) -> Piece: ...
+    def _read_event(self, event: Json) -> ReplyPiece: ...
 
     @abstractmethod
     def _read_whole(self, body: Json) -> None: ...
@@ -63,14 +65,14 @@ class ReplyReader(ABC):
     @abstractmethod
     def _reply(self) -> Reply: ...
 
-    def _add(self, text: str = "", reasoning: str = "", hidden: int = 0) -> Piece:
+    def _add(self, text: str = "", reasoning: str = "", hidden: int = 0) -> ReplyPiece:
         if not isinstance(text, str) or not isinstance(reasoning, str):
             raise TypeError
         if text:
             self._text.append(text)
         if reasoning:
             self._reasoning.append(reasoning)
-        return Piece(text, reasoning, hidden)
+        return ReplyPiece(text, reasoning, hidden)
 
     def _assemble(
         self, finish: Finish, calls: Iterable[ToolCall], opaque: Opaque, usage: TokenUsage | None
@@ -84,7 +86,7 @@ class ReplyReader(ABC):
         reasoning = well_formed("".join(self._reasoning))
         return Reply(message=message, reasoning=reasoning, finish=finish, usage=usage)
 
-    def _read_line(self, line: bytearray) -> Piece | None:
+    def _read_line(self, line: bytearray) -> ReplyPiece | None:
         if line.startswith(b"error:"):
             raise BadResponse(line[6:].decode(errors="replace"))
         if not line.startswith(b"data:"):

@@ -35,12 +35,13 @@ def summary_prompt(
 
 def _lines(work: Sequence[Message], room: int) -> list[str]:
     """As many messages as fit. The outputs share what the replies leave of the room."""
-    outputs = sum(map(_is_output, work))
-    replies = sum(size_of(message) for message in work if not _is_output(message))
+    outputs = sum(message.is_result for message in work)
+    replies = sum(size_of(message) for message in work if not message.is_result)
     share = max((room - replies) // max(outputs, 1) - 16, _LEAST_OUTPUT)
-    lines, longest = list[str](), max(room // 2, _LEAST_OUTPUT)
+    longest = max(room // 2, _LEAST_OUTPUT)
+    lines: list[str] = []
     for message in work:
-        text = clip(message.readable, min(share, longest) if _is_output(message) else longest)
+        text = clip(message.readable, min(share, longest) if message.is_result else longest)
         line = f"{'tool' if message.role == 'tool' else message.source}: {text}"
         room -= len(line.encode()) + 2
         # A tool's result stays with its call.
@@ -48,7 +49,3 @@ def _lines(work: Sequence[Message], room: int) -> list[str]:
             break
         lines.append(line)
     return lines
-
-
-def _is_output(message: Message) -> bool:
-    return message.role in ("runner", "tool")

@@ -25,7 +25,7 @@ _LONGEST_RETRY_AFTER = 600.0
 _LISTING_TIME = 3.0
 _NAMES_SHOWN = 5
 _MOST_LONE_FAILURES = 20  # too many for bad luck, even with an endpoint that fails every other call
-_MOST_DOUBLINGS = 3  # of the silence that a try is allowed
+_MOST_DOUBLINGS = 3  # how often the silence that a try is allowed may be doubled
 
 
 class Overtaken(Exception):
@@ -48,6 +48,8 @@ class Tries:
 
 @dataclass(frozen=True)
 class Answer:
+    """A try that the endpoint answered, and how long that took."""
+
     reply: Reply
     seconds: float
     capped: bool  # it was stopped here, and not by the endpoint
@@ -80,8 +82,10 @@ class Sender:
         model, now = self._task.spec.model, asyncio.get_running_loop().time()
         tries.first_failure = tries.first_failure or now
         tries.failures += 1
-        tries.own_failures += fault.kind in ("fluke", "full")
-        tries.timeouts += fault.code == "model_timeout"
+        if fault.kind in ("fluke", "full"):
+            tries.own_failures += 1
+        if fault.code == "model_timeout":
+            tries.timeouts += 1
         if fault.kind == "down" and self._task.pace.last_answered > tries.last_failure:
             tries.lone_failures += 1
         tries.last_failure = now
@@ -98,7 +102,8 @@ class Sender:
             raise out_of_patience(fault, model.patience)
         wait = backoff(tries.failures, lasted) if fault.retry_after is None else fault.retry_after
         # An endpoint that keeps asking for no wait at all must not be called in a tight loop.
-        wait = max(wait, backoff(tries.failures - 2, lasted)) if tries.failures > 2 else wait
+        if tries.failures > 2:
+            wait = max(wait, backoff(tries.failures - 2, lasted))
         wait = min(wait, _LONGEST_RETRY_AFTER, model.patience - lasted)
         tries.not_before = now + wait
         self._task.record(

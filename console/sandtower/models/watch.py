@@ -7,20 +7,20 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.racing import first_of
 from sandtower.core.text import well_formed
 from sandtower.core.units import format_duration
-from sandtower.models.api import Endpoint, ModelPrompt, Piece, Reply
+from sandtower.models.api import Endpoint, ModelPrompt, Reply, ReplyPiece
 from sandtower.models.faults import Fault
 from sandtower.models.messages import Message
 from sandtower.models.pace.pace import Pace, Ticket
 from sandtower.models.quirks import Lesson
 
-# How many times the allowed silence a reply may send nothing but signs of life.
+# A reply may send nothing but keep-alives for this many times as long as it may be silent.
 SIGNS_OF_LIFE = 15
 
 Show = Callable[[str, bool], None]  # takes a text, and whether it is reasoning
 
 
 class ReplyWatch:
-    """Implements `api.Watcher`."""
+    """Shows a reply as it arrives, and ends it if it is too slow or too long. An `api.Watcher`."""
 
     def __init__(self, pace: Pace, ticket: Ticket, show: Show, silence: float, cap: int) -> None:
         """`cap` is how many characters the reply may have, with its reasoning and its calls."""
@@ -51,7 +51,7 @@ class ReplyWatch:
     def on_headers(self, headers: Mapping[str, str]) -> None:
         self._pace.read_headers(self._ticket, headers)
 
-    def on_piece(self, piece: Piece) -> None:
+    def on_piece(self, piece: ReplyPiece) -> None:
         self._silence.restart()
         if not piece.size or self._room < 0:
             return

@@ -29,13 +29,17 @@ class Window:
 
     @property
     def size(self) -> int | None:
-        task = self._task
-        if given := task.spec.model.context_window:
+        if given := self._task.spec.model.context_window:
             return min(given, self._met or given)
-        return self._met or task.pace.window or task.memory.window or self._listed.size
+        return self._learnt or self._listed.size
+
+    @property
+    def _learnt(self) -> int | None:
+        """The size as this run, another task of the endpoint, or an earlier run found it."""
+        return self._met or self._task.pace.window or self._task.memory.window
 
     def density(self, agent: str) -> float:
-        """Tokens in a byte."""
+        """How many tokens a byte of this agent's calls comes to."""
         gauge = self._task.memory.gauges.get(agent)
         counted = gauge.tokens / gauge.size if gauge else _TOKENS_IN_A_BYTE
         plausible = min(max(counted, _FEWEST_IN_A_BYTE), _MOST_IN_A_BYTE)
@@ -54,15 +58,15 @@ class Window:
         self._met = size
         self._remember(window=size)
         proven = 1.05 * size / size_of_prompt(prompt)
-        # Refused again although it should have fitted: the estimate must move by more than a hair.
+        # If a prompt that should have fitted is refused again, the estimate rises by a quarter.
         self._floors[prompt.agent] = max(proven, 1.25 * self._floors.get(prompt.agent, 0.0))
 
     def forget(self) -> None:
-        """A task fails for want of room, and the server may be given more before it resumes."""
+        """Drop the learnt size, since the server may get more room before the task resumes."""
         self._task.pace.window = self._met = None
         self._remember(window=None)
 
-    def lost_messages(self, prompt: ModelPrompt, tokens: int) -> int | None:
+    def size_if_cut(self, prompt: ModelPrompt, tokens: int) -> int | None:
         """The window's size, if this count shows that the endpoint silently cut the prompt."""
         if self._listed.hosted:
             return None
@@ -80,7 +84,7 @@ class Window:
         self._floors.pop(prompt.agent, None)
         gauges = dict(task.memory.gauges)
         if tokens is not None:
-            if tokens > (self._met or task.pace.window or task.memory.window or math.inf):
+            if tokens > (self._learnt or math.inf):
                 self.forget()
             size, old = size_of_prompt(prompt), gauges.get(prompt.agent)
             if not (old and _only_grew(prompt, old) and tokens < old.tokens):
@@ -92,8 +96,7 @@ class Window:
                     digest=_digest(prompt, len(prompt.messages)),
                     rose=rose,
                 )
-        window = self._met or task.pace.window or task.memory.window
-        self._remember(endpoint=task.pace.address.digest, gauges=gauges, window=window)
+        self._remember(endpoint=task.pace.address.digest, gauges=gauges, window=self._learnt)
 
     def _remember(self, **changes: object) -> None:
         self._task.memory = self._task.memory.model_copy(update=changes)
@@ -115,6 +118,6 @@ def _only_grew(prompt: ModelPrompt, gauge: Gauge) -> bool:
 
 
 def _counts_only_what_is_new(size: int, tokens: int, gauge: Gauge) -> bool:
-    """As a server does that leaves what it has cached out of its count."""
+    """Whether the count is that of a server which does not count what it has cached."""
     added = (size - gauge.size) * gauge.tokens / gauge.size
     return tokens < _SMALLEST // 2 or (not gauge.rose and tokens <= 1.2 * added)

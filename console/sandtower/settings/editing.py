@@ -50,7 +50,8 @@ def add_rule(text: str, rule: Rule) -> str:
 
 def set_key(text: str, key: str, value: str) -> str:
     document = tomlkit.parse(text)
-    document[next((written for written in document if normal_key(written) == key), key)] = value
+    spellings = [written for written in document if normal_key(written) == key]
+    document[spellings[0] if spellings else key] = value
     return tomlkit.dumps(document)
 
 

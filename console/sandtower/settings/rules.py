@@ -65,11 +65,8 @@ def read_rules(raw: object, place: SettingPlace) -> tuple[Rule, ...]:
     for number, entry in enumerate(raw):
         rule = read_rule(entry, place.at(number))
         if rule.name in rules:
-            raise (
-                place.at(number)
-                .at("name")
-                .refuse(f'two rules are named "{rule.name}". Rename one.')
-            )
+            name = place.at(number).at("name")
+            raise name.refuse(f'two rules are named "{rule.name}". Rename one.')
         rules[rule.name] = rule
     return tuple(rules.values())
 
@@ -94,7 +91,9 @@ def _contradiction(fields: dict[str, Any]) -> tuple[str, str] | None:
         for key in foreign:
             if kind in fields and key in fields:
                 return key, f"a rule with {kind} cannot also have {key}. Make it two rules."
-    for key in ("hosts", "tools") if allows else ("hosts", "tools", "imports", "commands"):
+    # An allow rule may have an empty list of imports or commands, for code that uses none.
+    must_list = ("hosts", "tools") if allows else ("hosts", "tools", "imports", "commands")
+    for key in must_list:
         if fields.get(key) == ():
             return key, "with an empty list this rule never matches. List some, or leave it out."
     if not allows:

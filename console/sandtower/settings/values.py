@@ -79,7 +79,7 @@ def _figure(raw: object, whole: bool = False) -> str:
     figure = normalize("NFKC", text(raw)).strip()
     if len(figure) > 40:
         raise UsageError(f"{shown(raw)} is too long to be a number.")
-    # A count of 1,500 and a price of 1.125 are plain. The other two depend on the locale.
+    # A count of 1,500 and a price of 1.125 are plain. A count of 1.500 or a price of 1,125 is not.
     if (unclear := _TWO_READINGS.match(figure)) and unclear[1] == ("." if whole else ","):
         raise UsageError(f"{shown(raw)} can be read in two ways. Write it like 1500, or like 1.5.")
     if grouped := _GROUPED.fullmatch(figure):

@@ -1,1 +1,4 @@
-"""Agent teams. The only code that imports AutoGen."""
+"""Agent teams. `api.py` is what the supervisor offers them, and `run.py` runs one.
+
+AutoGen is imported only under `autogen/` and `usercode/`.
+"""

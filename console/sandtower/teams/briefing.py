@@ -55,7 +55,7 @@ def _facts(brief: Brief, spec: TaskSpec) -> Iterator[str]:
 
 def _some(shown: list[str], total: int) -> str:
     more = f", and {total - len(shown):,} more" if total > len(shown) else ""
-    return ", ".join(shown) + more or "none"
+    return ", ".join(shown) + more if total else "none"
 
 
 def _network(network: NetworkSpec) -> str:

@@ -6,11 +6,11 @@ from sandtower.models.calls import Caller
 from sandtower.teams.api import Brief, TaskApi
 from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.autogen.connect import connect
-from sandtower.teams.default import run_default_team
-from sandtower.teams.session import Session
+from sandtower.teams.autogen.default_team import run_default_team
+from sandtower.teams.autogen.session import TeamSession
+from sandtower.teams.autogen.tools import HostTool
 from sandtower.teams.usercode.own_team import run_own_team
 from sandtower.teams.usercode.toolbox import Toolbox
-from sandtower.teams.usercode.tools import HostTool
 
 
 async def run_team(brief: Brief, api: TaskApi) -> str:
@@ -21,7 +21,7 @@ async def run_team(brief: Brief, api: TaskApi) -> str:
         schemas = await toolbox.open()
         if brief.spec.team is not None:
             return await run_own_team(brief.spec.team, brief, api, toolbox, schemas)
-        session = Session(brief, api)
+        session = TeamSession(brief, api)
         endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
         stack.push_async_callback(endpoint.close)
         caller = await Caller.open(endpoint, api, session.secrets)

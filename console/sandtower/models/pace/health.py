@@ -24,7 +24,7 @@ _STALE = 2 * _LONGEST_PAUSE
 def backoff(failures: int, lasted: float) -> float:
     """Doubles up to 10 s, and goes on to a minute as a fault lasts."""
     longest = min(max(lasted / 20, 10.0), _LONGEST_PAUSE)
-    wait = min(FIRST_WAIT * (1 << min(failures - 1, 10)), longest)
+    wait = min(FIRST_WAIT * 2.0 ** min(failures - 1, 10), longest)
     return round(wait * random.uniform(0.8, 1.0), 2)
 
 

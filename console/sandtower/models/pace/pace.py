@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.pacing import PaceReading
@@ -17,6 +18,8 @@ from sandtower.models.pace.concurrency import Concurrency, Queueing
 from sandtower.models.pace.health import Health
 from sandtower.models.pace.rate import Rate
 from sandtower.models.quirks import Lesson
+
+N = TypeVar("N", int, float)
 
 # A refusal comes at once. So a batch begins with a few calls, each answer lets two more go, and all
 # the rest follow after this long.
@@ -49,7 +52,7 @@ class Ticket:
     ahead: int = 0  # calls in flight when it was sent
     shared: bool = False  # another call has been in flight beside it
     replying: bool = False
-    stirred: float = 0.0  # when its reply last grew
+    last_grew: float = 0.0  # when a piece of its reply last arrived
     spent: dict[str, float] = field(default_factory=dict)
 
     def cost(self, counted: str) -> int:
@@ -81,7 +84,7 @@ class Pace:
         self._in_flight: list[Ticket] = []
         self._count = 0
         self._last_sent = -math.inf
-        self._moved = (0.0, 0.0)  # when the last call that ended was sent, and when it ended
+        self._last_ended = (0.0, 0.0)  # when the last call that ended was sent, and when it ended
         self._trial_calls, self._trial_ends = _TRIAL_CALLS, math.inf
         self._trial_begun = False
         self._timer: asyncio.TimerHandle | None = None
@@ -149,8 +152,8 @@ class Pace:
 
     def reading(self, queued: int = 0) -> PaceReading:
         now, fault = self._loop.time(), self._health.fault
-        rates = (self._rate.per_second and 60 * self._rate.per_second, self._most_a_minute())
-        rate = min(filter(None, rates), default=None)
+        learnt = 60 * self._rate.per_second if self._rate.per_second else None
+        rate = _lowest([learnt, self._most_a_minute()])
         due = self._ready_at(now, self._waiting[0].tokens if self._waiting else 1, 0)
         if fault and self._waiting:
             due = max(due, min(ticket.not_before for ticket in self._waiting))
@@ -159,7 +162,7 @@ class Pace:
         return PaceReading(
             model=self.address.model,
             endpoint=self.address.label,
-            calls_per_minute=rate and round(rate, 2),
+            calls_per_minute=None if rate is None else round(rate, 2),
             max_calls=self._most_at_once(),
             in_flight=len(self._in_flight),
             waiting=len(self._waiting),
@@ -184,7 +187,7 @@ class Pace:
 
     def progressed(self, ticket: Ticket) -> None:
         """A part of the reply has arrived."""
-        ticket.stirred = now = self._loop.time()
+        ticket.last_grew = now = self._loop.time()
         if ticket.replying:
             return
         unanswered = [other for other in self._in_flight if not other.replying]
@@ -208,7 +211,7 @@ class Pace:
 
     def stands_in_line(self, ticket: Ticket, within: float) -> bool:
         """Whether the server has, within so many seconds, worked on a call ahead of this one."""
-        moves = [self._moved, *((other.sent, other.stirred) for other in self._in_flight)]
+        moves = [self._last_ended, *((other.sent, other.last_grew) for other in self._in_flight)]
         since = self._loop.time() - within
         ahead = (at for sent, at in moves if sent <= ticket.sent + _TOGETHER)
         return not ticket.replying and max(ahead, default=0.0) > max(since, ticket.sent)
@@ -221,7 +224,7 @@ class Pace:
         elif ticket in self._in_flight:
             self._in_flight.remove(ticket)
             if ticket.replying:
-                self._moved = (ticket.sent, now)
+                self._last_ended = (ticket.sent, now)
             if fault is not None and _tells_of_the_endpoint(fault, ticket):
                 self._learn(ticket, fault, now)
             elif self._health.down:
@@ -251,7 +254,7 @@ class Pace:
     def _dispatch(self) -> None:
         now = self._loop.time()
         if self.troubled:
-            self._turn_away_the_hopeless(now)
+            self._fail_hopeless_calls(now)
         wake = now + 0.5
         while due := [ticket for ticket in self._waiting if ticket.not_before <= now]:
             ticket = min(due, key=self._rank)
@@ -270,7 +273,7 @@ class Pace:
             self._timer = self._loop.call_at(min([wake, *later]), self._dispatch)
         self._changed()
 
-    def _turn_away_the_hopeless(self, now: float) -> None:
+    def _fail_hopeless_calls(self, now: float) -> None:
         for ticket in list(self._waiting):
             if error := self._health.verdict(ticket.task, ticket.model, ticket.arrived, now):
                 self._waiting.remove(ticket)
@@ -286,7 +289,8 @@ class Pace:
         self._count += 1
         ticket.number, ticket.sent, ticket.ahead = self._count, now, len(self._in_flight)
         if self._in_flight:
-            ticket.shared = self._in_flight[-1].shared = True
+            ticket.shared = True
+            self._in_flight[-1].shared = True  # those before it are marked already
         self._in_flight.append(ticket)
         self._last_sent = now
         if not self._trial_begun:
@@ -328,11 +332,15 @@ class Pace:
 
     def _most_at_once(self) -> int | None:
         given = (model.max_calls for model in self._members.values())
-        return min(filter(None, (self._concurrency.limit, *given)), default=None)
+        return _lowest([self._concurrency.limit, *given])
 
     def _most_a_minute(self) -> float | None:
-        given = (model.calls_per_minute for model in self._members.values())
-        return min(filter(None, given), default=None)
+        return _lowest([model.calls_per_minute for model in self._members.values()])
+
+
+def _lowest(limits: list[N | None]) -> N | None:
+    """None stands for no limit."""
+    return min((limit for limit in limits if limit), default=None)
 
 
 def _tells_of_the_endpoint(fault: Fault, ticket: Ticket) -> bool:

@@ -70,7 +70,8 @@ def _value(
             key = _string(entry[0])
             if key in table:
                 raise given_twice(key, entry[1], table.lines[key])
-            table[key], table.lines[key] = _value(*next(rest), rest, longest, depth + 1), entry[1]
+            table.lines[key] = entry[1]
+            table[key] = _value(*next(rest), rest, longest, depth + 1)
         return table
     if token.startswith('"'):
         return _string(token) or Bare("")

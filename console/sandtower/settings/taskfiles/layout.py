@@ -19,7 +19,7 @@ _KEY_WITHOUT_SPACE = re.compile(r"(prompt|name)\s*[:\uff1a]", re.IGNORECASE)
 _LIST_ITEM_SIZE = 8
 
 
-def meant(table: Mapping[str, object]) -> dict[str, object]:
+def without_remarks(table: Mapping[str, object]) -> dict[str, object]:
     return {key: raw for key, raw in table.items() if not _IGNORED.fullmatch(normal_key(key))}
 
 
@@ -40,11 +40,12 @@ def split(documents: LinedList, root: SettingPlace) -> tuple[Layer, list[Entry]]
     at_top: dict[str, object] = {}
     defaults: Layer = {}
     entries: list[Entry] | None = None
-    for key, raw, at in place.entries(meant(document), ("tasks", "defaults", *KEYS), ALIASES):
+    for key, raw, at in place.entries(
+        without_remarks(document), ("tasks", "defaults", *KEYS), ALIASES
+    ):
         if key == "defaults":
-            defaults = (
-                {} if values.is_unset(raw) else read_layer(meant(at.table(raw)), at, Rank.FILE)
-            )
+            if not values.is_unset(raw):
+                defaults = read_layer(without_remarks(at.table(raw)), at, Rank.FILE)
         elif key != "tasks":
             at_top[str(at.steps[-1])] = raw
         elif isinstance(raw, LinedList):
@@ -62,7 +63,7 @@ def read_task(raw: object, place: SettingPlace, defaults: Layer) -> Layer:
         )
     if isinstance(raw, str):
         return {"prompt": Given(place.parse(values.text, raw), place, Rank.TASK)}
-    task = read_layer(meant(place.table(raw)), place, Rank.TASK)
+    task = read_layer(without_remarks(place.table(raw)), place, Rank.TASK)
     if "prompt" not in task and "prompt" not in defaults:
         raise place.at("prompt").refuse("this task has no prompt. Give it one, or remove it.")
     for key in BATCH_KEYS:

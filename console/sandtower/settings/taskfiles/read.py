@@ -93,7 +93,7 @@ def _parse(
     if form == "sheet":
         header, rows, warnings = read_sheet(text, longest)
         # A mistyped column is refused even if all its cells are empty.
-        list(source.place(header).entries(layout.meant(header), KEYS, ALIASES))
+        list(source.place(header).entries(layout.without_remarks(header), KEYS, ALIASES))
         return {}, layout.entries_of(rows, source.place(rows)), warnings
     if form == "json":
         documents, warnings = read_json(text, longest), []

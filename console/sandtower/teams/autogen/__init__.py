@@ -1,1 +1,1 @@
-"""The adapters between AutoGen's model clients and Sandtower's own calls."""
+"""The default team, and the adapters between AutoGen's agents and Sandtower's own calls."""

@@ -12,6 +12,8 @@ from sandtower.models.messages import Message
 
 
 class Asides:
+    """Remembers where each such message belongs in each agent's context."""
+
     def __init__(self) -> None:
         self._messages: list[UserMessage] = []
         self._anchors: dict[str, list[LLMMessage]] = defaultdict(list)  # what each one follows

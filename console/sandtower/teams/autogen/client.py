@@ -23,8 +23,8 @@ from sandtower.models.messages import Message
 from sandtower.teams.autogen.asides import Asides
 from sandtower.teams.autogen.component import ComponentEndpoint
 from sandtower.teams.autogen.messages import content_of, from_autogen
+from sandtower.teams.autogen.session import TeamSession
 from sandtower.teams.briefing import describe_sandbox
-from sandtower.teams.session import Session
 
 ToolChoice = Tool | Literal["auto", "required", "none"]
 Complete = Callable[[ModelPrompt], Awaitable[Reply | None]]
@@ -44,7 +44,9 @@ _ABLE = ModelInfo(
 
 
 class SupervisedClient(ChatCompletionClient):
-    def __init__(self, session: Session, complete: Complete, endpoint: Endpoint | None) -> None:
+    """An AutoGen model client whose calls are paced, recorded and compacted by Sandtower."""
+
+    def __init__(self, session: TeamSession, complete: Complete, endpoint: Endpoint | None) -> None:
         """`endpoint` is where the calls end up, if that is in this process."""
         self._session = session
         self._complete = complete
@@ -87,7 +89,7 @@ class SupervisedClient(ChatCompletionClient):
     async def create_stream(
         self, messages: Sequence[LLMMessage], **options: Any
     ) -> AsyncGenerator[str | CreateResult, None]:
-        """Pieces go straight to the console. A team could not take back those of a failed try."""
+        """Yields only the whole reply, since a team could not take back a failed try's pieces."""
         yield await self.create(messages, **options)
 
     async def _call(self, prompt: ModelPrompt, context: Sequence[LLMMessage]) -> CreateResult:

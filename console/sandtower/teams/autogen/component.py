@@ -7,7 +7,7 @@ from autogen_core.models import ChatCompletionClient, CreateResult
 
 from sandtower.core.errors import SandtowerError
 from sandtower.models.address import Address
-from sandtower.models.api import Finish, ModelPrompt, Piece, Reply, TokenUsage, Watcher
+from sandtower.models.api import Finish, ModelPrompt, Reply, ReplyPiece, TokenUsage, Watcher
 from sandtower.models.classify import classify
 from sandtower.models.faults import Fault, StreamCut
 from sandtower.models.quirks import Lesson
@@ -37,12 +37,12 @@ class ComponentEndpoint:
                 async for piece in stream:
                     if isinstance(piece, CreateResult):
                         return _reply(prompt.agent, piece)
-                    watcher.on_piece(Piece(piece))
+                    watcher.on_piece(ReplyPiece(piece))
             raise StreamCut
         except SandtowerError:
             raise
         except Exception as error:
-            # Its requests are not ours to change.
+            # The client builds its own requests, so no lesson could be applied to them.
             return classify(error, self.address, self._secrets).model_copy(update={"lessons": ()})
 
     async def model_names(self) -> list[str]:

@@ -10,19 +10,23 @@ from typing import Any, Self
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import Credentials
-from sandtower.teams.usercode.link import Handlers, Link, LinkClosed
+from sandtower.teams.usercode.link import CallLink, Handlers, LinkClosed
 
 
-class Died(Exception):
+class ChildDied(Exception):
     """The process ended while it was needed. The text says how."""
 
 
-class Child:
-    def __init__(self, process: asyncio.subprocess.Process, link: Link, handlers: Handlers) -> None:
+class ChildProcess:
+    """A process that runs the user's code, and the link over which it is called."""
+
+    def __init__(
+        self, process: asyncio.subprocess.Process, link: CallLink, serving: asyncio.Task[None]
+    ) -> None:
         self._process = process
         self._link = link
         self._killed = False
-        self._serving = asyncio.create_task(link.serve(handlers, share_errors=False))
+        self._serving = serving
 
     @classmethod
     async def start(
@@ -37,7 +41,7 @@ class Child:
                 *(sys.executable, "-P", "-m", module, str(theirs.fileno())),
                 cwd=folder,
                 env=credentials.variables(),
-                stdin=asyncio.subprocess.PIPE,  # never written: its end tells that we have died
+                stdin=asyncio.subprocess.PIPE,  # the child ends itself when this pipe closes
                 stdout=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -53,7 +57,8 @@ class Child:
             ) from error
         finally:
             theirs.close()
-        return cls(process, Link(reader, writer), handlers)
+        link = CallLink(reader, writer)
+        return cls(process, link, asyncio.create_task(link.serve(handlers, share_errors=False)))
 
     @property
     def alive(self) -> bool:
@@ -68,11 +73,11 @@ class Child:
             await self.close()
             status = self._process.returncode or 0
             how = f"exited with status {status}" if status >= 0 else f"got signal {-status}"
-            raise Died(how) from None
+            raise ChildDied(how) from None
 
     async def close(self) -> None:
         """End the process and those that it started."""
-        if not self._killed:  # later the id could be another's
+        if not self._killed:  # only once, since another process may be given the id later
             self._killed = True
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)

@@ -6,11 +6,13 @@ from typing import Any
 from autogen_core.models import ChatCompletionClient
 
 from sandtower.core.spec import TaskSpec
-from sandtower.teams.runner import Runner
+from sandtower.teams.autogen.runner import RunnerAgent
 
 
 @dataclass(frozen=True)
 class TeamTask:
+    """The task that a team is built for."""
+
     id: str
     name: str
     prompt: str
@@ -20,8 +22,10 @@ class TeamTask:
 
 @dataclass(frozen=True)
 class TeamContext:
+    """The parts from which a factory builds its team. It is the factory's one argument."""
+
     model_client: ChatCompletionClient
-    runner: Runner
+    runner: RunnerAgent
     tools: list[Any]  # the task's host tools, for `AssistantAgent(tools=...)`
     task: TeamTask
     # For system messages. Within them, the description is brought up to date before each call.

@@ -1,5 +1,6 @@
 """Runs a user's own team until its termination condition stops it, and finds its answer."""
 
+import itertools
 from collections.abc import Sequence
 
 from autogen_agentchat.base import TaskResult, Team
@@ -7,15 +8,12 @@ from autogen_agentchat.messages import BaseChatMessage
 
 from sandtower.core.events import Noted
 from sandtower.core.fences import read_reply
-from sandtower.models.messages import Message
-from sandtower.teams.runner import is_complaint
-from sandtower.teams.session import Session
+from sandtower.models.messages import RUNNER, Message
+from sandtower.teams.autogen.session import TeamSession
 from sandtower.teams.usercode.restore import AlreadyDone, restore
 
-NO_CODE = "There was no code to run."
 
-
-async def converse(team: Team, session: Session) -> str:
+async def converse(team: Team, session: TeamSession) -> str:
     conversation = session.conversation
     try:
         task = await restore(team, session)
@@ -38,8 +36,8 @@ async def converse(team: Team, session: Session) -> str:
 
 def _answer(messages: Sequence[Message], reason: str | None) -> str:
     """The last thing said that is neither code nor a bare stop word."""
-    for message in reversed(messages):
-        if message.role == "runner" and message.text != NO_CODE and not is_complaint(message.text):
+    for place, message in reversed(list(enumerate(messages))):
+        if message.role == "runner" and _has_output(message, messages[:place]):
             return message.text.strip()
         if message.role == "report":
             return message.text.strip()
@@ -50,3 +48,12 @@ def _answer(messages: Sequence[Message], reason: str | None) -> str:
             if reading.answer:
                 return reading.answer
     raise RuntimeError(f"it stopped with no answer ({reason})")
+
+
+def _has_output(message: Message, earlier: Sequence[Message]) -> bool:
+    if message.has_output is not None:
+        return message.has_output
+    # In an older checkpoint it is a tool's result, or it is output if its turn had code to run.
+    turn = itertools.takewhile(lambda other: other.source != RUNNER, reversed(earlier))
+    replies = [other.text for other in turn if other.role == "agent"]
+    return message.source != RUNNER or any(read_reply(reply).blocks for reply in replies)

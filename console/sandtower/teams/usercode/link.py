@@ -16,7 +16,7 @@ class LinkClosed(Exception):
     """The process at the other end has gone."""
 
 
-class Link:
+class CallLink:
     """Arguments and results are JSON. Cancelling a call cancels its handler at the other end."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -17,7 +17,7 @@ from sandtower.models.messages import Message
 from sandtower.models.secrets import Secrets
 from sandtower.teams.api import Brief, TaskApi
 from sandtower.teams.autogen.connect import connect
-from sandtower.teams.usercode.child import Child, Died
+from sandtower.teams.usercode.child import ChildDied, ChildProcess
 from sandtower.teams.usercode.link import Handlers
 from sandtower.teams.usercode.remote_endpoint import RemoteEndpoint
 from sandtower.teams.usercode.toolbox import Toolbox
@@ -28,14 +28,15 @@ async def run_own_team(
 ) -> str:
     model, credentials = brief.spec.model, brief.credentials
     secrets, address = Secrets(model, credentials), address_of(model, credentials)
+    # Only the child makes model calls, so it exists by the time that this is first called.
     remote = RemoteEndpoint(address, lambda *arguments: child.call(*arguments))
-    endpoint: Endpoint = (
-        await connect(model, credentials, secrets) if address.speaks_openai else remote
-    )
+    endpoint: Endpoint = remote
+    if address.speaks_openai:
+        endpoint = await connect(model, credentials, secrets)
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(endpoint.close)
         caller = await Caller.open(endpoint, api, secrets)
-        child: Child = await Child.start(
+        child: ChildProcess = await ChildProcess.start(
             "sandtower.teams.usercode.team_worker",
             factory.folder,
             credentials,
@@ -45,7 +46,7 @@ async def run_own_team(
         sent = TypeAdapter(Brief).dump_python(brief, mode="json")
         try:
             return str(await child.call("run", factory.model_dump(), sent, schemas))
-        except Died as error:
+        except ChildDied as error:
             raise SandtowerError(f"The process of team {factory.target} {error}.", "team") from None
 
 
@@ -56,7 +57,7 @@ def _handlers(api: TaskApi, caller: Caller, toolbox: Toolbox) -> Handlers:
 
     async def complete(prompt: Any) -> Any:
         reply = await caller.complete(ModelPrompt.model_validate(prompt))
-        return reply and reply.model_dump(mode="json")
+        return None if reply is None else reply.model_dump(mode="json")
 
     async def run_blocks(blocks: list[Any]) -> Any:
         ran = await api.run_blocks([Code.model_validate(block) for block in blocks])

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from sandtower.models.address import Address
-from sandtower.models.api import Endpoint, ModelPrompt, Piece, Reply, Watcher
+from sandtower.models.api import Endpoint, ModelPrompt, Reply, ReplyPiece, Watcher
 from sandtower.models.faults import Fault
 from sandtower.models.quirks import Lesson
-from sandtower.teams.usercode.link import Link
+from sandtower.teams.usercode.link import CallLink
 
 
 class RemoteEndpoint:
@@ -33,7 +33,7 @@ class RemoteEndpoint:
 
     def on_piece(self, watcher: int, text: str) -> None:
         if watcher in self._watchers:
-            self._watchers[watcher].on_piece(Piece(text))
+            self._watchers[watcher].on_piece(ReplyPiece(text))
 
     async def model_names(self) -> list[str]:
         return []
@@ -43,17 +43,17 @@ class RemoteEndpoint:
 
 
 class _Relay:
-    def __init__(self, link: Link, watcher: int) -> None:
+    def __init__(self, link: CallLink, watcher: int) -> None:
         self._link, self._watcher = link, watcher
 
     def on_headers(self, headers: Mapping[str, str]) -> None:
         """An AutoGen client shows none."""
 
-    def on_piece(self, piece: Piece) -> None:
+    def on_piece(self, piece: ReplyPiece) -> None:
         self._link.tell("piece", self._watcher, piece.text)
 
 
-async def serve_call(link: Link, endpoint: Endpoint, watcher: int, sent: Any) -> Any:
+async def serve_call(link: CallLink, endpoint: Endpoint, watcher: int, sent: Any) -> Any:
     """The team's side of `RemoteEndpoint.send`."""
     outcome = await endpoint.send(
         ModelPrompt.model_validate(sent), frozenset(), _Relay(link, watcher)

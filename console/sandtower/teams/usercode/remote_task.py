@@ -7,13 +7,13 @@ from sandtower.core.events import Noted
 from sandtower.core.spec import TaskSpec
 from sandtower.models.api import ModelPrompt, Reply
 from sandtower.models.messages import Message
-from sandtower.teams.usercode.link import Link
+from sandtower.teams.usercode.link import CallLink
 
 
 class RemoteTask:
     """Implements `teams.api.TurnApi` by asking the supervisor's process."""
 
-    def __init__(self, link: Link, spec: TaskSpec) -> None:
+    def __init__(self, link: CallLink, spec: TaskSpec) -> None:
         self._link = link
         self.spec = spec
 
@@ -33,7 +33,7 @@ class RemoteTask:
         ran = await self._link.call("run_blocks", [block.model_dump() for block in blocks])
         return [Block.model_validate(block) for block in ran]
 
-    async def call_tool(self, name: str, arguments: str, call: object = None) -> str:
+    async def call_tool(self, name: str, arguments: str) -> str:
         """The supervisor makes the call itself, in the tools' own process."""
         return str(await self._link.call("call_tool", name, arguments))
 

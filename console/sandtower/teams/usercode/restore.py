@@ -14,14 +14,14 @@ from autogen_core import AgentId
 
 from sandtower.models.messages import Message, as_seen_by
 from sandtower.teams.autogen.messages import TOOLS, to_autogen
-from sandtower.teams.session import Session
+from sandtower.teams.autogen.session import TeamSession
 
 
 class AlreadyDone(Exception):
     """The team had met its termination condition, and nothing has been said since."""
 
 
-async def restore(team: Team, session: Session) -> list[TextMessage] | None:
+async def restore(team: Team, session: TeamSession) -> list[TextMessage] | None:
     """Returns the task to run the team with, or None if it only has to go on."""
     conversation = session.conversation
     history = [message for message in conversation.messages if not message.private]
@@ -30,7 +30,7 @@ async def restore(team: Team, session: Session) -> list[TextMessage] | None:
         return [conversation.post(message) for message in history]
 
     thread = [conversation.post(history[0]), *spoken]
-    await team.save_state()  # which has the team create its manager
+    await team.save_state()  # this makes the team create its manager
     turns = await _replay_termination(team, thread)
     graph_ended = isinstance(team, GraphFlow) and await _replay_graph(team, spoken)
     finished = turns is None or graph_ended
@@ -56,14 +56,16 @@ async def restore(team: Team, session: Session) -> list[TextMessage] | None:
 async def _replay_termination(team: BaseGroupChat, thread: Sequence[TextMessage]) -> int | None:
     """The turns taken since the team last stopped, or None if its last message stopped it."""
     condition, most = team._termination_condition, team._max_turns
-    turns: int | None = -1  # the task is no turn
+    turns, stopped = -1, False  # the first message is the task, which is no turn
     for message in thread:
-        turns = (turns or 0) + 1
-        if (condition and await condition([message])) or turns == most:
-            turns = None
-            if condition:
+        turns += 1
+        condition_met = condition is not None and await condition([message]) is not None
+        stopped = condition_met or turns == most
+        if stopped:
+            turns = 0
+            if condition is not None:
                 await condition.reset()
-    return turns
+    return None if stopped else turns
 
 
 async def _replay_graph(team: GraphFlow, spoken: Sequence[TextMessage]) -> bool:
@@ -82,7 +84,7 @@ async def _replay_graph(team: GraphFlow, spoken: Sequence[TextMessage]) -> bool:
     return not manager._ready
 
 
-def _restore_member(name: str, member: dict[str, Any], session: Session) -> None:
+def _restore_member(name: str, member: dict[str, Any], session: TeamSession) -> None:
     history = session.conversation.messages
     if context := member["agent_state"].get("llm_context"):
         context["messages"] += [m.model_dump() for m in to_autogen(as_seen_by(name, history))]

@@ -15,20 +15,22 @@ from sandtower.models.address import address_of
 from sandtower.models.api import Endpoint
 from sandtower.teams.api import Brief
 from sandtower.teams.autogen.client import SupervisedClient
+from sandtower.teams.autogen.runner import RunnerAgent
+from sandtower.teams.autogen.session import TeamSession
+from sandtower.teams.autogen.tools import HostTool
 from sandtower.teams.briefing import HOW_TO_RUN_CODE
-from sandtower.teams.runner import Runner
-from sandtower.teams.session import Session
 from sandtower.teams.usercode.context import TeamContext, TeamTask
-from sandtower.teams.usercode.converse import NO_CODE, converse
-from sandtower.teams.usercode.link import Handlers, Link
+from sandtower.teams.usercode.converse import converse
+from sandtower.teams.usercode.link import CallLink, Handlers
 from sandtower.teams.usercode.remote_endpoint import serve_call
 from sandtower.teams.usercode.remote_task import RemoteTask
-from sandtower.teams.usercode.tools import HostTool
 from sandtower.teams.usercode.worker import explain, is_users, load, serve
 
 
-class Worker:
-    def __init__(self, link: Link) -> None:
+class TeamWorker:
+    """Answers the supervisor's calls: it runs the team, and any model client of its own."""
+
+    def __init__(self, link: CallLink) -> None:
         self._link = link
         self._endpoint: Endpoint | None = None  # set for a client that only AutoGen can call
 
@@ -38,7 +40,7 @@ class Worker:
     async def _run(self, code: Any, sent: Any, schemas: list[ToolSchema]) -> str:
         factory, brief = HostCode.model_validate(code), TypeAdapter(Brief).validate_python(sent)
         api = RemoteTask(self._link, brief.spec)
-        session = Session(brief, api)
+        session = TeamSession(brief, api)
         if not address_of(brief.spec.model, brief.credentials).speaks_openai:
             from sandtower.teams.autogen.connect import connect  # loading the SDK takes a second
 
@@ -46,7 +48,7 @@ class Worker:
         inputs = tuple(file.path for file in brief.inputs if file.kind != "folder")
         context = TeamContext(
             model_client=SupervisedClient(session, api.complete, self._endpoint),
-            runner=Runner(session, when_idle=NO_CODE),
+            runner=RunnerAgent(session, when_idle="There was no code to run."),
             tools=[HostTool(schema, session, api.call_tool) for schema in schemas],
             task=TeamTask(brief.task, brief.name, brief.spec.prompt, inputs, brief.spec),
             sandbox=session.sandbox_description,
@@ -59,7 +61,7 @@ class Worker:
         return await serve_call(self._link, self._endpoint, watcher, prompt)
 
 
-async def _build_and_run(factory: HostCode, context: TeamContext, session: Session) -> str:
+async def _build_and_run(factory: HostCode, context: TeamContext, session: TeamSession) -> str:
     stage = "does not load"
     try:
         build = load(factory)
@@ -87,4 +89,4 @@ def _cause(error: BaseException, folder: str) -> str:
 
 
 if __name__ == "__main__":
-    serve(lambda link: Worker(link).handlers())
+    serve(lambda link: TeamWorker(link).handlers())

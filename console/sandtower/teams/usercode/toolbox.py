@@ -7,23 +7,29 @@ from autogen_core.tools import ToolSchema
 from sandtower.core.errors import SandtowerError
 from sandtower.models.secrets import Secrets
 from sandtower.teams.api import Brief, TaskApi
-from sandtower.teams.usercode.child import Child, Died
+from sandtower.teams.usercode.child import ChildDied, ChildProcess
 
 
-class ToolFailed(Exception):
+class HostToolFailed(Exception):
     """The tool raised or died. The model is told, and the task goes on."""
 
 
 class Toolbox:
+    """Calls a task's host tools one at a time, and restarts their process if it dies."""
+
     def __init__(self, brief: Brief, api: TaskApi) -> None:
         self._brief = brief
         self._api = api
         self._secrets = Secrets(brief.spec.model, brief.credentials)
-        self._child: Child | None = None
+        self._child: ChildProcess | None = None
         self._one_at_a_time = asyncio.Lock()
 
     async def open(self) -> list[ToolSchema]:
-        return (await self._start())[1] if self._brief.spec.tools else []
+        """Load the tools, and return their schemas."""
+        if not self._brief.spec.tools:
+            return []
+        _, schemas = await self._start()
+        return schemas
 
     async def call(self, name: str, arguments: str) -> str:
         """The result for the model, which may be a denial or the tool's error."""
@@ -35,29 +41,32 @@ class Toolbox:
         if child is not None:
             await child.close()
 
-    async def _start(self) -> tuple[Child, list[ToolSchema]]:
+    async def _start(self) -> tuple[ChildProcess, list[ToolSchema]]:
         await self.close()
         codes = self._brief.spec.tools
-        child = self._child = await Child.start(
+        child = self._child = await ChildProcess.start(
             "sandtower.teams.usercode.tool_worker", codes[0].folder, self._brief.credentials, {}
         )
         try:
             return child, await child.call("load", [code.model_dump() for code in codes])
-        except Died as error:
+        except ChildDied as error:
             raise SandtowerError(f"The tools' process {error} as they loaded.", "tool") from None
         except SandtowerError as error:
             raise SandtowerError(self._secrets.line(str(error), 400), "tool") from None
 
     async def _run(self, name: str, arguments: str) -> str:
         try:
-            child = self._child if self._child and self._child.alive else (await self._start())[0]
+            child = self._child
+            if child is None or not child.alive:
+                child, _ = await self._start()
             result = await child.call("run", name, arguments)
         except asyncio.CancelledError:
-            await self.close()  # nothing less stops a function; the next call starts a new process
+            # A running function can only be stopped with its process. The next call starts another.
+            await self.close()
             raise
-        except Died as error:
-            raise ToolFailed(f"its process {error}") from None
+        except ChildDied as error:
+            raise HostToolFailed(f"its process {error}") from None
         except SandtowerError as error:
-            raise ToolFailed(self._secrets.line(str(error), 1000)) from None
+            raise HostToolFailed(self._secrets.line(str(error), 1000)) from None
         result = self._secrets.hide(result)
         return result if result.strip() else "The tool returned nothing."

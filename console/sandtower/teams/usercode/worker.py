@@ -14,10 +14,10 @@ from types import ModuleType
 from typing import Any
 
 from sandtower.core.spec import HostCode
-from sandtower.teams.usercode.link import Handlers, Link
+from sandtower.teams.usercode.link import CallLink, Handlers
 
 
-def serve(make_handlers: Callable[[Link], Handlers]) -> None:
+def serve(make_handlers: Callable[[CallLink], Handlers]) -> None:
     # A thread, because the user's code may be blocking the loop when the supervisor dies.
     threading.Thread(target=_die_with_parent, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -25,7 +25,7 @@ def serve(make_handlers: Callable[[Link], Handlers]) -> None:
     channel.set_inheritable(False)
 
     async def main() -> None:
-        link = Link(*await asyncio.open_unix_connection(sock=channel))
+        link = CallLink(*await asyncio.open_unix_connection(sock=channel))
         await link.serve(make_handlers(link), share_errors=True)
 
     asyncio.run(main())

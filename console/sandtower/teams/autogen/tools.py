@@ -9,7 +9,7 @@ from autogen_core.tools import BaseTool, ToolSchema
 from pydantic import BaseModel, RootModel
 
 from sandtower.core.text import well_formed
-from sandtower.teams.session import Session
+from sandtower.teams.autogen.session import TeamSession
 
 
 class _Arguments(RootModel[dict[str, Any]]):
@@ -17,10 +17,12 @@ class _Arguments(RootModel[dict[str, Any]]):
 
 
 class HostTool(BaseTool[_Arguments, BaseModel]):
+    """An AutoGen tool that stands in for one in the tools' process."""
+
     def __init__(
         self,
         schema: ToolSchema,
-        session: Session,
+        session: TeamSession,
         call: Callable[[str, str], Coroutine[Any, Any, str]],
     ) -> None:
         super().__init__(_Arguments, BaseModel, schema["name"], schema.get("description", ""))

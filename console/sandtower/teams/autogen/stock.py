@@ -1,6 +1,6 @@
 """One Python block through AutoGen's stock Docker executor, for `probe --compare`.
 
-    python -m sandtower.teams.stock IMAGE CONTAINER FOLDER CODE
+    python -m sandtower.teams.autogen.stock IMAGE CONTAINER FOLDER CODE
 
 It is a program because that executor finds its engine only through the process's environment.
 The caller removes the container, which the executor itself would take ten seconds to stop.

@@ -17,8 +17,8 @@ from sandtower.core.racing import cancel_all, drop_error
 from sandtower.models.messages import Message
 from sandtower.models.secrets import Secrets
 from sandtower.teams.api import Brief, TurnApi
+from sandtower.teams.autogen.conversation import Conversation
 from sandtower.teams.briefing import describe_sandbox
-from sandtower.teams.conversation import Conversation
 
 T = TypeVar("T")
 
@@ -30,11 +30,13 @@ for _name in ("autogen_core", "autogen_agentchat", "httpx2", "openai"):
     logging.getLogger(_name).setLevel(logging.CRITICAL)
 
 
-class Stopped(Exception):
+class SessionOver(Exception):
     """Unwinds AutoGen's agents once the session is over."""
 
 
-class Session:
+class TeamSession:
+    """One run of a team. Its agents reach the supervisor only through `guard`."""
+
     def __init__(self, brief: Brief, api: TurnApi) -> None:
         self.brief = brief
         self.api = api
@@ -69,7 +71,7 @@ class Session:
     async def guard(self, work: Coroutine[Any, Any, T], token: CancellationToken | None) -> T:
         if self._over.done():
             work.close()
-            raise Stopped
+            raise SessionOver
         task = asyncio.create_task(work)
         self._working.add(task)
         task.add_done_callback(self._working.discard)
@@ -82,7 +84,7 @@ class Session:
                 raise
         except Exception as error:
             self._end(error)
-        raise Stopped
+        raise SessionOver
 
     async def drive(self, team: Coroutine[Any, Any, T]) -> T:
         """Run the team to its end. When this returns or raises, nothing of it runs any more."""

@@ -1,6 +1,5 @@
 """The agent that has a team's code decided and run, and that ends each turn."""
 
-import re
 from collections.abc import AsyncGenerator, Sequence
 
 from autogen_agentchat.agents import ApprovalRequest, ApprovalResponse, CodeExecutorAgent
@@ -14,7 +13,7 @@ from sandtower.core.events import Noted
 from sandtower.core.fences import fence, language_of, read_reply
 from sandtower.core.text import well_formed
 from sandtower.models.messages import RUNNER, Message
-from sandtower.teams.session import Session
+from sandtower.teams.autogen.session import TeamSession
 
 _FLAWS = {
     "length": ("was cut off at the length limit", "Write a shorter one."),
@@ -44,13 +43,12 @@ _FLAWS = {
     ),
     "empty": ("is empty", "Write code to run, or the final answer."),
 }
-_COMPLAINT = re.compile(r"The reply of \w+ [^.]+, so nothing ran\. ")
 
 
 class _SupervisedExecutor(CodeExecutor):
     """Hands blocks to the supervisor, which owns the sandbox and the approvals."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: TeamSession) -> None:
         self._session = session
 
     async def execute_code_blocks(
@@ -63,7 +61,8 @@ class _SupervisedExecutor(CodeExecutor):
             written.append(Code(language=language, code=well_formed(block.code)))
         ran = await self._session.guard(self._session.api.run_blocks(written), cancellation_token)
         failed = next((block for block in ran if block.outcome != "ok"), None)
-        return CodeResult((failed.exit_code or 1) if failed else 0, _report(written, ran))
+        exit_code = 0 if failed is None else failed.exit_code or 1
+        return CodeResult(exit_code, _report(written, ran))
 
     async def start(self) -> None: ...
 
@@ -72,10 +71,10 @@ class _SupervisedExecutor(CodeExecutor):
     async def restart(self) -> None: ...
 
 
-class Runner(CodeExecutorAgent):
+class RunnerAgent(CodeExecutorAgent):
     """Runs the code in each agent's latest message. Set `sources` to heed only some agents."""
 
-    def __init__(self, session: Session, when_idle: str) -> None:
+    def __init__(self, session: TeamSession, when_idle: str) -> None:
         self._executor = _SupervisedExecutor(session)
         super().__init__(
             RUNNER,
@@ -99,14 +98,15 @@ class Runner(CodeExecutorAgent):
         session = self._session
         for message in messages:
             session.conversation.hear(message)
-        text = await self._respond(messages, cancellation_token) or self._when_idle
-        reply = Message(role="runner", source=self.name, text=text)
-        if text:
+        reply = await self._respond(messages, cancellation_token)
+        if reply.text:
             session.conversation.messages.append(reply)
         await session.guard(session.finish_turn(), cancellation_token)
         yield Response(chat_message=session.conversation.post(reply))
 
-    async def _respond(self, messages: Sequence[BaseChatMessage], token: CancellationToken) -> str:
+    async def _respond(
+        self, messages: Sequence[BaseChatMessage], token: CancellationToken
+    ) -> Message:
         blocks = []
         replies, most = self._latest_replies(messages), self._session.api.spec.limits.blocks
         for reply in replies:
@@ -116,9 +116,13 @@ class Runner(CodeExecutorAgent):
                 what, remedy = _FLAWS[flaw]
                 problem = f"The reply of {reply.source} {what.format(most=most)}, so nothing ran."
                 self._session.api.record(Noted(text=f"{problem} It is asked for again."))
-                return f"{problem} {remedy}"
+                return self._says(f"{problem} {remedy}", has_output=False)
             blocks += [CodeBlock(block.code, block.language) for block in reading.blocks]
-        return (await self.execute_code_block(blocks, token)).output if blocks else ""
+        output = (await self.execute_code_block(blocks, token)).output if blocks else ""
+        return self._says(output or self._when_idle, has_output=bool(output))
+
+    def _says(self, text: str, *, has_output: bool) -> Message:
+        return Message(role="runner", source=self.name, text=text, has_output=has_output)
 
     def _latest_replies(self, messages: Sequence[BaseChatMessage]) -> list[TextMessage]:
         """Neither the task's text nor a tool's result is ever taken for code."""
@@ -132,13 +136,8 @@ class Runner(CodeExecutorAgent):
         return list(latest.values())
 
 
-def is_complaint(text: str) -> bool:
-    """Whether a message of the runner asks for a reply again, and so holds no output."""
-    return bool(_COMPLAINT.match(text))
-
-
 def _refuse(_: ApprovalRequest) -> ApprovalResponse:
-    """AutoGen warns without one of these, though it sees all blocks as one and cannot edit."""
+    """AutoGen warns unless it gets an approval function. This one is never called."""
     return ApprovalResponse(approved=False, reason="Only the supervisor approves code.")
 
 

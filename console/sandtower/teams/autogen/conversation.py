@@ -18,7 +18,10 @@ from sandtower.teams.autogen.messages import from_autogen, result_for, said_by
 
 
 class Conversation:
-    """AutoGen's messages have no place for a provider's own fields, so those are kept here."""
+    """Follows what a team says, and keeps it as Sandtower's messages.
+
+    AutoGen's messages have no place for a provider's own fields, so those are kept here too.
+    """
 
     def __init__(self, prompt: str, history: Sequence[Message]) -> None:
         self.messages = list(history)
@@ -62,12 +65,15 @@ class Conversation:
 
     def recall(self, context: Sequence[Message]) -> list[Message]:
         """An agent's context, with each reply as the model gave it."""
-        recalled, later = [], Counter[tuple[str, ...]]()
-        for message in reversed(context):  # since a context may have forgotten its beginning
+        recalled = []
+        later: Counter[tuple[str, ...]] = Counter()
+        # Equal replies are paired from the end, since a context may have forgotten its beginning.
+        for message in reversed(context):
             if message.role == "agent":
                 likeness = _likeness(message)
                 later[likeness] += 1
-                if later[likeness] <= len(alike := self._replies.get(likeness, ())):
+                alike = self._replies.get(likeness, [])
+                if later[likeness] <= len(alike):
                     message = alike[-later[likeness]]
             recalled.append(message)
         return recalled[::-1]
@@ -113,7 +119,7 @@ def _likeness(reply: Message) -> tuple[str, ...]:
 
 
 def _results_of_handoff(asked: Message, handoff: HandoffMessage) -> list[Message]:
-    """It carries the results of the other calls, and its own text is that of the handoff's."""
+    """A handoff carries the results of the other calls. Its text is the result of its own."""
     carried = {m.call_id: m for m in from_autogen(handoff.context) if m.role == "tool"}
     return [
         carried.get(call.id)

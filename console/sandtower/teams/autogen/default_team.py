@@ -11,17 +11,17 @@ from sandtower.core.fences import is_refusal, read_reply
 from sandtower.models.faults import refusal
 from sandtower.models.messages import as_seen_by
 from sandtower.teams.autogen.messages import to_autogen
+from sandtower.teams.autogen.runner import RunnerAgent
+from sandtower.teams.autogen.session import TeamSession
+from sandtower.teams.autogen.tools import HostTool
 from sandtower.teams.briefing import HOW_TO_ANSWER, HOW_TO_RUN_CODE
-from sandtower.teams.runner import Runner
-from sandtower.teams.session import Session
-from sandtower.teams.usercode.tools import HostTool
 
 CODER = "coder"
 _ROLE = "You solve the user's task by writing code that runs in a sandbox."
 
 
 async def run_default_team(
-    session: Session, client: ChatCompletionClient, tools: Sequence[HostTool]
+    session: TeamSession, client: ChatCompletionClient, tools: Sequence[HostTool]
 ) -> str:
     answer = _answer(session)
     if answer and not is_refusal(answer) and not await session.asked_for_more():
@@ -37,7 +37,7 @@ async def run_default_team(
         model_client_stream=True,
     )
     # Each run is one whole turn. No stop word or message count can end it on code that never ran.
-    team = RoundRobinGroupChat([coder, Runner(session, when_idle="")], max_turns=2)
+    team = RoundRobinGroupChat([coder, RunnerAgent(session, when_idle="")], max_turns=2)
     while True:
         await team.run()
         answer = _answer(session)
@@ -47,8 +47,8 @@ async def run_default_team(
             return answer
 
 
-def _answer(session: Session) -> str:
-    """The runner responds to everything but an answer."""
+def _answer(session: TeamSession) -> str:
+    """The coder's answer, if it has given one. Any other reply has the runner's after it."""
     last = session.conversation.messages[-1]
     if last.role != "agent":
         return ""
