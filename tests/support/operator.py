@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from textual import events
 from textual._context import visible_screen_stack
+from textual.keys import _character_to_key
 
 from sandtower.ui.app import Console
 from tests.support.waiting import eventually
@@ -24,7 +25,15 @@ class Operator:
 
     @property
     def main(self):
-        return self.app.desk.main
+        return self.app.navigator.main
+
+    @property
+    def queue(self):
+        return self.app.state.approvals
+
+    @property
+    def link(self):
+        return self.app.state.link
 
     async def until(self, condition, what):
         def met():
@@ -46,7 +55,8 @@ class Operator:
         """Put keys in the queue at once, as typing ahead does."""
         for key in keys:
             character = " " if key == "space" else key if len(key) == 1 else None
-            self.app.post_message(events.Key("space" if key == " " else key, character))
+            name = _character_to_key(key) if len(key) == 1 else key
+            self.app.post_message(events.Key(name, character))
 
     async def press(self, *keys):
         for key in keys:
@@ -58,9 +68,14 @@ class Operator:
         await self.handled()
 
     async def handled(self):
-        done = asyncio.Event()
-        self.app.call_later(done.set)
-        await self.until(done.is_set, "the keys to be handled")
+        queued = asyncio.Event()
+        self.app.call_later(queued.set)
+        await self.until(queued.is_set, "the keys to be queued")
+        routed = asyncio.ensure_future(self.app.router.inputs.join())
+        try:
+            await self.until(routed.done, "the keys to be handled")
+        finally:
+            routed.cancel()
 
     async def armed(self):
         await self.sees("● armed")
@@ -73,7 +88,7 @@ class Operator:
         )
         await self.until(lambda: dialog.guard.armed, "the confirmation to arm")
         await self.press(key)
-        await self.until(dialog.answer.done, "the confirmation to close")
+        await self.until(lambda: dialog.finished, "the confirmation to close")
 
     async def click(self, text):
         await self.sees(text)
@@ -88,5 +103,5 @@ class Operator:
 async def console(home, size=(120, 36), **options):
     async with Console(home, **options).run_test(size=size) as pilot:
         operator = Operator(pilot)
-        await operator.until(lambda: pilot.app.views and pilot.app.session.connected, "a link")
+        await operator.until(lambda: pilot.app.focused and operator.link.connected, "a link")
         yield operator

@@ -29,8 +29,14 @@ NOW = 1_750_000_000.0
 _BACKEND = BackendInfo(
     id="e", version="27.3.1", cpus=8, memory=16 * GIB, abilities=("pause", "resize")
 )
-_CHECK = Check(setting="user", expected="10001", found="10001", ok=True)
-_RECEIPT = Receipt(image="sandtower", digest="sha256:0", runtime="runc", checks=(_CHECK,))
+_HELD = {
+    "user": "10001",
+    "capabilities": "none",
+    "network": "none",
+    "root file system": "read-only",
+}
+_CHECKS = tuple(Check(setting=s, expected=v, found=v, ok=True) for s, v in _HELD.items())
+_RECEIPT = Receipt(image="sandtower", digest="sha256:0", runtime="runc", checks=_CHECKS)
 _FIRST = 'import pandas as pd\nprint(pd.read_csv("sales.csv")["Revenue"].sum())'
 _RETRY = _FIRST.replace("Revenue", "revenue") + '\nimport shutil\nshutil.rmtree("cache")'
 _SPIN = "n = 27\nwhile n != 1:\n    step(n)"

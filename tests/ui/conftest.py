@@ -1,13 +1,32 @@
 import asyncio
 import shutil
+import time
 
 import pytest
 
+from sandtower.client.connection import Connection
 from sandtower.core.spec import DEFAULT_SLOTS
 from sandtower.core.state import LIVE_STATES
 from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
+from tests.support.operator import console
+from tests.support.recording import NOW
 from tests.support.tower import Tower
+
+
+@pytest.fixture
+def play(home, monkeypatch):
+    """Opens the console on a recording, with the clock stopped."""
+    monkeypatch.setattr(time, "time", lambda: NOW)
+    monkeypatch.setattr(time, "localtime", lambda at=NOW: time.gmtime(at))
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+
+    def opened(recording, size=(120, 36), **options):
+        monkeypatch.setattr(Connection, "open", recording.open)
+        return console(home, size, **options)
+
+    return opened
 
 
 @pytest.fixture(scope="package")

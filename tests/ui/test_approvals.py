@@ -40,8 +40,8 @@ async def test_no_key_approves_what_was_not_seen(tower):
         second = await asking(tower, "second", "print('two')")
         third = await asking(tower, "third", "print('three')")
         await operator.sees("3 APPROVALS")
-        assert operator.main.approvals.review.request == first
-        assert operator.main.task_shown.id == first.task
+        assert operator.queue.shown.request == first
+        assert operator.main.selected_task.id == first.task
 
         await operator.type("y" * 30)  # held
         await operator.sees("print('two')", "2 APPROVALS")
@@ -158,7 +158,7 @@ async def test_identical_code_is_decided_as_a_group(tower):
     async with console(tower.home) as operator:
         await operator.press("3")
         await operator.sees("same code in 2 tasks")
-        pane = operator.main.approvals
+        pane = operator.queue
         await operator.until(lambda: pane.group_guard.armed, "the group to arm")
         early = events.Key("A", "A")  # pressed before the third is on screen
         tasks += await tower.submit(spec)

@@ -24,7 +24,7 @@ async def test_a_read_only_console_at_80_by_24_without_colour(tower, monkeypatch
         await operator.press("3")
         await operator.sees("1 │ print(1)", "1 APPROVAL")
         assert "1 Tasks" not in operator.screen
-        await operator.until(lambda: operator.main.approvals.guard.armed, "quiet")
+        await operator.until(lambda: operator.queue.guard.armed, "quiet")
         await operator.press("y")
         await operator.sees("This console is read-only.")
         strips = operator.app.screen._compositor.render_strips()
@@ -81,7 +81,7 @@ async def test_a_crash_prints_no_secrets(tower, capsys):
     async def crash():
         async with console(tower.home) as operator:
             apps.append(operator.app)
-            operator.app.spawn(fail())
+            operator.app.spawn(fail)
             await eventually(lambda: operator.app.crash)
 
     apps = []

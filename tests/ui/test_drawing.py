@@ -11,7 +11,7 @@ from sandtower.ui.draw.review import Review
 from sandtower.ui.draw.rows import Fold, Listing, Row
 from sandtower.ui.draw.scroll import Place, Scroll
 from sandtower.ui.draw.story import reply_parts
-from sandtower.ui.widgets.processes import tree
+from sandtower.ui.panes.processes import tree
 
 texts = st.text(st.sampled_from("ab \n\t'\"#\\\r\x1b\x0c\u202e\ufeff\u0301漢[/]") | st.characters())
 

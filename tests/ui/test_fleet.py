@@ -23,7 +23,7 @@ async def test_sorting_marking_splitting_and_the_history(tower):
         tower.endpoint.script("slow", tower.endpoint.hang)
         tasks = await tower.submit(*(tower.spec(f"slow {n}", name=f"t{n}") for n in range(300)))
         await operator.sees("+299 queued")
-        assert operator.main.task_shown.name == "past"
+        assert operator.main.selected_task.name == "past"
 
         await operator.press("4")
         await operator.sees("299 queued", "cores", "301 of 301")
@@ -48,7 +48,7 @@ async def test_sorting_marking_splitting_and_the_history(tower):
 
     async with console(tower.home) as operator:
         await operator.press("4")
-        assert len(operator.app.session.tasks) < 301
+        assert len(operator.link.tasks) < 301
         await operator.type("Hneedle")
         await operator.press("enter")
         await operator.sees("History: needle", "1 of 1", "past")

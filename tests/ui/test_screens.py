@@ -1,31 +1,13 @@
 """The main screens against `screens/`. UPDATE_SCREENS=1 writes those files anew."""
 
 import os
-import time
 from pathlib import Path
 
 import pytest
 
-from sandtower.client.connection import Connection
-from tests.support.operator import console
 from tests.support.recording import NOW, Recording, a_working_day
 
 SCREENS = Path(__file__).with_name("screens")
-
-
-@pytest.fixture
-def play(home, monkeypatch):
-    """Opens the console on a recording, with the clock stopped."""
-    monkeypatch.setattr(time, "time", lambda: NOW)
-    monkeypatch.setattr(time, "localtime", lambda at=NOW: time.gmtime(at))
-    monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    monkeypatch.delenv("NO_COLOR", raising=False)
-
-    def opened(recording, size=(120, 36)):
-        monkeypatch.setattr(Connection, "open", recording.open)
-        return console(home, size)
-
-    return opened
 
 
 async def matches(operator, name, *ready):
@@ -50,7 +32,7 @@ async def matches(operator, name, *ready):
 async def test_the_main_screens(play, size):
     day, suffix = a_working_day(), "-{}x{}".format(*size)
     async with play(day, size) as operator:
-        day.tasks = lambda: operator.app.session.tasks
+        day.tasks = lambda: operator.link.tasks
         await matches(operator, f"overview{suffix}", "1 STUCK", "verified")
         await operator.press("3")
         await matches(operator, f"approval{suffix}", "● armed")
@@ -83,7 +65,7 @@ async def test_fifty_tasks_on_the_same_code_take_two_keys(play):
     async with play(batch) as operator:
         await operator.sees("50 APPROVALS")
         await operator.press("3")
-        await operator.until(lambda: operator.main.approvals.group_guard.armed, "the group to arm")
+        await operator.until(lambda: operator.queue.group_guard.armed, "the group to arm")
         await operator.press("A")
         await operator.sees("Approved 50 requests.")
     (decision,) = batch.decisions

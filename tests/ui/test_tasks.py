@@ -52,7 +52,7 @@ async def test_a_stuck_task_is_explained_and_freed_then_forked_and_exported(towe
         await operator.sees("2 spinne…fork", "▏ spinning")
         await operator.type("xy")  # the y is typed ahead of the question
         await operator.sees("Kill spinner-fork?")
-        fork = operator.main.task_shown.id
+        fork = operator.main.selected_task.id
         assert (await tower.task(fork)).state == "running"
         await operator.confirm("Kill spinner-fork?")
         await operator.sees("■ killed")
@@ -69,7 +69,7 @@ async def test_a_long_transcript_opens_at_its_tail_and_pages_back(tower):
     async with console(tower.home) as operator:
         await operator.sees("The end.", "row 99999", "more lines")
         transcript = operator.main.tab
-        assert not transcript._feed.complete
+        assert not transcript.loader.value.complete
         await operator.press("2", "enter")
         await operator.sees("G follow")
         await operator.misses("more lines")

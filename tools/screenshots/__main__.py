@@ -5,19 +5,21 @@ import shutil
 import sys
 from pathlib import Path
 
+from sandtower.ui.widgets.messages import GoTo
 from tests.support.operator import console
 from tools.screenshots.camera import Camera
 from tools.screenshots.stage import staged
 
 
 async def perform(stage, operator, camera):
-    session = operator.app.session
+    link = operator.link
 
     def task(name):
-        return next(task for task in session.tasks.values() if task.name == name)
+        return next(task for task in link.tasks.values() if task.name == name)
 
     async def select(name, *texts):
-        operator.app.desk.go(operator.main.tasks, task(name).id)
+        operator.app.post_message(GoTo("tasks", [task(name).id]))
+        await operator.handled()
         await operator.sees(*texts)
         await operator.pilot.pause(0.5)  # for the history behind the graphs
 
@@ -35,7 +37,7 @@ async def perform(stage, operator, camera):
     await operator.press("space", "y")
     await review("top-region", '["Revenue"]')
     await operator.press("y")
-    await operator.until(lambda: any(r.previous for r in session.requests.values()), "the retry")
+    await operator.until(lambda: any(r.previous for r in link.requests.values()), "the retry")
     await operator.sees("3 APPROVALS", "2 ended", "1 STUCK", "ORPHAN")
     await select("tidy-up", "deletes files")
     await select("collatz", "steps += 1")

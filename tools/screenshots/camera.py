@@ -18,22 +18,22 @@ class Camera:
 
     def leave_out_strangers(self, leftovers):
         """The engine may be shared. Only the stage's containers show, without the host's name."""
-        session, call = self._app.session, self._app.session.call
+        link, call = self._app.state.link, self._app.state.link.call
 
         async def ours(command):
             reply = await call(command)
             if not isinstance(command, cmd.ListLeftovers):
                 return reply
-            kept = (one for one in reply if one.task in session.tasks or one.container in leftovers)
+            kept = (one for one in reply if one.task in link.tasks or one.container in leftovers)
             return [one.model_copy(update={"owner": ""}) for one in kept]
 
-        session.call = ours
+        link.call = ours
 
     def take(self, name=None, seconds=0):
         """A still if it has a name, and a frame of the animation if it has a length."""
-        fleet = self._app.session.fleet
+        fleet = self._app.state.link.fleet
         fleet.status = fleet.status.model_copy(update={"orphans": min(fleet.status.orphans, 1)})
-        self._app.paint()
+        self._app.update()
         self._app.screen.refresh()  # reading a dialog's text leaves a wrong backdrop in its cache
         svg = self._app.export_screenshot(title="sandtower")
         if name:

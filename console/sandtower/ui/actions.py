@@ -1,41 +1,37 @@
 """Everything that a key can do.
 
-The keymap, the footer, the help, the command palette, read-only mode and the key tables in the
-manual all come from this list. An actor names its scopes and has a `do_NAME` for their actions.
+The bindings, the footer, the help, the command palette, read-only mode and docs/keys.md all come
+from this list. A widget or a screen binds whole scopes, and has an `action_NAME` for each action.
 """
 
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import ClassVar
 
 
-class Is(Flag):
-    PLAIN = 0
-    CHANGE = auto()  # refused in a read-only console
-    DANGER = auto()  # ends or removes something
-    KEY_ONLY = auto()  # left out of the command palette
+class Trait(Flag):
+    """What sets an action apart from one that only looks at things."""
+
+    NONE = 0
+    CHANGES = auto()  # It is refused in a read-only console.
+    DANGEROUS = auto()  # It ends or removes something.
+    KEY_ONLY = auto()  # It is left out of the command palette.
 
 
 @dataclass(frozen=True)
 class Action:
+    """One thing that the operator can do. `name` is its name in `[keys]` of config.toml."""
+
     name: str
-    keys: str
+    keys: str  # the default keys, separated by spaces
     label: str
     help: str
-    traits: Is = Is.PLAIN
+    traits: Trait = Trait.NONE
+    needs: str | None = None  # an ability that the back end must have
 
 
-class Actor:
-    SCOPES: ClassVar[tuple[str, ...]] = ()
-
-    def offers(self, action: str) -> bool:
-        """Whether the action makes sense now. If not, its key goes to the next actor."""
-        return True
-
-
-_CHANGE, _KEY = Is.CHANGE, Is.KEY_ONLY
-_DANGER = Is.CHANGE | Is.DANGER
-_DECIDE = Is.CHANGE | Is.KEY_ONLY
+_CHANGE, _KEY = Trait.CHANGES, Trait.KEY_ONLY
+_DANGER = Trait.CHANGES | Trait.DANGEROUS
+_DECIDE = Trait.CHANGES | Trait.KEY_ONLY
 
 SCOPES: dict[str, tuple[Action, ...]] = {
     "Everywhere": (
@@ -86,7 +82,7 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("say", "m", "say", "Say something to the team", _CHANGE),
         Action("shell", "s", "shell", "Open a shell in the sandbox", _CHANGE),
         Action("interrupt", "i", "interrupt", "Interrupt the running block or model call", _DANGER),
-        Action("pause", "p", "pause", "Pause or unpause", _CHANGE),
+        Action("pause", "p", "pause", "Pause or unpause", _CHANGE, needs="pause"),
         Action("limits", "+ L", "limits", "Raise limits and budgets", _CHANGE),
         Action("revoke", "u", "revoke", "Revoke the standing approval", _CHANGE),
         Action("cut_off", "ctrl+x", "cut off", "Cut the task off the network at once", _DANGER),

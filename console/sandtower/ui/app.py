@@ -1,75 +1,68 @@
-"""The application: it routes keys to actions, and paints changes in batches.
+"""The application: it starts the console, answers its messages, and paints changes in batches.
 
-Nothing that this module imports loads pydantic, so that the first paint does not wait for it.
+This module imports the rest of the console only after the first paint, which would otherwise
+wait for pydantic to load.
 """
 
 import asyncio
 import gc
-import inspect
 import os
-import re
 import signal
 import time
 from collections import deque
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import App, ComposeResult
-from textual.widget import AwaitMount
+from textual.widgets import Static
+from textual.worker import Worker
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.text import visible
 from sandtower.settings.home import Home
 from sandtower.ui import theme
-from sandtower.ui.actions import ACTIONS, Actor
-from sandtower.ui.keymap import Keymap, offered
-from sandtower.ui.state.guard import Keyboard
-from sandtower.ui.state.message import Message
+from sandtower.ui.router import InputRouter
 from sandtower.ui.terminal import Terminal
-from sandtower.ui.widgets.canvas import Canvas
-from sandtower.ui.widgets.opening import Opening
 
 if TYPE_CHECKING:
-    from sandtower.ui.dialogs.dialog import Dialog
-    from sandtower.ui.pages.desk import Desk
-    from sandtower.ui.pages.view import View
-    from sandtower.ui.state.session import Session
+    from sandtower.ui.flows.context import RunFlow
+    from sandtower.ui.widgets.messages import AskText, CopyText, GoTo, RunAction, SelectTask
 
-T = TypeVar("T")
-
-_BATCH = 0.05
+_BATCH = 0.05  # seconds for which changes are gathered before a paint
 
 
 class Console(App[str], inherit_bindings=False):
+    """The console. It exits with a line to print once the terminal is restored, or with None."""
+
     TITLE = "Sandtower"
-    ENABLE_COMMAND_PALETTE = False  # the registry of actions has its own
+    CSS_PATH = "console.tcss"
+    # Textual's palette searches in the background, so a quick Enter runs a stale first match.
+    ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     AUTO_FOCUS = None
-
-    session: "Session"
-    desk: "Desk"
 
     def __init__(self, home: Home, *, read_only: bool = False, select: str | None = None) -> None:
         # Only in its ANSI mode does Textual drop colours for NO_COLOR, and not turn them grey.
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self.home, self.read_only, self.first_task = home, read_only, select
-        self.keymap = Keymap(read_only=read_only)
-        self.keyboard = Keyboard()
         self.terminal = Terminal(self)
-        self.message = Message()
+        self.router = InputRouter(self, super().on_event, self.update)
         self.crash: BaseException | None = None
-        self.mounting: AwaitMount | None = None
-        self._jobs: set[asyncio.Task[None]] = set()
-        self._next_paint: asyncio.TimerHandle | None = None
-        # The lesser counts, so that a paint which had to import something delays no other.
-        self._paint_costs = deque([0.0], maxlen=2)
+        self._home, self._read_only, self._first_task = home, read_only, select
+        self._next_update: asyncio.TimerHandle | None = None
+        # The lesser counts, so that an update which had to import something delays no other.
+        self._update_costs = deque([0.0], maxlen=2)
         self.register_theme(theme.DARK)
         self.register_theme(theme.LIGHT)
-        self.wear(theme.remembered(home.config))
+        chosen = theme.remembered(home.config)
+        if self.no_color:
+            self.theme = theme.COLOURLESS
+        else:
+            self.theme = chosen if chosen in self.available_themes else theme.DARK.name
 
     def compose(self) -> ComposeResult:
-        yield Opening()
+        yield Static("Sandtower", id="brand")
+        yield Static("Loading…", id="loading")
 
     def on_mount(self) -> None:
         self.call_after_refresh(self.call_later, self._open)
@@ -77,156 +70,94 @@ class Console(App[str], inherit_bindings=False):
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
 
     async def _open(self) -> None:
-        from sandtower.ui.pages.desk import Desk
-        from sandtower.ui.state.session import Session
+        from sandtower.ui.flows.context import FlowContext
+        from sandtower.ui.flows.general import settle_in
+        from sandtower.ui.pages.navigator import Navigator
+        from sandtower.ui.state.console import ConsoleState
 
-        self.session = Session(self.home, self.read_only, self.repaint)
-        self.spawn(self.session.run())
-        self.desk = Desk(self)
-        await self.desk.open()
-        self.set_interval(1, self.repaint)
+        self.state = ConsoleState(self._home, self._read_only, self.update_soon, self.spawn)
+        self.state.read_config(self.available_themes)
+        self.set_keymap(self.state.keymap.for_textual())
+        self.flow_context = FlowContext(self, self.state, self.terminal)
+        self.navigator = Navigator(self, self.state)
+        self.spawn(self.state.link.run)
+        self.spawn(partial(settle_in, self.flow_context, self._first_task))
+        await self.push_screen(self.navigator.main)
+        self.spawn(partial(self.router.run, self.state))
+        self.set_interval(1, self.update_soon)
         self.call_after_refresh(_spare_the_collector)
 
-    async def on_unmount(self) -> None:
+    def on_unmount(self) -> None:
         self.terminal.set_title("")
-        for job in self._jobs:
-            job.cancel()
-        await asyncio.gather(*self._jobs, return_exceptions=True)
 
-    def wear(self, name: str | None) -> None:
-        known = name if name and name in self.available_themes else theme.DARK.name
-        self.theme = theme.COLOURLESS if self.no_color else known
-        self.palette = theme.Palette(self.current_theme)
-        for screen in self.screen_stack:
-            for widget in screen.walk_children(Canvas):
-                widget.refresh()
-
-    # Painting
-
-    @property
-    def views(self) -> "list[View[Any]]":
-        """The page that shows, and the dialogs over it."""
-        return self.desk.views() if hasattr(self, "desk") else []
-
-    def repaint(self, after: float = _BATCH) -> None:
-        """Paint soon. However much changes, painting takes no more than a fifth of the time."""
+    def update_soon(self, after: float = _BATCH) -> None:
+        """However much changes, updating takes no more than a fifth of the time."""
         loop = asyncio.get_running_loop()
-        when = loop.time() + max(after, 4 * min(self._paint_costs))
-        if self._next_paint is None or when < self._next_paint.when():
-            if self._next_paint:
-                self._next_paint.cancel()
-            self._next_paint = loop.call_at(when, self.call_later, self._paint_batch)
+        when = loop.time() + max(after, 4 * min(self._update_costs))
+        if self._next_update is None or when < self._next_update.when():
+            if self._next_update:
+                self._next_update.cancel()
+            self._next_update = loop.call_at(when, self.call_later, self._timed_update)
 
-    def _paint_batch(self) -> None:
-        self._next_paint = None
+    def _timed_update(self) -> None:
+        self._next_update = None
         began = time.process_time()
-        self.paint()
-        self._paint_costs.append(min(time.process_time() - began, 0.1))
+        self.update()
+        self._update_costs.append(min(time.process_time() - began, 0.1))
 
-    def paint(self) -> None:
+    def update(self) -> None:
+        """Bring the screen in line with the state."""
         if self.is_running and not self.terminal.lent:
-            for view in self.views:
-                view.paint()
-
-    def tell(self, text: str, ink: str = "") -> None:
-        """Say something in the footer, where it covers no code."""
-        self.message = Message(text[:600], ink)
-        self.repaint(0)
-
-    def copy(self, text: str) -> None:
-        self.copy_to_clipboard(visible(text))
-        self.tell(f"Sent {len(text):,} characters to the terminal's clipboard.")
-
-    # Acting
+            self.terminal.set_title(self.state.title)
+            self.navigator.update()
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            if self.mounting:
-                mounting, self.mounting = self.mounting, None
-                await mounting  # so that typing ahead reaches the dialog, not the page under it
-            if self.views and await self._take(event):
-                return
-        elif isinstance(event, events.MouseDown) and not event.is_forwarded:
-            self.keyboard.press("mouse", event.time)
-        await super().on_event(event)
+        if isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded:
+            self.router.inputs.put_nowait(event)
+        elif not isinstance(event, events.Key):  # A key that comes back was routed already.
+            await super().on_event(event)
 
-    async def _take(self, event: events.Key | events.Paste) -> bool:
-        self.app_focus = True
-        if isinstance(event, events.Paste):
-            # Text fields pass whatever they hold to the terminal.
-            event.text = visible(re.sub(r"\r\n?", "\n", event.text).replace("\xa0", " "))
-            self.keyboard.stray()
-            self.paint()
-            return False
-        self.keyboard.press(_name(event), event.time)
-        self.message.dismiss()
-        view = self.views[-1]
-        if view.typing:
-            if event.is_printable:
-                return False
-            await view.typed()
-            if not (await self._dispatch(event) or await view.edit(event.key)):
-                return False
-        elif not await self._dispatch(event):
-            self.keyboard.stray()
-        self.paint()
-        return True
+    async def on_run_action(self, message: "RunAction") -> None:
+        await self.router.perform(message.name, message.widget)
+        self.update_soon(0)
 
-    async def _dispatch(self, event: events.Key) -> bool:
-        if found := self.keymap.find(_name(event), self.views[-1].actors()):
-            self.perform(found[1].name, found[0])
-            await asyncio.sleep(0)  # a flow gets as far as its first dialog before the next key
-        return found is not None
+    def on_run_flow(self, message: "RunFlow") -> None:
+        self.spawn(partial(message.flow, self.flow_context))
 
-    def perform(self, name: str, actor: object = None) -> None:
-        """Do an action by `actor`, or else by the nearest one that offers it."""
-        if not self.keymap.allows(ACTIONS[name]):
-            self.tell("This console is read-only.", "dim")
-            return
-        actors = self.views[-1].actors()
-        if isinstance(actor, Actor):
-            actors.insert(0, actor)
-        owners = (owner for owner, action in offered(actors) if action.name == name)
-        if owner := next(owners, None):
-            result = getattr(owner, f"do_{name}")()
-            if inspect.iscoroutine(result):
-                self.spawn(result)
+    def on_ask_text(self, message: "AskText") -> None:
+        self.spawn(partial(self.flow_context.answer, message))
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        job = asyncio.create_task(work)
-        self._jobs.add(job)
-        job.add_done_callback(self._finished)
-        return job
+    def on_copy_text(self, message: "CopyText") -> None:
+        self.flow_context.copy(message.text)
 
-    def _finished(self, job: asyncio.Task[None]) -> None:
-        self._jobs.discard(job)
+    def on_go_to(self, message: "GoTo") -> None:
+        self.navigator.go(message.destination, message.tasks)
+        self.update_soon(0)
+
+    def on_select_task(self, message: "SelectTask") -> None:
+        self.navigator.main.tasks.select(message.task)
+        self.update_soon(0)
+
+    def spawn(self, job: Callable[[], Awaitable[None]]) -> Worker[None]:
+        """Run a job in a worker. An error that is meant for people shows in the footer."""
+        return self.run_worker(partial(self._run_job, job), description="job")
+
+    async def _run_job(self, job: Callable[[], Awaitable[None]]) -> None:
         try:
-            job.result()
-        except asyncio.CancelledError:
-            return
+            await job()
         except SandtowerError as error:
-            self.tell(str(error), "bad")
+            self.state.tell(str(error), "bad")
         except Exception as error:
-            self._handle_exception(error)
-        self.repaint(0)
-
-    async def ask(self, dialog: "Dialog[T]") -> T | None:
-        """None if the operator backs out."""
-        self.mounting = self.push_screen(dialog)
-        return await dialog.answer
+            self._handle_exception(error)  # The worker would wrap it, and lose its traceback.
+        self.update_soon(0)
 
     def _handle_exception(self, error: Exception) -> None:
         self.crash = self.crash or error
         super()._handle_exception(error)
-        self._exit_renderables.clear()  # Textual's report prints every local variable
+        self._exit_renderables.clear()  # Textual's report prints every local variable.
 
 
 def _spare_the_collector() -> None:
     """A full collection walks every module's objects, for long enough to delay a key."""
     gc.freeze()
     gc.set_threshold(20_000)
-
-
-def _name(event: events.Key) -> str:
-    printable = event.is_printable and event.key != "space" and "+" not in event.key
-    return event.character if printable and event.character else event.key

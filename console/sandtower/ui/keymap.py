@@ -1,11 +1,13 @@
 """Which key does what, after the operator's remapping."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
 from textual.keys import KEY_ALIASES, Keys
 
-from sandtower.ui.actions import ACTIONS, SCOPES, Action, Actor, Is
+from sandtower.ui.actions import ACTIONS, SCOPES, Action, Trait
 from sandtower.ui.draw.line import Line, Span, join
 
 _SHORT = {"escape": "esc", "pagedown": "pgdn", "pageup": "pgup", "backspace": "bksp"}
@@ -13,23 +15,69 @@ _NAMED = {key.value for key in Keys} | set(KEY_ALIASES) | {"space", "backspace"}
 _MODIFIERS = {"ctrl", "alt", "shift", "super", "meta"}
 
 
+def bindings(*scopes: str) -> list[BindingType]:
+    """The `BINDINGS` of a widget or a screen that takes the actions of these scopes.
+
+    They have priority, so that they win over a text field's own keys, such as Enter.
+    """
+    return [
+        Binding(action.keys.replace(" ", ","), action.name, id=action.name, priority=True)
+        for scope in scopes
+        for action in SCOPES[scope]
+    ]
+
+
+def bound_actions(node: DOMNode) -> list[Action]:
+    ids = (binding.id for binding in node.BINDINGS if isinstance(binding, Binding))
+    return [ACTIONS[name] for name in ids if name in ACTIONS]
+
+
+def offered(nodes: Iterable[DOMNode]) -> Iterator[tuple[DOMNode, Action]]:
+    """The actions that make sense at present, each with the node that would carry it out."""
+    for node in nodes:
+        for action in bound_actions(node):
+            if node.check_action(action.name, ()):
+                yield node, action
+
+
 class Keymap:
-    def __init__(self, remapped: Mapping[str, str] | None = None, read_only: bool = False) -> None:
+    """The keys of every action, and which actions this console refuses."""
+
+    def __init__(
+        self,
+        remapped: Mapping[str, str] | None = None,
+        read_only: bool = False,
+        backend_can: Callable[[str], bool] = lambda ability: True,
+    ) -> None:
         self.problems: list[str] = []
         self._read_only = read_only
+        self._backend_can = backend_can
         self._keys = {name: action.keys.split() for name, action in ACTIONS.items()}
-        self._remapped: set[str] = set()
+        self._remapped: list[str] = []
         for name, keys in (remapped or {}).items():
             self._remap(name, [keys] if keys == "," else keys.replace(",", " ").split())
         self._find_clashes()
 
-    def allows(self, action: Action) -> bool:
-        return not (self._read_only and Is.CHANGE in action.traits)
+    def for_textual(self) -> dict[str, str]:
+        """The remapping as `App.set_keymap` takes it."""
+        return {
+            name: ",".join(key.replace(",", "comma") for key in self._keys[name])
+            for name in self._remapped
+        }
 
-    def find(self, key: str, actors: Iterable[Actor]) -> tuple[Actor, Action] | None:
-        """The nearest actor's action for the key. A key that the operator chose comes first."""
-        found = [pair for pair in offered(actors) if key in self._keys[pair[1].name]]
-        return min(found, key=lambda pair: pair[1].name not in self._remapped, default=None)
+    def remapped_to(self, key: str) -> list[str]:
+        """The names of the actions that the operator has put on this key."""
+        return [name for name in self._remapped if key in self._keys[name]]
+
+    def refusal(self, action: Action) -> str | None:
+        if self._read_only and Trait.CHANGES in action.traits:
+            return "This console is read-only."
+        if action.needs and not self._backend_can(action.needs):
+            return f"This back end cannot {action.needs} a sandbox."
+        return None
+
+    def allows(self, action: Action) -> bool:
+        return self.refusal(action) is None
 
     def key(self, name: str) -> str:
         return _short(self._keys[name][0])
@@ -38,7 +86,7 @@ class Keymap:
         return " ".join(map(_short, self._keys[name]))
 
     def hint(self, name: str, label: str | None = None, ink: str = "accent") -> Line:
-        """A key and what it does, or nothing for what a read-only console cannot do."""
+        """A key and what it does, or nothing for an action that is refused."""
         if not self.allows(ACTIONS[name]):
             return []
         label = ACTIONS[name].label if label is None else label
@@ -58,7 +106,7 @@ class Keymap:
             )
         else:
             self._keys[name] = keys
-            self._remapped.add(name)
+            self._remapped.append(name)
 
     def _find_clashes(self) -> None:
         for actions in SCOPES.values():
@@ -70,12 +118,6 @@ class Keymap:
                             f"[keys] in config.toml gives {key} to both {other} and "
                             f"{action.name}. Give one of them another key."
                         )
-
-
-def offered(actors: Iterable[Actor]) -> Iterator[tuple[Actor, Action]]:
-    for actor in actors:
-        for scope in actor.SCOPES:
-            yield from ((actor, action) for action in SCOPES[scope] if actor.offers(action.name))
 
 
 def manual() -> str:

@@ -17,6 +17,8 @@ _BELL_GAP = 2.0
 
 
 class Terminal:
+    """The terminal that the console runs in. Nothing may be painted while it is `lent`."""
+
     def __init__(self, app: App[Any]) -> None:
         self.lent = False
         self.title = ""

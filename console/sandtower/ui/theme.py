@@ -1,4 +1,4 @@
-"""Themes, and the inks that lines are drawn in."""
+"""Themes, and the inks that lines are drawn in. An ink is a style's name, such as "warn"."""
 
 import tomllib
 from pathlib import Path
@@ -68,6 +68,15 @@ class Palette(dict[str, Style]):
         names = [name for name in ("text", *ink.split()) if name in self._inks]
         self[ink] = sum((Style.parse(self._inks[name]) for name in names), Style())
         return self[ink]
+
+
+_PALETTES: dict[str, Palette] = {}
+
+
+def palette_of(theme: Theme) -> Palette:
+    if theme.name not in _PALETTES:
+        _PALETTES[theme.name] = Palette(theme)
+    return _PALETTES[theme.name]
 
 
 def _inks(theme: Theme) -> dict[str, str]:

@@ -1,69 +1,61 @@
 """Questions whose dangerous answer a key typed ahead cannot give."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal, TypeVar
+from typing import Literal
 
 from sandtower.core.units import plural
-from sandtower.ui.dialogs.sheet import Sheet
-from sandtower.ui.draw.line import Line, join, tint
+from sandtower.ui.dialogs.text import GuardedDialog
+from sandtower.ui.draw.line import Line, join
 from sandtower.ui.draw.rows import Listing, Row, Section
-from sandtower.ui.state.guard import Guard
-
-T = TypeVar("T")
-
-
-class Guarded(Sheet[T]):
-    WIDTH = 76
-
-    def __init__(self, heading: str, parts: Sequence[str | Section]) -> None:
-        sections = [Listing(part, words=True) if isinstance(part, str) else part for part in parts]
-        super().__init__(heading, [[Row()], *sections, [Row()]])
-        self.guard = Guard(self.ui.keyboard)
-
-    def guarded(self, action: str, label: str | None = None) -> Line:
-        self.guard.show(self.text.active or None)
-        if wait := self.guard.wait:
-            self.ui.repaint(wait)
-        hint = self.ui.keymap.hint(action, label, "warn")
-        return hint if self.guard.armed else tint(hint, "faint")
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
 
 
-class Confirm(Guarded[bool]):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Confirmations", "Dialogs")
+class ConfirmDialog(GuardedDialog[bool]):
+    """A question with a yes, which `verb` names, and a no."""
 
-    def __init__(self, question: str, parts: Sequence[str | Section], verb: str) -> None:
-        super().__init__(question, parts)
+    BINDINGS = bindings("Confirmations", "Dialogs")
+
+    def __init__(
+        self, state: ConsoleState, question: str, parts: Sequence[str | Section], verb: str
+    ) -> None:
+        super().__init__(state, question, _padded(parts))
         self._verb = verb
 
     def keys(self) -> Line:
-        cancel = self.ui.keymap.hint("decline", "cancel")
-        return join([self.guarded("confirm", self._verb), cancel], "   ")
+        cancel = self.keymap.hint("decline", "cancel")
+        return join([self.guarded_hint("confirm", self._verb), cancel], "   ")
 
-    async def do_confirm(self) -> None:
-        if await self.guard.admits():
-            self.finish(True)
+    def action_confirm(self) -> None:
+        self.finish_if_armed(True)
 
-    def do_decline(self) -> None:
+    def action_decline(self) -> None:
         self.finish(False)
 
 
-class Quit(Guarded[Literal["leave", "stop"]]):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Quitting", "Dialogs")
+class QuitDialog(GuardedDialog[Literal["leave", "stop"]]):
+    """Asks what is to become of the live tasks."""
 
-    def __init__(self, live: int) -> None:
+    BINDINGS = bindings("Quitting", "Dialogs")
+
+    def __init__(self, state: ConsoleState, live: int) -> None:
         text = (
             f"{plural(live, 'task is', 'tasks are')} still live. Left running, tasks go on "
             "without a console, and `sandtower` opens it again. Stopped, they are killed."
         )
-        super().__init__("Quit", [text])
+        super().__init__(state, "Quit", _padded([text]))
 
     def keys(self) -> Line:
-        hint = self.ui.keymap.hint
-        return join([hint("leave"), self.guarded("stop_all"), hint("close", "stay")], "   ")
+        hint = self.keymap.hint
+        return join([hint("leave"), self.guarded_hint("stop_all"), hint("close", "stay")], "   ")
 
-    def do_leave(self) -> None:
+    def action_leave(self) -> None:
         self.finish("leave")
 
-    async def do_stop_all(self) -> None:
-        if await self.guard.admits():
-            self.finish("stop")
+    def action_stop_all(self) -> None:
+        self.finish_if_armed("stop")
+
+
+def _padded(parts: Sequence[str | Section]) -> list[Section]:
+    sections = [Listing(part, words=True) if isinstance(part, str) else part for part in parts]
+    return [[Row()], *sections, [Row()]]

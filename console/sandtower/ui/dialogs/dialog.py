@@ -1,82 +1,99 @@
-"""The base of dialogs, and the box that those with text fields sit in."""
+"""The base of dialogs, and the parts that they share."""
 
-import asyncio
 from collections.abc import Callable
-from typing import ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from textual import events
+from textual.app import App
 from textual.containers import Vertical
 from textual.content import Content
+from textual.screen import ModalScreen
 from textual.widget import Widget
+from textual.widgets import Input, TextArea
 
-from sandtower.core.text import one_line
+from sandtower.core.text import one_line, visible
 from sandtower.ui.draw.line import Line, wrap
-from sandtower.ui.pages.view import View
-from sandtower.ui.widgets.canvas import Note
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.widgets.line_view import LineLabel
 
 T = TypeVar("T")
 
 
-class Dialog(View[T]):
-    DEFAULT_CSS = """
-    Dialog { align: center middle; background: $background 55%; overflow: hidden; }
-    Dialog:ansi { background: transparent; }
-    Dialog Input, Dialog Input:focus {
-        height: 1; width: 1fr; border: none; padding: 0 1; background: $surface;
-    }
-    Dialog TextArea, Dialog TextArea:focus {
-        border: none; padding: 0 1; background: $surface; scrollbar-size-vertical: 1;
-    }
-    Dialog Input:focus, Dialog TextArea:focus { background: $primary 16%; }
-    """
-    SCOPES: ClassVar[tuple[str, ...]] = ("Dialogs",)
+class Dialog(ModalScreen[T | None], inherit_bindings=False):
+    """A modal screen that ends with a T, or with None if the operator backs out."""
 
-    def __init__(self) -> None:
+    BINDINGS = bindings("Dialogs")
+
+    def __init__(self, state: ConsoleState) -> None:
         super().__init__()
-        self._modal = True
-        self.answer: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+        self.state, self.keymap = state, state.keymap
+        self.finished = False
+
+    async def ask(self, app: App[Any]) -> T | None:
+        """Show the dialog, and wait for its end. Only a worker may wait."""
+        return await app.push_screen(self, wait_for_dismiss=True)
 
     def on_mount(self) -> None:
         self.set_focus(self.focus_chain[0])
-        self.ui.repaint(0)
-
-    def on_unmount(self) -> None:
-        if not self.answer.done():
-            self.answer.set_result(None)
+        self.state.changed(0)
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self:
-            self.do_close()
+            self.action_close()
 
     def finish(self, value: T | None) -> None:
-        if self.app.screen is self and not self.answer.done():
-            self.app.pop_screen()
-            self.answer.set_result(value)
+        """Textual's `dismiss` would close whatever is on top, even if that is another screen."""
+        if self.app.screen is self:
+            self.finished = True
+            self.dismiss(value)
 
-    def do_close(self) -> None:
+    def action_close(self) -> None:
         self.finish(None)
 
 
-class Box(Vertical):
-    DEFAULT_CSS = """
-    Box {
-        width: 84; max-width: 100%; height: auto; max-height: 100%; padding: 0 1;
-        background: $background; border: round $primary;
-        border-title-color: $primary; border-title-style: bold;
-    }
-    """
+class DialogBox(Vertical):
+    """The bordered box of a dialog with fields. Its title is never read as markup."""
 
     def __init__(self, title: str, *children: Widget) -> None:
         super().__init__(*children)
         self.border_title = Content(one_line(title, 70))
 
 
-class Words(Note):
+class DialogNotes(LineLabel):
     """Lines that a function supplies at each paint."""
 
-    def __init__(self, supply: Callable[[], list[Line]]) -> None:
-        super().__init__()
+    def __init__(self, state: ConsoleState, supply: Callable[[], list[Line]]) -> None:
+        super().__init__(state)
         self._supply = supply
 
     def draw(self, width: int, height: int) -> list[Line]:
         return [part for line in self._supply() for part in wrap(line, width)]
+
+
+class LineField(Input):
+    """A field of one line, with hidden characters spelled out."""
+
+    def __init__(self, value: str = "", hint: str = "") -> None:
+        super().__init__(visible(value), one_line(hint), select_on_focus=False)
+        self.cursor_blink = False
+
+    def on_mount(self) -> None:
+        self.cursor_position = len(self.value)
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.text = " ".join(event.text.split())  # Input would keep only the first line.
+
+
+class TextField(TextArea):
+    """A field of several lines, with hidden characters spelled out."""
+
+    def __init__(self, text: str = "", hint: str = "", code: bool = False) -> None:
+        super().__init__(
+            visible(text),
+            placeholder=Content(hint),
+            show_line_numbers=code,
+            tab_behavior="indent" if code else "focus",
+            highlight_cursor_line=False,
+        )
+        self.cursor_blink = False

@@ -1,10 +1,12 @@
 """Choosing a file or a folder on this machine."""
 
 import os
+from itertools import islice
 from pathlib import Path
 
 from sandtower.core.text import one_line
-from sandtower.ui.dialogs.picker import Choice, Picker
+from sandtower.ui.dialogs.picker import ROWS, Choice, Picker
+from sandtower.ui.state.console import ConsoleState
 
 _MOST = 20_000
 
@@ -14,48 +16,42 @@ class FilePicker(Picker[Path]):
 
     HINT = "type a name or a path, enter to open or choose"
 
-    def __init__(self, heading: str, folders: bool) -> None:
-        super().__init__(heading, [])
-        self.options.styles.height = 14
+    def __init__(self, state: ConsoleState, heading: str, folders: bool) -> None:
+        """With `folders`, a whole folder may be chosen too."""
+        super().__init__(state, heading, [])
+        self.options.styles.height = ROWS
         self._folders = folders
-        self._folder = self._listed = Path.cwd()
-        self.choices = self._list(self._folder)
-        self.shown = self.narrow("")
+        self._folder = Path.cwd()  # where a typed path starts
+        self._folder_read: Path | None = None  # the one that `choices` lists
 
     def narrow(self, text: str) -> list[Choice[Path]]:
-        typed, _, name = text.rpartition("/")
-        folder = self._folder / os.path.expanduser(f"{typed}/") if "/" in text else self._folder  # noqa: PTH111
-        if (folder := Path(os.path.normpath(folder))) != self._listed:
-            self.choices, self._listed = self._list(folder), folder
+        typed, slash, name = text.rpartition("/")
+        folder = Path(os.path.normpath(self._folder / os.path.expanduser(typed + slash)))  # noqa: PTH111
+        if folder != self._folder_read:
+            self.choices, self._folder_read = self._read(folder), folder
         if name:
             return [c for c in super().narrow(name) if c.value != folder or name == "."]
         return [c for c in self.choices if not c.label.startswith(".") or c.note]
 
-    def choose(self) -> None:
-        path = self.shown[self.index].value if self.shown else None
-        if path is None or path == self._listed or not self.shown[self.index].label.endswith("/"):
-            super().choose()
-            return
-        self._folder = path
-        self.field.value = ""
-        self.shown = self.narrow("")
-        self.move(-self.index)
+    def choose(self, choice: Choice[Path]) -> None:
+        if choice.label.endswith("/") and choice.value != self._folder_read:
+            self._folder, self.field.value = choice.value, ""
+            self.fill()
+        else:
+            super().choose(choice)
 
-    def _list(self, folder: Path) -> list[Choice[Path]]:
+    def _read(self, folder: Path) -> list[Choice[Path]]:
         try:
             with os.scandir(folder) as entries:
-                found = [
-                    (not e.is_dir(), e.name) for e, _ in zip(entries, range(_MOST), strict=False)
-                ]
+                found = [(not entry.is_dir(), entry.name) for entry in islice(entries, _MOST)]
         except (OSError, ValueError):
             return []
         here = one_line(str(folder)[-50:])
-        choices = [Choice(folder, "./", f"take all of {here}", "accent")] if self._folders else []
+        choices = [Choice(folder, "./", f"take all of {here}", "$primary")] if self._folders else []
         if folder.parent != folder:
-            choices.append(
-                Choice(folder.parent, "../", "up" if choices else f"from {here}", "accent")
-            )
-        for file, name in sorted(found):
-            label = name if file else f"{name}/"
-            choices.append(Choice(folder / name, label, ink="" if file else "accent", also=name))
+            note = "up" if choices else f"from {here}"
+            choices.append(Choice(folder.parent, "../", note, "$primary"))
+        for is_file, name in sorted(found):
+            label, colour = (name, "") if is_file else (f"{name}/", "$primary")
+            choices.append(Choice(folder / name, label, colour=colour, also=name))
         return choices

@@ -1,94 +1,111 @@
-"""Labelled fields. A refusal shows in the form, so nothing typed is lost."""
+"""Dialogs that are filled in and submitted. A refusal shows in them, so nothing typed is lost."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import ClassVar
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Static
+from textual.widgets import Label
 
 from sandtower.core.errors import SandtowerError
-from sandtower.ui.dialogs.dialog import Box, Dialog, Words
-from sandtower.ui.dialogs.prompt import Field
+from sandtower.ui.dialogs.dialog import Dialog, DialogBox, DialogNotes, LineField, TextField
 from sandtower.ui.draw.line import Line, Span, join
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
 
-Submit = Callable[[dict[str, str]], Awaitable[str | None]]
+OnSubmit = Callable[[dict[str, str]], Awaitable[str | None]]
 
 
 class Form(Dialog[bool]):
-    """`submit` gets the fields that are filled in, and returns what to tell, or None to stay."""
+    """Labelled fields. `submit` gets those that are filled in, and returns what to tell the
+    operator, or None to keep the form open."""
 
-    DEFAULT_CSS = """
-    Form Horizontal { height: 1; }
-    Form Horizontal Static { width: 17; color: $foreground 65%; }
-    """
-    SCOPES: ClassVar[tuple[str, ...]] = ("Forms", "Fields", "Dialogs")
+    BINDINGS = bindings("Forms", "Fields", "Dialogs")
 
     def __init__(
-        self, heading: str, fields: Mapping[str, Field], submit: Submit, verb: str
+        self,
+        state: ConsoleState,
+        heading: str,
+        fields: Mapping[str, LineField],
+        submit: OnSubmit,
+        verb: str,
     ) -> None:
-        super().__init__()
+        super().__init__(state)
         self.problem = ""
-        self.busy = False
+        self._busy = False
         self._heading, self._fields, self._submit, self._verb = heading, fields, submit, verb
 
     def compose(self) -> ComposeResult:
         rows = [
-            Horizontal(Static(Content(key.replace("_", " "))), field)
+            Horizontal(Label(Content(key.replace("_", " "))), field)
             for key, field in self._fields.items()
         ]
-        yield Box(self._heading, *self.above(), *rows, Words(self._foot))
+        yield DialogBox(self._heading, *self.above(), *rows, DialogNotes(self.state, self._foot))
 
     def above(self) -> list[Widget]:
-        return [Words(lambda: [[]])]
+        """What stands above the fields. By default it is an empty line."""
+        return [Label(" ")]
 
     def keys(self) -> list[Line]:
-        return [self.ui.keymap.hint("submit", self._verb), self.ui.keymap.hint("close", "cancel")]
+        return [self.keymap.hint("submit", self._verb), self.keymap.hint("close", "cancel")]
 
-    @property
-    def values(self) -> dict[str, str]:
-        return {
-            key: field.value.strip() for key, field in self._fields.items() if field.value.strip()
-        }
-
-    def offers(self, action: str) -> bool:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("accept", "field_below", "field_above"):
-            return isinstance(self.focused, Field)
+            return isinstance(self.focused, LineField)
         return action != "next_field" or bool(self._fields)
 
-    def do_next_field(self) -> None:
+    def action_next_field(self) -> None:
         self.focus_next()
 
-    def do_previous_field(self) -> None:
+    def action_previous_field(self) -> None:
         self.focus_previous()
 
-    do_field_below = do_next_field
-    do_field_above = do_previous_field
+    def action_submit(self) -> None:
+        self.state.spawn(partial(self.attempt, self._submit))
 
-    def do_accept(self) -> None:
-        self.ui.perform("submit", self)
+    action_field_below = action_next_field
+    action_field_above = action_previous_field
+    action_accept = action_submit
 
-    async def do_submit(self) -> None:
-        await self.attempt(self._submit)
-
-    async def attempt(self, submit: Submit) -> None:
-        if self.busy:
+    async def attempt(self, submit: OnSubmit) -> None:
+        if self._busy:
             return
-        self.busy, self.problem = True, ""
-        self.ui.repaint()
+        self._busy, self.problem = True, ""
+        self.state.changed()
+        typed = {key: field.value.strip() for key, field in self._fields.items()}
         try:
-            if (told := await submit(self.values)) is not None:
+            told = await submit({key: text for key, text in typed.items() if text})
+            if told is not None:
                 self.finish(True)
-                self.ui.tell(told)
+                self.state.tell(told)
         except SandtowerError as error:
             self.problem = str(error)[:600]
-            if self.answer.done():
+            if self.finished:
                 raise
         finally:
-            self.busy = False
+            self._busy = False
 
     def _foot(self) -> list[Line]:
         problem = [[Span(line, "bad")] for line in self.problem.splitlines()[:4]]
-        return [[], *problem, [Span("Working…", "dim")] if self.busy else join(self.keys())]
+        return [[], *problem, [Span("Working…", "dim")] if self._busy else join(self.keys())]
+
+
+class Editor(Form):
+    """A form that is one large field of code, with `notes` beneath it."""
+
+    def __init__(
+        self,
+        state: ConsoleState,
+        heading: str,
+        text: str,
+        submit: Callable[[str], Awaitable[str | None]],
+        verb: str,
+    ) -> None:
+        super().__init__(state, heading, {}, lambda _: submit(self.area.text), verb)
+        self.area = TextField(text, code=True)
+        self.notes: list[Line] = []
+
+    def above(self) -> list[Widget]:
+        return [self.area, DialogNotes(self.state, lambda: self.notes)]

@@ -4,123 +4,119 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
-from textual import events
 from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import OptionList
+from textual.widgets.option_list import Option
 
-from sandtower.ui.dialogs.dialog import Box, Dialog
-from sandtower.ui.dialogs.prompt import Field
-from sandtower.ui.draw.line import Line, Span, spread, tint
-from sandtower.ui.widgets.canvas import Canvas
+from sandtower.ui.dialogs.dialog import Dialog, DialogBox, LineField
+from sandtower.ui.draw.line import Span, spread
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
 
 T = TypeVar("T")
 
-_ROWS = 14
+ROWS = 14
+_MOST_LISTED = 300  # An OptionList measures every option, which would hold up each key.
 
 
 @dataclass(frozen=True)
 class Choice(Generic[T]):
+    """One row of a picker, with `label` on the left and `note` on the right."""
+
     value: T
     label: str
     note: str = ""
-    ink: str = ""
+    colour: str = ""  # a variable of the theme, such as $error
     also: str = ""  # more words that find it
 
 
 class Picker(Dialog[T]):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Fields", "Dialogs", "Moving")
+    """A field above a list that it narrows. `highlighted` hears of each move in the list."""
+
+    BINDINGS = bindings("Fields", "Dialogs", "Moving")
     HINT: ClassVar[str] = "type to narrow, enter to choose, esc to close"
 
     def __init__(
         self,
+        state: ConsoleState,
         heading: str,
         choices: Sequence[Choice[T]],
         highlighted: Callable[[T], None] | None = None,
     ) -> None:
-        super().__init__()
-        self.choices = self.shown = list(choices)
-        self.index = 0
-        self.field = Field(hint=self.HINT)
-        self.options = Options(self)
-        self.options.styles.height = min(max(len(choices), 1), _ROWS)
+        super().__init__(state)
+        self.choices = list(choices)
+        self.field = LineField(hint=self.HINT)
+        self.options = OptionList(markup=False)
+        self.options.can_focus = False
+        self.options.styles.height = min(max(len(choices), 1), ROWS)
         self._heading, self._highlighted = heading, highlighted
-        self._narrowed = ""
+        self._listed: list[Choice[T]] = []
 
     def compose(self) -> ComposeResult:
-        yield Box(self._heading, self.field, self.options)
+        yield DialogBox(self._heading, self.field, self.options)
 
     def narrow(self, text: str) -> list[Choice[T]]:
+        """The choices that hold every word, with the closest first."""
         if not (typed := text.lower().strip()):
             return self.choices
         found = [
-            c
-            for c in self.choices
-            if all(w in f"{c.label} {c.also}".lower() for w in typed.split())
+            choice
+            for choice in self.choices
+            if all(word in f"{choice.label} {choice.also}".lower() for word in typed.split())
         ]
         return sorted(found, key=lambda c: (typed != c.also, not c.label.lower().startswith(typed)))
 
+    def choose(self, choice: Choice[T]) -> None:
+        self.finish(choice.value)
+
+    def fill(self) -> None:
+        found = self.narrow(self.field.value)
+        self._listed = found[:_MOST_LISTED]
+        options = [Option(self._row(choice)) for choice in self._listed]
+        if not found:
+            options.append(Option(" Nothing matches.", disabled=True))
+        elif more := len(found) - len(self._listed):
+            options.append(Option(f" {more:,} more. Type to narrow them.", disabled=True))
+        self.options.set_options(options)
+        self._move(0)
+
+    def on_mount(self) -> None:
+        self.fill()
+
     def on_input_changed(self) -> None:
-        self.move(0)
+        self.fill()
 
-    def do_accept(self) -> None:
-        self.move(0)
-        self.choose()
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.choose(self._listed[event.option_index])
 
-    def choose(self) -> None:
-        if self.shown:
-            self.finish(self.shown[self.index].value)
-
-    def move(self, rows: int) -> None:
-        if self.answer.done():
-            return
-        if self.field.value != self._narrowed:
-            self._narrowed = self.field.value
-            self.shown, self.index = self.narrow(self._narrowed), 0
-        self.index = max(min(self.index + rows, len(self.shown) - 1), 0)
-        if self._highlighted and self.shown:
-            self._highlighted(self.shown[self.index].value)
-        self.ui.paint()
-
-    def offers(self, action: str) -> bool:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action not in ("top", "bottom")
 
-    def do_down(self) -> None:
-        self.move(1)
+    def action_accept(self) -> None:
+        if self._listed:
+            self.choose(self._listed[self.options.highlighted or 0])
 
-    def do_up(self) -> None:
-        self.move(-1)
+    def action_down(self) -> None:
+        self._move(1)
 
-    def do_page_down(self) -> None:
-        self.move(_ROWS)
+    def action_up(self) -> None:
+        self._move(-1)
 
-    def do_page_up(self) -> None:
-        self.move(-_ROWS)
+    def action_page_down(self) -> None:
+        self._move(ROWS)
 
+    def action_page_up(self) -> None:
+        self._move(-ROWS)
 
-class Options(Canvas, Generic[T]):
-    DEFAULT_CSS = "Options { margin-top: 1; }"
+    def _move(self, rows: int) -> None:
+        if self._listed and not self.finished:
+            index = max(min((self.options.highlighted or 0) + rows, len(self._listed) - 1), 0)
+            self.options.highlighted = index
+            if self._highlighted:
+                self._highlighted(self._listed[index].value)
 
-    def __init__(self, picker: Picker[T]) -> None:
-        super().__init__()
-        self._picker = picker
-        self._first = 0
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        shown, index = self._picker.shown, self._picker.index
-        self._first = min(max(self._first, index - height + 1), index)
-        lines = []
-        for n, choice in enumerate(shown[self._first : self._first + height], self._first):
-            label = [Span("▌" if n == index else " ", "accent"), Span(choice.label, choice.ink)]
-            line = spread(label, [Span(f"{choice.note} ", "dim")], width)
-            lines.append(tint(line, "selected") if n == index else line)
-        return lines or [[Span(" Nothing matches.", "dim")]]
-
-    def clicked(self, y: int, double: bool) -> None:
-        if self._first + y < len(self._picker.shown):
-            self._picker.index = self._first + y
-            self._picker.choose()
-
-    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
-        self._picker.move(1)
-
-    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
-        self._picker.move(-1)
+    def _row(self, choice: Choice[T]) -> Content:
+        width = min(self.app.size.width, 84) - 5  # inside the box, beside the scroll bar
+        line = spread([Span(f" {choice.label}", choice.colour)], [Span(choice.note, "dim")], width)
+        return Content.assemble(*((span.text, span.ink) for span in line))

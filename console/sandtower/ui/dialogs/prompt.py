@@ -1,56 +1,42 @@
-"""One line of input in place of the footer, which leaves the page in sight."""
+"""Asking for one line of text."""
 
 from collections.abc import Callable
-from typing import ClassVar
 
-from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.widgets import Input, Static
+from textual.widgets import Input, Label
 
-from sandtower.core.text import one_line, visible
-from sandtower.ui.dialogs.dialog import Dialog
-
-
-class Field(Input):
-    def __init__(self, value: str = "", hint: str = "") -> None:
-        super().__init__(visible(value), one_line(hint), select_on_focus=False)
-        self.cursor_blink = False
-
-    def on_mount(self) -> None:
-        self.cursor_position = len(self.value)
-
-    def on_paste(self, event: events.Paste) -> None:
-        event.text = " ".join(event.text.split())  # Input would keep only the first line
+from sandtower.core.text import one_line
+from sandtower.ui.dialogs.dialog import Dialog, LineField
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
 
 
 class Prompt(Dialog[str]):
-    DEFAULT_CSS = """
-    Prompt { align: left bottom; background: transparent; }
-    Prompt Horizontal { height: 1; background: $background; }
-    Prompt Static { width: auto; padding: 0 1; color: $primary; text-style: bold; }
-    """
-    SCOPES: ClassVar[tuple[str, ...]] = ("Fields", "Dialogs")
+    """A field in place of the footer, which leaves the page in sight."""
+
+    BINDINGS = bindings("Fields", "Dialogs")
 
     def __init__(
         self,
+        state: ConsoleState,
         label: str,
+        hint: str = "",
         value: str = "",
         changed: Callable[[str], None] | None = None,
-        hint: str = "",
     ) -> None:
-        super().__init__()
+        super().__init__(state)
         self._label, self._changed = label, changed
-        self._field = Field(value, hint)
+        self._field = LineField(value, hint)
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(Static(Content(one_line(self._label, 50))), self._field)
+        yield Horizontal(Label(Content(one_line(self._label, 50))), self._field)
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        if self._changed and not self.answer.done():
+        if self._changed and not self.finished:
             self._changed(event.value)
-            self.ui.paint()
+            self.state.changed(0)
 
-    def do_accept(self) -> None:
+    def action_accept(self) -> None:
         self.finish(self._field.value)

@@ -1,6 +1,6 @@
 """Why a task is where it is, with the remedy on one key."""
 
-from typing import ClassVar
+from collections.abc import Awaitable, Callable
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Stack
@@ -8,47 +8,88 @@ from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Diagnosis, Fix
 from sandtower.protocol import commands as cmd
-from sandtower.ui.dialogs.sheet import Sheet
+from sandtower.ui.dialogs.text import GuardedDialog
 from sandtower.ui.draw.line import Line, Span, join
 from sandtower.ui.draw.rows import Listing, Row, Section, subheading
 from sandtower.ui.draw.syntax import highlight
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
 
 _INKS = {"healthy": "good", "ended": "", "queued": "", "paused": "", "sandbox": "bad"}
 _DEPTH = 6  # library frames shown for each thread
 
 
-class Why(Sheet[Fix]):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Why", "Dialogs")
-    WIDTH = 96
+class WhyDialog(GuardedDialog[Fix]):
+    """Shows a task's diagnosis, and ends with the fix once `apply` has applied it.
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(f"Why: {task.name}", [])
-        self._subject = task
+    If a fix is refused, the dialog says so and looks again. The operator did not ask for what it
+    then finds, so the next fix waits for a quiet keyboard.
+    """
+
+    BINDINGS = bindings("Why", "Dialogs")
+
+    def __init__(
+        self, state: ConsoleState, task: Task, apply: Callable[[Fix], Awaitable[None]]
+    ) -> None:
+        super().__init__(state, f"Why: {task.name}", [], width=96)
+        self._task_id, self._apply = task.id, apply
         self._fix: Fix | None = None
-        self._offered: Fix | None = None  # the fix, once it has been drawn
+        self._drawn_fix: Fix | None = None
+        self._refusal: list[Section] = []
 
     def on_mount(self) -> None:
-        self.ui.perform("again", self)
+        self.action_again()
 
     def keys(self) -> Line:
-        hint, self._offered = self.ui.keymap.hint, self._fix
-        fix = hint("fix", one_line(self._fix.label, 50), "warn") if self._fix else []
+        hint, fix = self.keymap.hint, []
+        self._drawn_fix = self._fix
+        if self._fix and self._refusal:
+            fix = self.guarded_hint("fix", one_line(self._fix.label, 50))
+        elif self._fix:
+            fix = hint("fix", one_line(self._fix.label, 50), "warn")
         return join([fix, hint("again"), hint("close")], "   ")
 
-    async def do_again(self) -> None:
-        self._fix = self._offered = None
-        self.show([[Row(), Row([Span("Looking…", "dim")]), Row()]])
-        try:
-            diagnosis = await self.ui.session.call(cmd.Why(task=self._subject.id))
-        except SandtowerError as error:
-            self.show([Listing(str(error), "bad", words=True)])
-            return
-        self._fix = diagnosis.fix
-        self.show(explain(diagnosis))
+    def action_again(self) -> None:
+        self._refusal = []
+        self.state.spawn(self._look)
 
-    def do_fix(self) -> None:
-        if self._offered:
-            self.finish(self._offered)
+    def action_fix(self) -> None:
+        self.state.spawn(self._apply_drawn_fix)
+
+    async def _apply_drawn_fix(self) -> None:
+        fix = self._drawn_fix
+        if fix is None or (self._refusal and not await self.guard.admits()):
+            return
+        self._withdraw_fix()
+        try:
+            await self._apply(fix)
+        except SandtowerError as error:
+            if self.finished:
+                raise
+            self._refusal = [[Row()], Listing(str(error), "bad", words=True)]
+            await self._look()
+        else:
+            self.finish(fix)
+
+    async def _look(self) -> None:
+        self._withdraw_fix()
+        self.show([*self._refusal, [Row(), Row([Span("Looking…", "dim")]), Row()]])
+        try:
+            diagnosis = await self.state.link.call(cmd.Why(task=self._task_id))
+        except SandtowerError as error:
+            self.show([*self._refusal, Listing(str(error), "bad", words=True)])
+            return
+        if diagnosis.fix and self._is_possible(diagnosis.fix):
+            self._fix = diagnosis.fix
+        self.show([*self._refusal, *explain(diagnosis)])
+
+    def _withdraw_fix(self) -> None:
+        self._fix = self._drawn_fix = None
+        self.guard.show(None)
+
+    def _is_possible(self, fix: Fix) -> bool:
+        resizes = fix.adjust and (fix.adjust.memory or fix.adjust.cpus or fix.adjust.pids)
+        return not resizes or self.state.link.can_resize(self._task_id)
 
 
 def explain(diagnosis: Diagnosis) -> list[Section]:
@@ -64,7 +105,8 @@ def _stack(stack: Stack) -> list[Row]:
     skipped = False
     for n, frame in enumerate(stack.frames):
         if n >= _DEPTH and not frame.in_block:
-            rows += [] if skipped else [Row([Span("  ⋯", "dim")])]
+            if not skipped:
+                rows.append(Row([Span("  ⋯", "dim")]))
             skipped = True
             continue
         skipped = False

@@ -8,6 +8,8 @@ from sandtower.ui.draw.line import Line, Span, elide, fit, measure
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a table, and how it shares the width with the others."""
+
     title: str
     width: int  # the least
     grow: int = 0  # its share of the spare width

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from rich.cells import cell_len, get_character_cell_size
+from rich.cells import cell_len, chop_cells
 
 from sandtower.core.text import visible
 
@@ -15,23 +15,21 @@ class Span:
 
     text: str
     ink: str = ""  # names from the palette, separated by spaces
-    click: str = ""  # the action that a click performs
+    click: str = ""  # what a click does: an action's name, or an action of the widget itself
     cells: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        if self.text.isascii() and self.text.isprintable():
-            self.cells = len(self.text)
-        else:
-            self.text, self.cells = _flatten(self.text)
+        if not (self.text.isascii() and self.text.isprintable()):
+            self.text = _flatten(self.text)
+        self.cells = cell_len(self.text)
 
 
 Line = list[Span]
 
 
 @lru_cache(2048)
-def _flatten(text: str) -> tuple[str, int]:
-    flat = visible(text).replace("\t", "    ").replace("\n", " ")
-    return flat, cell_len(flat)
+def _flatten(text: str) -> str:
+    return visible(text).replace("\t", "    ").replace("\n", " ")
 
 
 def plain(line: Line) -> str:
@@ -50,7 +48,9 @@ def join(parts: Iterable[Line], gap: str = "  ") -> Line:
     line: Line = []
     for part in parts:
         if part:
-            line += [Span(gap, "faint"), *part] if line else part
+            if line:
+                line.append(Span(gap, "faint"))
+            line += part
     return line
 
 
@@ -139,10 +139,9 @@ def _breaks(text: str, width: int, words: bool) -> Iterator[tuple[int, int]]:
 
 def _reach(text: str, start: int, cells: int) -> int:
     """The end of the longest run from `start` that fits in `cells`."""
-    if text.isascii():
-        return min(start + max(cells, 0), len(text))
-    for at in range(start, len(text)):
-        cells -= get_character_cell_size(text[at])
-        if cells < 0:
-            return at
-    return len(text)
+    if cells <= 0:
+        return start
+    # Rich chops all that it is given, so it gets little more than one line can hold.
+    ahead = text[start : start + 4 * cells]
+    chopped = chop_cells(ahead, cells)
+    return start + len(chopped[0] if chopped else ahead)

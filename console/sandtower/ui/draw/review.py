@@ -15,10 +15,13 @@ from sandtower.ui.draw.line import Line, Span, elide, fit, join, spread
 from sandtower.ui.draw.rows import Listing, Row, subheading
 from sandtower.ui.draw.scroll import Place, Scroll
 
-CONTENT, DIFF = 1, 2  # sections
+# The indexes of the sections. The warnings come first, and the diff starts with its heading.
+CONTENT, DIFF = 1, 2
 
 
 class Review:
+    """A request's warnings, content and diff. It counts the lines that have not been in view."""
+
     def __init__(self, request: Request, task: Task | None) -> None:
         self.request = request
         self.listing = _listing(request)

@@ -45,6 +45,8 @@ class Row:
 
 
 class Section(Protocol):
+    """A run of paragraphs. A plain list will do."""
+
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int, /) -> Row: ...

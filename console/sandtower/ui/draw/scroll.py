@@ -13,18 +13,24 @@ from sandtower.ui.draw.rows import Fold, Listing, Section
 
 
 class Place(NamedTuple):
+    """A wrapped line of a paragraph of a section."""
+
     section: int = 0
     row: int = 0
     line: int = 0
 
 
 class Scroll:
+    """What is in view of a text. With `follow`, it keeps to the end until it is scrolled up."""
+
     def __init__(self, sections: list[Section] | None = None, follow: bool = False) -> None:
         self.sections = sections or []
         self.top = Place()
         self.following = self._follows = follow
         self.shown: list[Place] = []
         self.below: Place | None = None  # the first line under the window
+        self.needle = ""  # what is searched for, in lower case
+        self.found: Place | None = None  # its latest match
         self._width, self.height = 80, 1
 
     def view(self, width: int, height: int) -> list[Line]:
@@ -56,9 +62,13 @@ class Scroll:
     def go(self, place: Place, margin: int = 0) -> None:
         self.top, self.following = self._back(place, margin), False
 
-    def shift(self, sections: int) -> None:
-        """Stay on the same text after sections were put in front of it."""
-        self.top = self.top._replace(section=self.top.section + sections)
+    def prepend(self, sections: list[Section]) -> None:
+        """Put sections in front, and stay on the same text."""
+        self.sections[:0] = sections
+        self.shown = []
+        self.top = self.top._replace(section=self.top.section + len(sections))
+        if self.found:
+            self.found = self.found._replace(section=self.found.section + len(sections))
 
     def extent(self) -> tuple[float, float] | None:
         """Roughly where the window starts and ends, from 0 to 1. None if everything fits."""

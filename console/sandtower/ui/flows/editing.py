@@ -5,25 +5,21 @@ import os
 import shlex
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.requests import Request
 from sandtower.core.text import has_hidden
-from sandtower.ui.dialogs.confirm import Confirm
-from sandtower.ui.dialogs.editor import Editor
+from sandtower.ui.dialogs.form import Editor
 from sandtower.ui.draw.diff import Diff
-from sandtower.ui.draw.line import Line, Span
+from sandtower.ui.draw.line import Span
 from sandtower.ui.draw.rows import Listing, Section, subheading
-
-if TYPE_CHECKING:
-    from sandtower.ui.app import Console
+from sandtower.ui.flows.context import FlowContext
 
 _IN_PLACE = 64_000  # characters; the built-in editor is slow beyond
 
 
 async def edit_code(
-    ui: "Console", request: Request, draft: str, outside: bool, unread: int
+    ui: FlowContext, request: Request, draft: str, outside: bool, unread: int
 ) -> str | None:
     """The code that the operator wants to run instead, or None."""
     if outside or len(draft) > _IN_PLACE:
@@ -36,21 +32,21 @@ async def edit_code(
         below = unread and editor.area.max_scroll_y > editor.area.scroll_y
         return "" if not below or await _confirmed(ui, request, text) else None
 
-    notes: list[Line] = []
-    if has_hidden(draft):
-        notes = [[Span("Hidden characters are spelled out here, and run as spelled.", "bold")]]
     heading = f"Edit request {request.id} of {request.task_name}"
-    editor = Editor(heading, draft, accept, "approve and run this", lambda: notes)
-    return editor.area.text if await ui.ask(editor) else None
+    editor = Editor(ui.state, heading, draft, accept, "approve and run this")
+    if has_hidden(draft):
+        note = "Hidden characters are spelled out here, and run as spelled."
+        editor.notes = [[Span(note, "bold")]]
+    return editor.area.text if await editor.ask(ui.app) else None
 
 
-async def _confirmed(ui: "Console", request: Request, code: str) -> bool:
+async def _confirmed(ui: FlowContext, request: Request, code: str) -> bool:
     whole = Listing(code, language=request.language, numbered=True)
     parts: list[Section] = [Diff(request.content, code), subheading("All that will run"), whole]
-    return bool(await ui.ask(Confirm(f"Run request {request.id} as edited?", parts, "approve")))
+    return await ui.confirm(f"Run request {request.id} as edited?", parts, "approve")
 
 
-async def _in_own_editor(ui: "Console", request: Request, draft: str) -> str:
+async def _in_own_editor(ui: FlowContext, request: Request, draft: str) -> str:
     try:
         editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "") or ["vi"]
     except ValueError as error:

@@ -2,7 +2,6 @@
 
 import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
@@ -11,16 +10,13 @@ from sandtower.protocol import commands as cmd
 from sandtower.reports.formats import format_of
 from sandtower.settings.adjust import adjusted, describe
 from sandtower.settings.resolve import parse_adjustment
-from sandtower.ui.dialogs.form import Form
-from sandtower.ui.dialogs.prompt import Field
+from sandtower.ui.dialogs.dialog import LineField
+from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.flows.files import host_path
 from sandtower.ui.flows.operations import credentials, naming, selection
 
-if TYPE_CHECKING:
-    from sandtower.ui.app import Console
 
-
-async def raise_limits(ui: "Console", task: Task) -> None:
+async def raise_limits(ui: FlowContext, task: Task) -> None:
     """An ended task is resumed with its new limits."""
     box, budget = task.spec.sandbox, task.spec.budget
     now = {
@@ -37,26 +33,32 @@ async def raise_limits(ui: "Console", task: Task) -> None:
         "allow_host": ", ".join(task.spec.network.allow) or "none",
     }
 
+    if not ui.link.can_resize(task.id):
+        for key in ("memory", "cpus", "pids"):
+            del now[key]
+
     async def apply(values: dict[str, str]) -> str:
         if not values:
             raise UsageError("Fill in the limits that should change.")
         adjust = parse_adjustment(values)
         if not task.ended:
-            await ui.session.call(cmd.Adjust(task=task.id, adjust=adjust))
+            await ui.link.call(cmd.Adjust(task=task.id, adjust=adjust))
             return f"Changed the limits of {naming([task])}."
         resume = cmd.Resume(
             select=selection([task]), credentials=credentials([task]), adjust=adjust
         )
-        if problems := (await ui.session.call(resume)).problems:
+        if problems := (await ui.link.call(resume)).problems:
             raise SandtowerError(problems[0])
         return f"Resumed {naming([task])} with new limits."
 
-    fields = {key: Field(hint=f"now {value}") for key, value in now.items()}
+    fields = {key: LineField(hint=f"now {value}") for key, value in now.items()}
     verb = "resume with these" if task.ended else "apply"
-    await ui.ask(Form(f"Limits of {task.name}", fields, apply, verb))
+    await ui.form(f"Limits of {task.name}", fields, apply, verb)
 
 
-async def change_model(ui: "Console", tasks: list[Task]) -> None:
+async def change_model(ui: FlowContext, chosen: list[Task]) -> None:
+    if not (tasks := [task for task in chosen if task.ended]):
+        raise SandtowerError("A task keeps its model while it runs. Kill it first.")
     model, window = tasks[0].spec.model, tasks[0].window
     usual = "retry" if all(task.state == "done" for task in tasks) else "resume"
 
@@ -69,12 +71,12 @@ async def change_model(ui: "Console", tasks: list[Task]) -> None:
         adjust = parse_adjustment(values)
         changed = [task.model_copy(update={"spec": adjusted(task.spec, adjust)}) for task in tasks]
         command = cmd.Resume if way == "resume" else cmd.Retry
-        outcome = await ui.session.call(
+        outcome = await ui.link.call(
             command(select=selection(tasks), credentials=credentials(changed), adjust=adjust)
         )
         if not outcome.tasks:
             raise SandtowerError(" ".join(outcome.problems[:3]))
-        ui.desk.follow_up(outcome.tasks)
+        ui.select_first(outcome.tasks)
         done = f"{'Resumed' if way == 'resume' else 'Started'} {naming(outcome.tasks)}"
         return " ".join([f"{done} with {describe(adjust)}.", *outcome.problems[:3]])
 
@@ -84,12 +86,12 @@ async def change_model(ui: "Console", tasks: list[Task]) -> None:
         "context_window": format_count(window.size) if window and window.size else "unknown",
         "reasoning_effort": model.reasoning_effort or "the model's own",
     }
-    fields = {key: Field(hint=f"now {value}") for key, value in now.items()}
-    fields["go_on_by"] = Field(hint=f"resume or retry; {usual} if left empty")
-    await ui.ask(Form(f"Another model for {naming(tasks)}", fields, start, "start"))
+    fields = {key: LineField(hint=f"now {value}") for key, value in now.items()}
+    fields["go_on_by"] = LineField(hint=f"resume or retry; {usual} if left empty")
+    await ui.form(f"Another model for {naming(tasks)}", fields, start, "start")
 
 
-async def fork(ui: "Console", task: Task) -> None:
+async def fork(ui: FlowContext, task: Task) -> None:
     async def start(values: dict[str, str]) -> str:
         turn = values.get("after_turn", str(task.turns))
         if not (turn.isascii() and turn.isdigit() and len(turn) < 10):
@@ -101,19 +103,19 @@ async def fork(ui: "Console", task: Task) -> None:
             message=values.get("message"),
             adjust=parse_adjustment({"model": values["model"]} if "model" in values else {}),
         )
-        outcome = await ui.session.call(command)
-        ui.desk.follow_up(outcome.tasks)
+        outcome = await ui.link.call(command)
+        ui.select_first(outcome.tasks)
         return " ".join([f"Forked {naming([task])} after turn {turn}.", *outcome.problems])
 
     fields = {
-        "after_turn": Field(hint=f"0 (the start) to {task.turns} (the latest, the default)"),
-        "message": Field(hint="something to tell the team, if anything"),
-        "model": Field(hint=task.spec.model.name),
+        "after_turn": LineField(hint=f"0 (the start) to {task.turns} (the latest, the default)"),
+        "message": LineField(hint="something to tell the team, if anything"),
+        "model": LineField(hint=task.spec.model.name),
     }
-    await ui.ask(Form(f"Fork {task.name}", fields, start, "fork"))
+    await ui.form(f"Fork {task.name}", fields, start, "fork")
 
 
-async def export(ui: "Console", tasks: list[Task]) -> None:
+async def export(ui: FlowContext, tasks: list[Task]) -> None:
     async def write(values: dict[str, str]) -> str:
         from sandtower.reports.gather import gather
         from sandtower.reports.render import render
@@ -121,13 +123,13 @@ async def export(ui: "Console", tasks: list[Task]) -> None:
         path = host_path(values.get("file", ""))
         if (format := format_of(path)) is None:
             raise UsageError("End the name in .html, .md, .json or .csv.")
-        report = await gather(ui.session.connection, ui.home, tasks)
+        report = await gather(ui.link.connection, ui.state.home, tasks)
         await asyncio.to_thread(lambda: _create(path, render(report, format)))
         return f"Wrote {path}."
 
     name = f"sandtower-{tasks[0].id if len(tasks) == 1 else 'report'}.html"
     heading = f"Export {naming(tasks)} as .html, .md, .json or .csv"
-    await ui.ask(Form(heading, {"file": Field(name)}, write, "export"))
+    await ui.form(heading, {"file": LineField(name)}, write, "export")
 
 
 def _create(path: Path, text: str) -> None:

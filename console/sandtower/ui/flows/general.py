@@ -1,105 +1,137 @@
-"""Help, the command palette, the theme, the slots, and quitting."""
+"""The flows of the console as a whole: its start, help, the palette, themes, slots, quitting."""
 
 import asyncio
-from typing import TYPE_CHECKING
+
+from textual.dom import DOMNode
 
 from sandtower.core.errors import UsageError
+from sandtower.core.events import Noted, Requested, StateChanged
+from sandtower.core.text import one_line
 from sandtower.core.units import plural
 from sandtower.protocol import commands as cmd
+from sandtower.protocol.pushes import Push
 from sandtower.settings.config import save_theme
-from sandtower.ui.actions import SCOPES, Actor, Is
-from sandtower.ui.dialogs.confirm import Quit
-from sandtower.ui.dialogs.form import Form
+from sandtower.ui.actions import SCOPES, Trait
+from sandtower.ui.dialogs.confirm import QuitDialog
+from sandtower.ui.dialogs.dialog import LineField
 from sandtower.ui.dialogs.picker import Choice, Picker
-from sandtower.ui.dialogs.prompt import Field
-from sandtower.ui.dialogs.sheet import Sheet
 from sandtower.ui.draw.line import Span, fit, join
 from sandtower.ui.draw.rows import Row, Section, subheading
 from sandtower.ui.draw.tasks import LOOKS
-from sandtower.ui.flows.operations import Operations
-from sandtower.ui.keymap import offered
+from sandtower.ui.flows.context import FlowContext
+from sandtower.ui.keymap import bound_actions, offered
+from sandtower.ui.widgets.messages import GoTo
 
-if TYPE_CHECKING:
-    from sandtower.ui.app import Console
-
-_LATE = {"Everywhere": 1, "Lists": 2, "Tabs": 2, "Panes": 2, "Moving": 3}
-
-
-class Help(Sheet[None]):
-    WIDTH = 86
+# The help lists the focused pane's own keys first, and the familiar ones last.
+_RANKS = {"Everywhere": 1, "Lists": 2, "Tabs": 2, "Panes": 2, "Moving": 3}
+_SCOPE_OF = {action: scope for scope, actions in SCOPES.items() for action in actions}
 
 
-async def show_help(ui: "Console", actors: list[Actor]) -> None:
-    """The keys of the focused pane come first, and the familiar ones last."""
-    scopes = [scope for actor in actors for scope in actor.SCOPES]
+async def settle_in(ui: FlowContext, first_task: str | None) -> None:
+    """What follows the first connection: the bell, the task to start on, and the model's check."""
+    state = ui.state
+
+    def hear(push: Push) -> None:
+        state.saw_work |= isinstance(push, StateChanged)
+        asked = isinstance(push, Requested) and push.asked
+        if asked or (isinstance(push, Noted) and push.level == "alarm"):
+            ui.terminal.ring()
+
+    ui.link.listeners.append(hear)
+    await ui.link.attached.wait()
+    state.saw_work |= bool(ui.link.summary.live)
+    if ui.link.requests:
+        ui.terminal.ring()
+    if first_task:
+        if first_task not in ui.link.tasks:
+            wanted = cmd.Selection(tasks=(first_task,))
+            ui.link.adopt(await ui.link.call(cmd.ListTasks(select=wanted)))
+        ui.app.post_message(GoTo("tasks", [first_task]))
+    if not state.config_problems:
+        await asyncio.to_thread(state.check_model)
+
+
+async def show_help(ui: FlowContext, nodes: list[DOMNode]) -> None:
+    keymap = ui.state.keymap
+    here = [_SCOPE_OF[action] for node in nodes for action in bound_actions(node)]
     sections: list[Section] = []
-    ordered = sorted([*scopes, *Operations.SCOPES, "Approvals"], key=lambda s: _LATE.get(s, 0))
-    for scope in dict.fromkeys(ordered):
-        here = scope in (*scopes, *Operations.SCOPES)
-        rows = subheading(scope if here else f"{scope} (in its pane)")
-        for action in filter(ui.keymap.allows, SCOPES[scope]):
-            keys = fit([Span(f"  {ui.keymap.keys(action.name)}", "accent bold")], 16)
-            danger = [Span("  dangerous", "bad")] if Is.DANGER in action.traits else []
+    for scope in sorted(dict.fromkeys([*here, "Approvals"]), key=lambda s: _RANKS.get(s, 0)):
+        rows = []
+        for action in filter(keymap.allows, SCOPES[scope]):
+            keys = fit([Span(f"  {keymap.keys(action.name)}", "accent bold")], 16)
+            danger = [Span("  dangerous", "bad")] if Trait.DANGEROUS in action.traits else []
             rows.append(Row([Span(action.help), *danger], keys))
-        sections.append(rows if len(rows) > 2 else [])
+        if rows:
+            sections += [subheading(scope if scope in here else f"{scope} (in its pane)"), rows]
     looks = {**LOOKS, "stuck": ("?", "warn bold"), "alarm": ("▲", "bad bold")}
     legend = join([Span(*look), Span(f" {state}")] for state, look in looks.items())
     sections.append([*subheading("States"), Row(legend, [Span("  ")]), Row()])
-    await ui.ask(Help("Keys", sections))
+    await ui.show("Keys", sections, width=86)
 
 
-async def run_command(ui: "Console", actors: list[Actor]) -> None:
+async def run_command(ui: FlowContext, nodes: list[DOMNode]) -> None:
     choices = [
         Choice(
-            (action.name, actor),
+            (action.name, node),
             action.help,
-            ui.keymap.key(action.name),
-            "bad" if Is.DANGER in action.traits else "",
+            ui.state.keymap.key(action.name),
+            "$error" if Trait.DANGEROUS in action.traits else "",
             action.label,
         )
-        for actor, action in offered(actors)
-        if Is.KEY_ONLY not in action.traits and ui.keymap.allows(action)
+        for node, action in offered(nodes)
+        if Trait.KEY_ONLY not in action.traits and ui.state.keymap.allows(action)
     ]
-    if chosen := await ui.ask(Picker("Commands", choices)):
-        ui.perform(*chosen)
+    if chosen := await ui.pick("Commands", choices):
+        await ui.app.run_action(*chosen)
 
 
-async def choose_theme(ui: "Console") -> None:
-    if ui.no_color:
+async def choose_copy(ui: FlowContext, texts: dict[str, str | None]) -> None:
+    choices = [Choice(text, name, one_line(text, 40)) for name, text in texts.items() if text]
+    if text := await ui.pick("Copy", choices):
+        ui.copy(text)
+
+
+async def choose_theme(ui: FlowContext) -> None:
+    if ui.app.no_color:
         raise UsageError("NO_COLOR is set, so themes have no effect. Unset it to choose one.")
-    before = ui.theme
+    before = ui.app.theme
+
+    def preview(name: str) -> None:
+        ui.app.theme = name
+
     themes = sorted(
-        ui.available_themes.values(),
+        ui.app.available_themes.values(),
         key=lambda theme: (theme.name != before, not theme.name.startswith("sandtower")),
     )
     choices = [
         Choice(theme.name, theme.name, "dark" if theme.dark else "light") for theme in themes
     ]
-    name = await ui.ask(Picker("Theme", choices, ui.wear))
-    ui.wear(name or before)
-    if name and not ui.read_only:
-        await asyncio.to_thread(save_theme, ui.home, name)
+    name = await Picker(ui.state, "Theme", choices, preview).ask(ui.app)
+    ui.app.theme = name or before
+    if name and not ui.state.read_only:
+        await asyncio.to_thread(save_theme, ui.state.home, name)
 
 
-async def change_slots(ui: "Console") -> None:
+async def change_slots(ui: FlowContext) -> None:
     async def apply(values: dict[str, str]) -> str:
         text = values.get("slots", "")
         if not (text.isascii() and text.isdigit() and len(text) < 10):
             raise UsageError("Write how many tasks may run at once, such as 16.")
-        status = await ui.session.call(cmd.SetSlots(slots=int(text)))
+        status = await ui.link.call(cmd.SetSlots(slots=int(text)))
         return f"There {'is' if status.slots == 1 else 'are'} now {plural(status.slots, 'slot')}."
 
-    now = f"now {ui.session.fleet.status.slots}" if ui.session.fleet else ""
-    await ui.ask(Form("Tasks at once", {"slots": Field(hint=now)}, apply, "set"))
+    now = f"now {ui.link.fleet.status.slots}" if ui.link.fleet else ""
+    await ui.form("Tasks at once", {"slots": LineField(hint=now)}, apply, "set")
 
 
-async def leave(ui: "Console") -> None:
-    live = ui.session.summary.live if ui.session.connected and not ui.read_only else []
+async def leave(ui: FlowContext) -> None:
+    live = ui.link.summary.live if ui.link.connected and not ui.state.read_only else []
     if not live:
-        ui.exit()
-    elif (choice := await ui.ask(Quit(len(live)))) == "leave":
-        ui.exit(f"{plural(len(live), 'task')} left running. `sandtower` opens the console again.")
+        ui.app.exit()
+    elif (choice := await QuitDialog(ui.state, len(live)).ask(ui.app)) == "leave":
+        left = plural(len(live), "task")
+        ui.app.exit(f"{left} left running. `sandtower` opens the console again.")
     elif choice == "stop":
         ui.tell(f"Stopping {plural(len(live), 'task')}…")
-        await ui.session.call(cmd.Kill(select=cmd.Selection(tasks=tuple(t.id for t in live))))
-        ui.exit()
+        await ui.link.call(cmd.Kill(select=cmd.Selection(tasks=tuple(t.id for t in live))))
+        ui.app.exit()

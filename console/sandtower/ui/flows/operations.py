@@ -2,25 +2,37 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, ClassVar
 
+from sandtower.client.credentials import credentials_to_revive
 from sandtower.core.errors import SandtowerError
+from sandtower.core.readings import Process
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import plural
+from sandtower.core.verdicts import Fix
 from sandtower.protocol import commands as cmd
 from sandtower.settings.environment import credentials_for, require_key
 from sandtower.settings.home import Home
-from sandtower.ui.actions import Actor
-from sandtower.ui.dialogs.confirm import Confirm
-from sandtower.ui.dialogs.prompt import Prompt
+from sandtower.ui.dialogs.picker import Choice
+from sandtower.ui.dialogs.why import WhyDialog
+from sandtower.ui.flows.context import FlowContext
+from sandtower.ui.widgets.messages import GoTo
 
-if TYPE_CHECKING:
-    from sandtower.ui.app import Console
+_SIGNALS = {
+    "TERM": "ask it to end",
+    "INT": "as Ctrl+C does",
+    "KILL": "end it now",
+    "STOP": "freeze it",
+    "CONT": "let it go on",
+    "HUP": "hang up",
+    "USR1": "",
+    "USR2": "",
+}
 
 
 def credentials(tasks: list[Task]) -> Credentials:
+    """What these tasks need from this environment to start again."""
     specs = [task.spec for task in tasks]
     found = credentials_for(specs, os.environ)
     require_key(specs, found)
@@ -32,135 +44,114 @@ def naming(tasks: list[Task]) -> str:
 
 
 def selection(tasks: list[Task]) -> cmd.Selection:
+    assert tasks, "An empty selection would mean every task."
     return cmd.Selection(tasks=tuple(task.id for task in tasks))
 
 
-class Operations(Actor):
-    SCOPES: ClassVar[tuple[str, ...]] = ("A task", "An ended task")
+async def explain(ui: FlowContext, task: Task) -> None:
+    async def apply(fix: Fix) -> None:
+        found = credentials_to_revive(task)
+        await ui.link.call(cmd.ApplyFix(task=task.id, fix=fix, credentials=found))
 
-    def __init__(self, ui: "Console") -> None:
-        self._ui = ui
-        self._call = ui.session.call
+    applied = await WhyDialog(ui.state, task, apply).ask(ui.app)
+    if applied and applied.action == "review":
+        ui.app.post_message(GoTo("approvals", [task.id]))
+    elif applied:
+        ui.tell(f"{naming([task])}: {applied.label}.")
 
-    @property
-    def _task(self) -> Task:
-        if (task := self._ui.desk.page.task_shown) is None:
-            raise SandtowerError("No task is selected.")
-        return task
 
-    @property
-    def _tasks(self) -> list[Task]:
-        # An empty selection would mean every task.
-        return self._ui.desk.page.tasks_chosen or [self._task]
+async def say(ui: FlowContext, task: Task) -> None:
+    hint = "continues the conversation" if task.ended else "heard before the next model call"
+    found = credentials_to_revive(task)
+    if found and task.ended:
+        require_key([task.spec], found)  # It is refused now, before a message has been typed.
+    text = await ui.prompt(f"say to {naming([task])}", hint)
+    if text and text.strip():
+        await ui.link.call(cmd.Say(task=task.id, text=text, credentials=found))
 
-    async def do_why(self) -> None:
-        from sandtower.ui.dialogs.why import Why
 
-        task, desk = self._task, self._ui.desk
-        if (fix := await self._ui.ask(Why(task))) is None:
-            return
-        needed = credentials([task]) if fix.action == "resume" else None
-        await self._call(cmd.ApplyFix(task=task.id, fix=fix, credentials=needed))
-        if fix.action == "review":
-            desk.go(desk.main.approvals, task.id)
-        else:
-            self._ui.tell(f"{naming([task])}: {fix.label}.")
+async def open_shell(ui: FlowContext, task: Task) -> None:
+    home = ui.state.home
+    environ = None if Home.find() == home else {**os.environ, "SANDTOWER_HOME": str(home.data)}
+    command = [sys.executable, "-P", "-m", "sandtower", "shell", task.id]
+    status, complaint = await ui.terminal.lend(command, environ, listen=True)
+    if status and complaint:
+        raise SandtowerError(complaint)
 
-    async def do_say(self) -> None:
-        task = self._task
-        hint = "continues the conversation" if task.ended else "heard before the next model call"
-        needed = credentials([task]) if task.ended else credentials_for([task.spec], os.environ)
-        text = await self._ui.ask(Prompt(f"say to {naming([task])}", hint=hint))
-        if text and text.strip():
-            await self._call(cmd.Say(task=task.id, text=text, credentials=needed))
 
-    async def do_shell(self) -> None:
-        home = self._ui.home
-        environ = None if Home.find() == home else {**os.environ, "SANDTOWER_HOME": str(home.data)}
-        command = [sys.executable, "-P", "-m", "sandtower", "shell", self._task.id]
-        status, complaint = await self._ui.terminal.lend(command, environ, listen=True)
-        if status and complaint:
-            raise SandtowerError(complaint)
+async def interrupt(ui: FlowContext, task: Task) -> None:
+    effect = "The running block or model call ends, and the task goes on."
+    if await ui.confirm(f"Interrupt {naming([task])}?", [effect], "interrupt"):
+        await ui.link.call(cmd.Interrupt(task=task.id))
 
-    async def do_interrupt(self) -> None:
-        task = self._task
-        effect = "The running block or model call ends, and the task goes on."
-        if await self._ui.ask(Confirm(f"Interrupt {naming([task])}?", [effect], "interrupt")):
-            await self._call(cmd.Interrupt(task=task.id))
 
-    async def do_pause(self) -> None:
-        tasks = self._tasks
-        if going := [task for task in tasks if task.state != "paused" and not task.ended]:
-            self._report("Paused", await self._call(cmd.Pause(select=selection(going))))
-        elif paused := [task for task in tasks if task.state == "paused"]:
-            self._report("Unpaused", await self._call(cmd.Unpause(select=selection(paused))))
-        else:
-            raise SandtowerError(f"Nothing to pause: {naming(tasks)} ended.")
+async def signal(ui: FlowContext, task: Task, process: Process) -> None:
+    choices = [Choice(name, name, effect) for name, effect in _SIGNALS.items()]
+    if name := await ui.pick(f"Signal {process.pid}: {one_line(process.command, 40)}", choices):
+        await ui.link.call(cmd.Signal(task=task.id, pid=process.pid, signal=name))
+        ui.tell(f"Sent {name} to process {process.pid}.")
+        ui.state.detail.processes.reload()
 
-    async def do_limits(self) -> None:
-        from sandtower.ui.flows.forms import raise_limits
 
-        await raise_limits(self._ui, self._task)
+async def allow_host(ui: FlowContext, task: Task, host: str) -> None:
+    consequence = f"Code in {task.name} can then send anything that it holds to {host}."
+    if await ui.confirm(f"Allow {host}?", [consequence], "allow"):
+        await ui.link.call(cmd.Adjust(task=task.id, adjust=Adjustment(allow_host=host)))
+        ui.tell(f"{task.name} may now reach {host}.")
 
-    async def do_revoke(self) -> None:
-        if not (granted := [task for task in self._tasks if task.grant]):
-            raise SandtowerError("There is no standing approval to revoke.")
-        for task in {
-            task.batch if task.grant == "batch" else task.id: task for task in granted
-        }.values():
-            self._report("Revoked for", await self._call(cmd.SetGrant(task=task.id, grant=None)))
 
-    async def do_cut_off(self) -> None:
-        online = [t for t in self._tasks if t.spec.network.mode != "none" and not t.ended]
-        for task in online:
-            await self._call(cmd.Adjust(task=task.id, adjust=Adjustment(network="none")))
-        self._ui.tell(f"Cut {naming(online)} off." if online else "It has no network to cut.")
+async def pause(ui: FlowContext, tasks: list[Task]) -> None:
+    if going := [task for task in tasks if task.state != "paused" and not task.ended]:
+        _report(ui, "Paused", await ui.link.call(cmd.Pause(select=selection(going))))
+    elif paused := [task for task in tasks if task.state == "paused"]:
+        _report(ui, "Unpaused", await ui.link.call(cmd.Unpause(select=selection(paused))))
+    else:
+        raise SandtowerError(f"Nothing to pause: {naming(tasks)} ended.")
 
-    async def do_kill(self) -> None:
-        if not (live := [task for task in self._tasks if not task.ended]):
-            raise SandtowerError(f"Nothing to kill: {naming(self._tasks)} ended.")
-        if await self._confirm("kill", live, "Sandboxes go. Files and transcripts are kept."):
-            self._ui.tell(f"Killing {naming(live)}…")
-            self._report("Killed", await self._call(cmd.Kill(select=selection(live))))
 
-    async def do_resume(self) -> None:
-        tasks = self._tasks
-        resume = cmd.Resume(select=selection(tasks), credentials=credentials(tasks))
-        self._report("Resumed", await self._call(resume))
+async def revoke(ui: FlowContext, tasks: list[Task]) -> None:
+    if not (granted := [task for task in tasks if task.grant]):
+        raise SandtowerError("There is no standing approval to revoke.")
+    # One task stands for all that share a batch's grant.
+    one_each = {task.batch if task.grant == "batch" else task.id: task for task in granted}
+    for task in one_each.values():
+        _report(ui, "Revoked for", await ui.link.call(cmd.SetGrant(task=task.id, grant=None)))
 
-    async def do_retry(self) -> None:
-        tasks = self._tasks
-        retry = cmd.Retry(select=selection(tasks), credentials=credentials(tasks))
-        if await self._confirm(
-            "retry", tasks, "A new task starts from the same prompt and inputs."
-        ):
-            outcome = await self._call(retry)
-            self._ui.desk.follow_up(outcome.tasks)
-            self._report("Started", outcome)
 
-    async def do_other_model(self) -> None:
-        from sandtower.ui.flows.forms import change_model
+async def cut_off(ui: FlowContext, tasks: list[Task]) -> None:
+    online = [task for task in tasks if task.spec.network.mode != "none" and not task.ended]
+    for task in online:
+        await ui.link.call(cmd.Adjust(task=task.id, adjust=Adjustment(network="none")))
+    ui.tell(f"Cut {naming(online)} off." if online else "It has no network to cut.")
 
-        if not (ended := [task for task in self._tasks if task.ended]):
-            raise SandtowerError("A task keeps its model while it runs. Kill it first.")
-        await change_model(self._ui, ended)
 
-    async def do_fork(self) -> None:
-        from sandtower.ui.flows.forms import fork
+async def kill(ui: FlowContext, tasks: list[Task]) -> None:
+    if not (live := [task for task in tasks if not task.ended]):
+        raise SandtowerError(f"Nothing to kill: {naming(tasks)} ended.")
+    if await _confirm(ui, "kill", live, "Sandboxes go. Files and transcripts are kept."):
+        ui.tell(f"Killing {naming(live)}…")
+        _report(ui, "Killed", await ui.link.call(cmd.Kill(select=selection(live))))
 
-        await fork(self._ui, self._task)
 
-    async def do_export(self) -> None:
-        from sandtower.ui.flows.forms import export
+async def resume(ui: FlowContext, tasks: list[Task]) -> None:
+    command = cmd.Resume(select=selection(tasks), credentials=credentials(tasks))
+    _report(ui, "Resumed", await ui.link.call(command))
 
-        await export(self._ui, self._tasks)
 
-    async def _confirm(self, verb: str, tasks: list[Task], effect: str) -> bool:
-        names = "\n".join(f"  {task.id}  {one_line(task.name, 44)}  {task.state}" for task in tasks)
-        question = Confirm(f"{verb.capitalize()} {naming(tasks)}?", [effect, "", names], verb)
-        return bool(await self._ui.ask(question))
+async def retry(ui: FlowContext, tasks: list[Task]) -> None:
+    command = cmd.Retry(select=selection(tasks), credentials=credentials(tasks))
+    if await _confirm(ui, "retry", tasks, "A new task starts from the same prompt and inputs."):
+        outcome = await ui.link.call(command)
+        ui.select_first(outcome.tasks)
+        _report(ui, "Started", outcome)
 
-    def _report(self, done: str, outcome: cmd.Outcome) -> None:
-        told = [f"{done} {naming(outcome.tasks)}."] if outcome.tasks else []
-        ink = "bad" if outcome.problems else ""
-        self._ui.tell(" ".join([*told, *outcome.problems[:3], *outcome.warnings[:3]]), ink)
+
+async def _confirm(ui: FlowContext, verb: str, tasks: list[Task], effect: str) -> bool:
+    names = "\n".join(f"  {task.id}  {one_line(task.name, 44)}  {task.state}" for task in tasks)
+    return await ui.confirm(f"{verb.capitalize()} {naming(tasks)}?", [effect, "", names], verb)
+
+
+def _report(ui: FlowContext, done: str, outcome: cmd.Outcome) -> None:
+    told = [f"{done} {naming(outcome.tasks)}."] if outcome.tasks else []
+    ink = "bad" if outcome.problems else ""
+    ui.tell(" ".join([*told, *outcome.problems[:3], *outcome.warnings[:3]]), ink)

@@ -1,7 +1,6 @@
 """Making a rule from a request, with a preview of the past requests that it would have matched."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
@@ -10,23 +9,22 @@ from sandtower.core.text import one_line
 from sandtower.core.units import plural
 from sandtower.protocol import commands as cmd
 from sandtower.settings.config import format_rule, parse_rule
-from sandtower.ui.dialogs.editor import Editor
-from sandtower.ui.draw.line import Line, Span, fit
-
-if TYPE_CHECKING:
-    from sandtower.ui.app import Console
+from sandtower.ui.dialogs.form import Editor
+from sandtower.ui.draw.line import Span, fit
+from sandtower.ui.flows.context import FlowContext
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.loader import Cancellable
 
 _SHOWN = 6
 _PAUSE = 0.2
 
 
 class RuleEditor(Editor):
-    def __init__(self, text: str) -> None:
-        super().__init__(
-            "Make a rule", text, self._save, "add to config.toml", lambda: self._preview
-        )
-        self._preview: list[Line] = []
-        self._previewing: asyncio.Task[None] | None = None
+    """Edits a rule, above the past requests that it would have matched."""
+
+    def __init__(self, state: ConsoleState, text: str) -> None:
+        super().__init__(state, "Make a rule", text, self._save, "add to config.toml")
+        self._previewing: Cancellable | None = None
 
     def on_mount(self) -> None:
         self.on_text_area_changed()
@@ -34,18 +32,18 @@ class RuleEditor(Editor):
     def on_text_area_changed(self) -> None:
         if self._previewing:
             self._previewing.cancel()
-        self._previewing = self.ui.spawn(self._look_back())
+        self._previewing = self.state.spawn(self._look_back)
 
     async def _look_back(self) -> None:
         await asyncio.sleep(_PAUSE)
         try:
-            found = await self.ui.session.call(cmd.PreviewRule(rule=parse_rule(self.area.text)))
+            found = await self.state.link.call(cmd.PreviewRule(rule=parse_rule(self.area.text)))
         except SandtowerError as error:
-            self._preview = [[], [Span(one_line(str(error), 300), "bad")]]
+            self.notes = [[], [Span(one_line(str(error), 300), "bad")]]
             return
         denied = sum(entry.decision == "denied" for entry in found)
         heading = [Span(f"It would have matched {plural(len(found), 'past request')}", "bold")]
-        self._preview = [
+        self.notes = [
             [],
             [*heading, Span(f", {denied} of them denied" if denied else "", "bold")],
         ]
@@ -54,13 +52,13 @@ class RuleEditor(Editor):
                 f"  {entry.decision:<10}", "bad" if entry.decision == "denied" else "dim"
             )
             name = fit([Span(one_line(entry.task_name))], 17)
-            self._preview.append([decision, *name, Span(f" {one_line(entry.content, 44)}", "dim")])
+            self.notes.append([decision, *name, Span(f" {one_line(entry.content, 44)}", "dim")])
 
     async def _save(self, text: str) -> str:
         rule = parse_rule(text)
-        await self.ui.session.call(cmd.AddRule(rule=rule))
+        await self.state.link.call(cmd.AddRule(rule=rule))
         return f"Added the rule “{rule.name}”. It decides later requests."
 
 
-async def make_rule(ui: "Console", request: Request) -> None:
-    await ui.ask(RuleEditor(format_rule(suggest(request))))
+async def make_rule(ui: FlowContext, request: Request) -> None:
+    await RuleEditor(ui.state, format_rule(suggest(request))).ask(ui.app)

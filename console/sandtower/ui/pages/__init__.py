@@ -1,1 +1,1 @@
-"""Full screens, which compose widgets."""
+"""Full screens, which lay out panes and say what is to be loaded for them."""

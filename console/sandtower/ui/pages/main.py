@@ -1,49 +1,51 @@
 """The main page: tasks and the sandbox on the left, detail and approvals on the right."""
 
-from typing import ClassVar
-
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from sandtower.core.state import Task
-from sandtower.ui.actions import Actor
-from sandtower.ui.pages.page import Page
-from sandtower.ui.widgets.approvals import Approvals
-from sandtower.ui.widgets.files import FilesTab
-from sandtower.ui.widgets.network import NetworkTab
+from sandtower.ui.keymap import bindings
+from sandtower.ui.pages.page import PAGE_SCOPES, TASK_ACTIONS, Page
+from sandtower.ui.panes.approvals import ApprovalsPane
+from sandtower.ui.panes.files import FilesTab
+from sandtower.ui.panes.network import NetworkTab
+from sandtower.ui.panes.processes import ProcessesTab
+from sandtower.ui.panes.receipt import ReceiptTab
+from sandtower.ui.panes.sandbox import SandboxPanel
+from sandtower.ui.panes.tabs import DetailTab, ShowTab
+from sandtower.ui.panes.task_list import TaskList
+from sandtower.ui.panes.transcript import TranscriptTab
+from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.widgets.pane import Pane
-from sandtower.ui.widgets.processes import ProcessesTab
-from sandtower.ui.widgets.receipt import ReceiptTab
-from sandtower.ui.widgets.sandbox import SandboxPanel
-from sandtower.ui.widgets.tabs import Tab, TranscriptTab
-from sandtower.ui.widgets.task_list import TaskList
 
 _ROOMY = 100, 26  # below this size the page shows one pane at a time
 _DIFF_LINES = 6  # that a change of one line takes, with its heading
 
 
 class MainPage(Page):
-    DEFAULT_CSS = "MainPage SandboxPanel.fixed { height: 8; }"
-    SCOPES: ClassVar[tuple[str, ...]] = ("Panes", "Tabs")
+    """On a small terminal, or when zoomed, it shows only the pane with the focus."""
+
+    BINDINGS = bindings("Panes", "Tabs", *PAGE_SCOPES)
+    ADVISES = True
     FOOTER = (
         *("panes", "fleet", "reaper", "new_task", "why", "attention"),
         *("shell", "zoom", "commands", "audit", "limits", "export"),
     )
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.tasks = TaskList()
-        self.approvals = Approvals()
-        self.tabs: list[Tab] = [
-            TranscriptTab(),
-            ProcessesTab(),
-            NetworkTab(),
-            FilesTab(),
-            ReceiptTab(),
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
+        self.tasks = TaskList(state)
+        self.approvals = ApprovalsPane(state)
+        self.tabs: list[DetailTab] = [
+            TranscriptTab(state, state.detail.transcript),
+            ProcessesTab(state),
+            NetworkTab(state),
+            FilesTab(state),
+            ReceiptTab(state),
         ]
         self.tab = self.tabs[0]
-        self.pane: Pane = self.tasks
-        self._left = Vertical(self.tasks, SandboxPanel().add_class("fixed"))
+        self.pane: Pane = self.tasks  # It has the focus, unless the terminal has lost it.
+        self._left = Vertical(self.tasks, SandboxPanel(state).add_class("fixed"))
         self._right = Vertical(*self.tabs, self.approvals)
         self._zoomed = False
         self._arranged: object = None
@@ -53,66 +55,75 @@ class MainPage(Page):
         yield Horizontal(self._left, self._right)
 
     @property
-    def task_shown(self) -> Task | None:
+    def selected_task(self) -> Task | None:
         return self.tasks.current
 
-    def actors(self) -> list[Actor]:
-        actors = super().actors()
-        if self.focused is not self.approvals:
-            return actors
-        # A reason typed after an `n` that came too early must not be taken for task keys.
-        unarmed = self.ui.session.requests and not self.approvals.guard.armed
-        if unarmed and self.ui.desk.operations in actors:
-            actors.remove(self.ui.desk.operations)
-        return [self.approvals.decisions, *actors]
-
-    def paint(self) -> None:
+    def load(self) -> None:
         if isinstance(self.focused, Pane):
             self.pane = self.focused
+        self.state.approvals.refresh()
         self._arrange()
-        super().paint()
+        in_view: list[object] = [self.state.detail.samples] if self._left.display else []
+        if self.tab.showing:
+            in_view.append(self.tab.loader)
+        self.state.detail.select(self.selected_task, in_view)
+
+    def leave(self) -> None:
+        self.state.approvals.disarm()
+        self.state.detail.select(self.selected_task, in_view=[])
 
     def on_screen_suspend(self) -> None:
-        self.approvals.stand_down()
+        self.state.approvals.disarm()
 
     def on_resize(self) -> None:
         self._arrange()
+        self.state.changed(0)
+
+    def on_show_tab(self, message: ShowTab) -> None:
+        self._show_tab(message.index)
+        self.state.changed(0)
 
     def go(self, pane: Pane) -> None:
+        queue = self.state.approvals
         if pane is not self.pane:
-            self.approvals.stand_down()
+            queue.disarm()
+        queue.refresh()
         self.pane = pane
         self._arrange()
         self.set_focus(pane, scroll_visible=False)
-        if pane is self.approvals:
-            self.approvals.point_at_task()
+        if pane is self.approvals and queue.selected:
+            self.tasks.select(queue.selected.request.task)
 
-    def show_tab(self, index: int) -> None:
-        self.tab = self.tabs[index % len(self.tabs)]
-        self.go(self.tab)
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        # A reason typed after an `n` that came too early must not be taken for task keys.
+        reviewing = self.focused is self.approvals and self.state.link.requests
+        if action in TASK_ACTIONS and reviewing and not self.state.approvals.guard.armed:
+            return False
+        return self._roomy if action == "zoom" else super().check_action(action, parameters)
 
-    def offers(self, action: str) -> bool:
-        return action != "zoom" or self._roomy
-
-    def back(self) -> None:
+    def action_back(self) -> None:
         if not self._zoomed:
             self.go(self.tasks)
         self._zoomed = False
 
-    def do_next_pane(self) -> None:
+    def action_next_pane(self) -> None:
         self._step(1)
 
-    def do_previous_pane(self) -> None:
+    def action_previous_pane(self) -> None:
         self._step(-1)
 
-    def do_next_tab(self) -> None:
-        self.show_tab(self.tabs.index(self.tab) + 1)
+    def action_next_tab(self) -> None:
+        self._show_tab(self.tabs.index(self.tab) + 1)
 
-    def do_previous_tab(self) -> None:
-        self.show_tab(self.tabs.index(self.tab) - 1)
+    def action_previous_tab(self) -> None:
+        self._show_tab(self.tabs.index(self.tab) - 1)
 
-    def do_zoom(self) -> None:
+    def action_zoom(self) -> None:
         self._zoomed = not self._zoomed
+
+    def _show_tab(self, index: int) -> None:
+        self.tab = self.tabs[index % len(self.tabs)]
+        self.go(self.tab)
 
     def _step(self, step: int) -> None:
         panes = [self.tasks, self.tab, self.approvals]
@@ -124,25 +135,30 @@ class MainPage(Page):
 
     def _arrange(self) -> None:
         alone = self.pane if self._zoomed or not self._roomy else None
-        self.approvals.sync()
-        share = "0.7fr"
-        if self.pane is self.approvals and (request := self.approvals.queue.selected):
-            lines, height = request.content.count("\n"), self.app.size.height
-            lines += 0 if request.previous is None else _DIFF_LINES
-            if lines > height // 4:
-                share = "4fr"
-            elif lines >= height // 9:
-                share = "1.3fr"
-        approvals = "1fr" if alone else share if self.ui.session.requests else 3
-        left = "1fr" if alone else min(max(self.app.size.width * 13 // 30, 46), 76)
-        wanted = self.pane is self.approvals or (not alone and bool(self.ui.session.requests))
-        if (arrangement := (alone, self.tab, approvals, wanted, left)) == self._arranged:
+        waiting = bool(self.state.link.requests)
+        show_approvals = self.pane is self.approvals or (waiting and not alone)
+        left_width = "1fr" if alone else min(max(self.app.size.width * 13 // 30, 46), 76)
+        approvals_height = "1fr" if alone else self._approvals_height()
+        arrangement = alone, self.tab, show_approvals, left_width, approvals_height
+        if arrangement == self._arranged:
             return
         self._arranged = arrangement
         self._left.display = alone in (None, self.tasks)
-        self._left.styles.width = left
+        self._left.styles.width = left_width
         self._right.display = alone is not self.tasks
         for tab in self.tabs:
             tab.display = tab is self.tab and alone is not self.approvals
-        self.approvals.display = wanted
-        self.approvals.styles.height = approvals
+        self.approvals.display = show_approvals
+        self.approvals.styles.height = approvals_height
+
+    def _approvals_height(self) -> str | int:
+        """The pane grows with the request while it has the focus."""
+        review = self.state.approvals.selected
+        if not self.state.link.requests:
+            return 3
+        if review is None or self.pane is not self.approvals:
+            return "0.7fr"
+        lines = review.request.content.count("\n") + (0 if review.diff is None else _DIFF_LINES)
+        if lines > self.app.size.height // 4:
+            return "4fr"
+        return "1.3fr" if lines >= self.app.size.height // 9 else "0.7fr"

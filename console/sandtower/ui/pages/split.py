@@ -1,49 +1,40 @@
-"""Up to four live transcripts side by side."""
+"""The page of transcripts side by side."""
 
-from typing import ClassVar
+from collections.abc import Sequence
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from sandtower.core.state import Task
-from sandtower.core.text import one_line
-from sandtower.ui.draw import tasks as look
-from sandtower.ui.draw.frame import Frame
-from sandtower.ui.draw.line import Line, Span
-from sandtower.ui.pages.page import Page
-from sandtower.ui.widgets.transcript import Transcript
+from sandtower.ui.keymap import bindings
+from sandtower.ui.pages.page import PAGE_SCOPES, Page
+from sandtower.ui.panes.transcript import PinnedTranscript
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.feed import TranscriptLoader
+from sandtower.ui.widgets.messages import GoTo
 
 _NARROWEST = 48
 
 
-class Pinned(Transcript):
-    def __init__(self, task: str) -> None:
-        super().__init__()
-        self._pinned = task
-
-    @property
-    def subject(self) -> Task | None:
-        return self.session.tasks.get(self._pinned)
-
-    def title(self, width: int) -> Line:
-        return self.heading(one_line(self.subject.name, 40) if self.subject else "Gone")
-
-    def frame(self, width: int) -> Frame:
-        frame = super().frame(width)
-        if task := self.subject:
-            vitals = self.session.vitals.get(task.id)
-            frame.corner = [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
-        return frame
-
-
 class SplitPage(Page):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Panes",)
+    """Up to four live transcripts. Task keys act on the one with the focus."""
+
+    BINDINGS = bindings("Panes", *PAGE_SCOPES)
     FOOTER = ("back", "next_pane", "zoom", "why", "say", "approvals", "commands")
 
-    def __init__(self, tasks: list[str]) -> None:
-        super().__init__()
-        self._transcripts = [Pinned(task) for task in tasks]
+    def __init__(self, state: ConsoleState, tasks: Sequence[str]) -> None:
+        super().__init__(state)
+        self._loaders = {task: TranscriptLoader(state.link, state.spawn) for task in tasks}
+        self._transcripts = [PinnedTranscript(state, loader) for loader in self._loaders.values()]
         self._zoomed = False
+
+    def load(self) -> None:
+        for task, loader in self._loaders.items():
+            loader.select(task)
+
+    def leave(self) -> None:
+        for loader in self._loaders.values():
+            self.state.spawn(loader.close)
 
     def panes(self) -> ComposeResult:
         count = len(self._transcripts)
@@ -52,22 +43,22 @@ class SplitPage(Page):
         yield Vertical(*(Horizontal(*self._transcripts[n : n + across]) for n in starts))
 
     @property
-    def task_shown(self) -> Task | None:
-        return self.focused.subject if isinstance(self.focused, Pinned) else None
+    def selected_task(self) -> Task | None:
+        return self.focused.subject if isinstance(self.focused, PinnedTranscript) else None
 
-    def back(self) -> None:
+    def action_back(self) -> None:
         if self._zoomed:
-            self.do_zoom()
+            self.action_zoom()
         else:
-            self.ui.perform("fleet")
+            self.post_message(GoTo("fleet"))
 
-    def do_next_pane(self) -> None:
+    def action_next_pane(self) -> None:
         self.focus_next()
 
-    def do_previous_pane(self) -> None:
+    def action_previous_pane(self) -> None:
         self.focus_previous()
 
-    def do_zoom(self) -> None:
+    def action_zoom(self) -> None:
         self._zoomed = not self._zoomed
         for transcript in self._transcripts:
             transcript.display = transcript is self.focused or not self._zoomed

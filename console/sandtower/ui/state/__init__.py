@@ -1,1 +1,1 @@
-"""What the console knows and remembers. Nothing here knows Textual."""
+"""What the console knows, and the loading of it. There is no widget here."""

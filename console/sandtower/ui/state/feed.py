@@ -1,24 +1,33 @@
 """One task's transcript: a page of its latest events, more on request, and its live text."""
 
+import contextlib
+
 from sandtower.core import events as ev
+from sandtower.core.errors import SandtowerError
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import LiveText, Push
 from sandtower.ui.draw.rows import Fold, Section
+from sandtower.ui.draw.scroll import Scroll
 from sandtower.ui.draw.story import Story, output, reply_parts, side_text, speaker
-from sandtower.ui.state.session import Session
+from sandtower.ui.state.link import SupervisorLink
+from sandtower.ui.state.loader import Loader, Spawn
 
 _FIRST_PAGE = 80
 _PAGE = 400
+_NEAR_THE_TOP = 10  # sections
 # Characters of live text. A reply is coloured anew as it grows, so less of it is kept.
 _REPLY_KEPT, _OUTPUT_KEPT = 6000, 64_000
 
 
 class Feed:
-    def __init__(self, session: Session, task: str) -> None:
+    """The loaded part of a task's transcript, and the viewport on it."""
+
+    def __init__(self, link: SupervisorLink, task: str) -> None:
         self.task = task
         self.complete = False  # the first event is loaded
         self.story = Story()
-        self._session = session
+        self.scroll = Scroll(follow=True)
+        self._link = link
         self._first = self._last = 0
         self._early: list[ev.Event] | None = []  # pushed while the first page was on its way
         self._agent: str | None = None
@@ -28,26 +37,33 @@ class Feed:
         self._live_sections: list[Section] | None = None
 
     async def open(self, watcher: object) -> None:
-        events = await self._session.call(cmd.GetEvents(task=self.task, limit=_FIRST_PAGE))
+        events = await self._link.call(cmd.GetEvents(task=self.task, limit=_FIRST_PAGE))
         self._note_page(events, _FIRST_PAGE)
         early, self._early = self._early or [], None
         for event in events + early:
             self._add(event)
-        for text in await self._session.watch(watcher, self.task):
+        for text in await self._link.watch(watcher, self.task):
             self._extend(text.model_copy(update={"fresh": True}))
 
-    async def page_back(self) -> int:
-        """Load earlier events. Returns how many sections were put in front."""
+    async def page_back(self) -> None:
+        """Load earlier events, and put them in front."""
         first = self._first
-        events = await self._session.call(cmd.GetEvents(task=self.task, before=first, limit=_PAGE))
+        events = await self._link.call(cmd.GetEvents(task=self.task, before=first, limit=_PAGE))
         if first != self._first:
-            return 0
+            return
         self._note_page(events, _PAGE)
         earlier = Story()
         for event in events:
             earlier.add(event)
         self.story.sections[:0] = earlier.sections
-        return len(earlier.sections)
+        self.scroll.prepend(earlier.sections)
+
+    async def toggle(self, fold: Fold) -> None:
+        """Open or close a fold. If it holds only a part of a log, the whole is fetched first."""
+        if fold.log:
+            text = await self._link.call(cmd.GetLog(log=fold.log))
+            fold.listing, fold.log = output(text), None
+        fold.open = not fold.open
 
     def take(self, push: Push) -> None:
         if isinstance(push, LiveText) and push.task == self.task:
@@ -92,3 +108,44 @@ class Feed:
         before = self._live if goes_on else ""
         self._agent, self._reasoning, self._live_sections = text.agent, text.reasoning, None
         self._live = (before + text.text)[-(_REPLY_KEPT if text.agent else _OUTPUT_KEPT) :]
+
+
+class TranscriptLoader(Loader[str, Feed]):
+    """Keeps a task's feed live, and pages back when its viewport comes near the top."""
+
+    def __init__(self, link: SupervisorLink, spawn: Spawn) -> None:
+        super().__init__(link, spawn)
+        self._newest: Feed | None = None  # It takes pushes while it is still being opened.
+        self._paging = False
+        link.listeners.append(self._take)
+
+    async def fetch(self, subject: str) -> Feed:
+        feed = self._newest = Feed(self.link, subject)
+        await feed.open(self)
+        return feed
+
+    def select(self, subject: str | None) -> None:
+        super().select(subject)
+        feed = self.value
+        if feed is None or feed.complete or self._paging or not self.link.connected:
+            return
+        if feed.scroll.shown and feed.scroll.top.section < _NEAR_THE_TOP:
+            self._paging = True
+            self.spawn(self._page_back)
+
+    async def close(self) -> None:
+        self.stop()
+        self.link.listeners.remove(self._take)
+        with contextlib.suppress(SandtowerError):
+            await self.link.watch(self, None)
+
+    async def _page_back(self) -> None:
+        try:
+            if self.value:
+                await self.value.page_back()
+        finally:
+            self._paging = False
+
+    def _take(self, push: Push) -> None:
+        if self._newest:
+            self._newest.take(push)

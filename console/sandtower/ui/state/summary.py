@@ -10,6 +10,8 @@ from sandtower.ui.draw.tasks import is_stuck
 
 @dataclass
 class Summary:
+    """The tasks by what they need, and their total usage."""
+
     waiting: list[Task] = field(default_factory=list)
     stuck: list[Task] = field(default_factory=list)
     working: list[Task] = field(default_factory=list)
@@ -30,9 +32,10 @@ class Summary:
                 summary.ended.append(task)
             elif task.state == "waiting":
                 summary.waiting.append(task)
+            elif is_stuck(task, vitals.get(task.id)):
+                summary.stuck.append(task)
             else:
-                stuck = is_stuck(task, vitals.get(task.id))
-                (summary.stuck if stuck else summary.working).append(task)
+                summary.working.append(task)
             if task.tokens_counted or not task.usage_known:
                 summary._count(task)
         summary.ended.sort(key=lambda task: -task.since)

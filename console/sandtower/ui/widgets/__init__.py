@@ -1,1 +1,1 @@
-"""The parts of a page. Each draws state and handles its own keys."""
+"""The general widgets that panes and dialogs are built on."""

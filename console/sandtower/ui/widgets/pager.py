@@ -1,100 +1,107 @@
-"""A pane of text to scroll, search and copy."""
+"""Panes of text to scroll, search and copy."""
 
+from functools import partial
 from typing import ClassVar
 
-from sandtower.ui.draw.frame import Frame
+from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, mark, plain
 from sandtower.ui.draw.rows import Fold, Listing, Section
 from sandtower.ui.draw.scroll import Place, Scroll
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.widgets.messages import AskText, CopyText
 from sandtower.ui.widgets.pane import Pane
 
 
-class Scroller(Pane):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Moving",)
+class ScrollingPane(Pane):
+    """A pane whose keys and wheel move a viewport."""
 
-    def __init__(self, id: str | None = None) -> None:
-        super().__init__(id)
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
         self.scroll = Scroll()
 
     def move(self, lines: int) -> None:
         self.scroll.move(lines)
 
-    def do_page_down(self) -> None:
+    def action_page_down(self) -> None:
         self.scroll.move(max(self.scroll.height - 1, 1))
 
-    def do_page_up(self) -> None:
+    def action_page_up(self) -> None:
         self.scroll.move(-max(self.scroll.height - 1, 1))
 
-    def do_top(self) -> None:
+    def action_top(self) -> None:
         self.scroll.go(Place())
 
-    def do_bottom(self) -> None:
+    def action_bottom(self) -> None:
         self.scroll.to_end()
 
 
-class Pager(Scroller):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Text", "Moving")
+class Pager(ScrollingPane):
+    """A scrolling pane whose text can be searched and copied."""
+
+    BINDINGS = bindings("Text", "Moving")
     HINTS: ClassVar[tuple[str, ...]] = ("search", "next_match", "previous_match", "copy")
-    DIRECTION: ClassVar[int] = 1  # in which a search goes
-
-    def __init__(self, id: str | None = None) -> None:
-        super().__init__(id)
-        self.needle = ""
-        self.found: Place | None = None
-
-    def title(self, width: int) -> Line:
-        raise NotImplementedError
+    DIRECTION: ClassVar[int] = 1  # A search goes down with 1, and up with -1.
 
     def body(self, width: int, height: int) -> list[Line]:
-        lines = self.scroll.view(width, height)
-        return [mark(line, self.needle, "match") for line in lines] if self.needle else lines
+        lines, needle = self.scroll.view(width, height), self.scroll.needle
+        return [mark(line, needle, "match") for line in lines] if needle else lines
 
-    def frame(self, width: int) -> Frame:
-        status = [Span(f"/{self.needle}", "accent", "search")] if self.needle else []
-        return Frame(self.title(width), status=status, extent=self.scroll.extent())
+    def border(self, width: int) -> Border:
+        needle = self.scroll.needle
+        status = [Span(f"/{needle}", "accent", "search")] if needle else []
+        return Border(self.title(width), status=status, extent=self.scroll.extent())
 
-    def offers(self, action: str) -> bool:
-        return bool(self.needle) or action not in ("next_match", "previous_match", "end_search")
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in ("next_match", "previous_match", "end_search"):
+            return bool(self.scroll.needle)
+        return True
 
-    async def reach_further(self, step: int) -> bool:
-        """Load more text in this direction. False if there is none."""
+    async def load_earlier(self) -> bool:
+        """Have more text put in front. False if there is none."""
         return False
 
-    async def do_search(self) -> None:
-        from sandtower.ui.dialogs.prompt import Prompt
+    def action_search(self) -> None:
+        self.post_message(AskText("search", self._search))
 
-        self.needle = (await self.ui.ask(Prompt("search")) or "").lower()
-        self.found = None
-        if self.needle:
+    def action_next_match(self) -> None:
+        self.state.spawn(partial(self._seek, self.DIRECTION))
+
+    def action_previous_match(self) -> None:
+        self.state.spawn(partial(self._seek, -self.DIRECTION))
+
+    def action_end_search(self) -> None:
+        self.scroll.needle = ""
+
+    def action_copy(self) -> None:
+        self.post_message(CopyText(text_of(self.scroll.sections)))
+
+    async def _search(self, text: str | None) -> None:
+        self.scroll.needle, self.scroll.found = (text or "").lower(), None
+        if text:
             await self._seek(self.DIRECTION)
 
-    async def do_next_match(self) -> None:
-        await self._seek(self.DIRECTION)
-
-    async def do_previous_match(self) -> None:
-        await self._seek(-self.DIRECTION)
-
-    def do_end_search(self) -> None:
-        self.needle = ""
-
-    async def do_copy(self) -> None:
-        self.ui.copy("\n".join(map(text_of, self.scroll.sections)))
-
     async def _seek(self, step: int) -> None:
-        while True:
-            edge = Place(0, -1) if step > 0 else Place(len(self.scroll.sections))
-            if found := self.scroll.find(self.needle, self.found or edge, step):
-                self.found = found
-                self.scroll.go(found, self.scroll.height // 3)
+        scroll = self.scroll
+        while scroll is self.scroll:
+            edge = Place(0, -1) if step > 0 else Place(len(scroll.sections))
+            if found := scroll.find(scroll.needle, scroll.found or edge, step):
+                scroll.found = found
+                scroll.go(found, scroll.height // 3)
                 return
-            if not await self.reach_further(step):
-                self.ui.tell(f"No {'further ' if self.found else ''}match for “{self.needle}”.")
+            if step > 0 or not await self.load_earlier():
+                further = "further " if scroll.found else ""
+                self.state.tell(f"No {further}match for “{scroll.needle}”.")
                 return
 
 
-def text_of(section: Section) -> str:
-    if isinstance(section, Fold):
-        return section.listing.text
-    if isinstance(section, Listing):
-        return section.text
-    return "\n".join(plain(section[n].body) for n in range(len(section)))
+def text_of(sections: list[Section]) -> str:
+    texts = []
+    for section in sections:
+        if isinstance(section, Fold):
+            texts.append(section.listing.text)
+        elif isinstance(section, Listing):
+            texts.append(section.text)
+        else:
+            texts.append("\n".join(plain(section[n].body) for n in range(len(section))))
+    return "\n".join(texts)

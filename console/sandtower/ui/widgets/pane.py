@@ -1,56 +1,56 @@
-"""A framed widget that takes the focus."""
+"""A bordered widget that takes the focus."""
 
-from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual import events
 
-from sandtower.ui.actions import Actor
-from sandtower.ui.draw.frame import Frame
+from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, centre, join, measure
-from sandtower.ui.state.session import Session
-from sandtower.ui.state.source import Source
-from sandtower.ui.widgets.canvas import Canvas
+from sandtower.ui.state.loader import Loader
+from sandtower.ui.widgets.line_view import LineView
 
 
-class Pane(Canvas, Actor, can_focus=True):
+class Pane(LineView, can_focus=True):
+    """Draws a `body` inside a `border`. It reads its `loader`, and never starts it."""
+
     HINTS: ClassVar[tuple[str, ...]] = ()  # actions named on the border while it has the focus
 
-    @property
-    def session(self) -> Session:
-        return self.ui.session
+    loader: Loader[Any, Any] | None = None
 
     @property
     def active(self) -> bool:
-        return self.ui.screen is self.screen and self.screen.focused is self
+        return self.screen.focused is self and self.app.screen is self.screen
+
+    def title(self, width: int) -> Line:
+        raise NotImplementedError
 
     def body(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    def frame(self, width: int) -> Frame:
-        """Asked for after `body`."""
-        raise NotImplementedError
+    def border(self, width: int) -> Border:
+        """It is asked for after `body`."""
+        return Border(self.title(width))
 
     def move(self, lines: int) -> None:
-        raise NotImplementedError
+        """Scroll, or move the selection."""
 
     def wheel(self, direction: int) -> None:
         self.move(3 * direction)
 
     def hints_at(self, action: str) -> bool:
-        return self.offers(action)
+        return bool(self.check_action(action, ()))
 
     def draw(self, width: int, height: int) -> list[Line]:
         body = self.body(max(width - 4, 1), max(height - 2, 1))
-        frame = self.frame(width)
+        border = self.border(width)
         if self.active:
-            frame.ink = "accent" if frame.ink == "faint" else frame.ink
-            frame.keys = frame.keys or self._hints(width - 10 - measure(frame.status))
-        return frame.around(body, width, height)
+            border.ink = "accent" if border.ink == "faint" else border.ink
+            border.keys = border.keys or self._hints(width - 10 - measure(border.status))
+        return border.around(body, width, height)
 
     def heading(self, text: str, action: str | None = None) -> Line:
         """The pane's name, after the key that goes to it."""
-        key = [Span(f"{self.ui.keymap.key(action)} ", "dim", action)] if action else []
+        key = [Span(f"{self.keymap.key(action)} ", "dim", action)] if action else []
         return [*key, Span(text, "accent bold" if self.active else "bold")]
 
     def notice(self, width: int, height: int, text: str, *keys: Line) -> list[Line]:
@@ -60,22 +60,18 @@ class Pane(Canvas, Actor, can_focus=True):
 
     def absent(self, width: int, height: int) -> list[Line] | None:
         """The look of a pane whose content is on its way or out of reach, if that is so."""
-        if not self.session.connected and self.session.problem:
-            return self.notice(width, height, "Disconnected.", self.ui.keymap.hint("connect"))
-        if self.source.problem:
-            return self.notice(width, height, self.source.problem)
-        if not self.session.connected or self.source.pending:
+        if not self.link.connected and self.link.problem:
+            return self.notice(width, height, "Disconnected.", self.keymap.hint("connect"))
+        if self.loader and self.loader.problem:
+            return self.notice(width, height, self.loader.problem)
+        if not self.link.connected or (self.loader and self.loader.loading):
             return self.notice(width, height, "Loading…")
         return None
 
-    @cached_property
-    def source(self) -> Source:
-        return Source(self.session, self.ui.spawn)
-
-    def do_down(self) -> None:
+    def action_down(self) -> None:
         self.move(1)
 
-    def do_up(self) -> None:
+    def action_up(self) -> None:
         self.move(-1)
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
@@ -86,15 +82,15 @@ class Pane(Canvas, Actor, can_focus=True):
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         # No style depends on the focus, so Textual's restyling would only cost time.
-        self.ui.repaint()
+        self.state.changed()
 
     def _wheeled(self, event: events.MouseEvent, direction: int) -> None:
         event.stop()
         self.wheel(direction)
-        self.ui.paint()
+        self.state.changed(0)
 
     def _hints(self, width: int) -> Line:
         names = [name for name in self.HINTS if self.hints_at(name)]
-        while names and measure(self.ui.keymap.hints(names)) > width:
+        while names and measure(self.keymap.hints(names)) > width:
             names.pop()
-        return self.ui.keymap.hints(names)
+        return self.keymap.hints(names)

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar
 
+from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.columns import Column, lay_out, widths
-from sandtower.ui.draw.frame import Frame
 from sandtower.ui.draw.line import Line, Span, fit, join, tint
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.widgets.messages import AskText, RunAction
 from sandtower.ui.widgets.pane import Pane
 
 T = TypeVar("T")
@@ -13,20 +16,23 @@ T = TypeVar("T")
 _NEED_ROWS = {"open", "filter", "mark", "mark_all", "sort", "split", "say", "pause", "kill"}
 
 
-class Table(Pane, Generic[T]):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Lists", "Moving")
+class ItemTable(Pane, Generic[T]):
+    """A row for each of `items`, which can be filtered and marked. `key` tells items apart."""
+
+    BINDINGS = bindings("Lists", "Moving")
     COLUMNS: ClassVar[tuple[Column, ...]]
 
-    def __init__(self, id: str | None = None) -> None:
-        super().__init__(id)
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
         self.rows: list[T] = []
         self.cursor: str | None = None
         self.marks: set[str] = set()
         self.filter = ""
-        self.heading_row = 0
-        self.index = self._first = 0
-        self._page = 1
-        self._opened = 0
+        self.index = 0
+        self._first = 0  # the index of the first row in view
+        self._page = 1  # how many rows are in view
+        self._lines_above = 0  # of the first row in view
+        self._lines_opened = 0  # beneath the selected row
         self._built: object = None
 
     def key(self, item: T) -> str:
@@ -40,12 +46,9 @@ class Table(Pane, Generic[T]):
 
     def version(self) -> object:
         """A value that changes whenever `items` would."""
-        return self.source.version
+        return self.loader and self.loader.value
 
     def empty(self, width: int, height: int) -> list[Line]:
-        raise NotImplementedError
-
-    def title(self, width: int) -> Line:
         raise NotImplementedError
 
     def accepts(self, item: T, words: list[str]) -> bool:
@@ -53,6 +56,7 @@ class Table(Pane, Generic[T]):
         return all(word in text for word in words)
 
     def preface(self, width: int) -> list[Line]:
+        """Lines above the headings."""
         return []
 
     def beneath(self, item: T, width: int) -> list[Line]:
@@ -88,20 +92,22 @@ class Table(Pane, Generic[T]):
         lines = self.preface(width)
         if not self.rows:
             if self.filter:
-                clear = self.ui.keymap.hint("clear", "clears the filter")
+                clear = self.keymap.hint("clear", "clears the filter")
                 return lines + self.notice(width, height - len(lines), "Nothing matches.", clear)
             room = height - len(lines)
             return lines + (self.absent(width, room) or self.empty(width, room))
         sizes = widths(self.COLUMNS, width - 1)
         lines.append([Span(" "), *lay_out(self.headings(), self.COLUMNS, sizes)])
         more = self.beneath(self.rows[self.index], width - 1)
-        self.heading_row, self._opened = len(lines), len(more)
+        self._lines_above, self._lines_opened = len(lines), len(more)
         self._page = max(height - len(lines) - len(more), 1)
         first = min(max(self._first, self.index - self._page + 1), self.index)
         self._first = max(min(first, len(self.rows) - self._page), 0)
         selected = "selected" if self.active else "chosen"
         for n, item in enumerate(self.rows[self._first : self._first + self._page], self._first):
-            edge = "●" if self.key(item) in self.marks else "▌" if n == self.index else " "
+            edge = "▌" if n == self.index else " "
+            if self.key(item) in self.marks:
+                edge = "●"
             line = [Span(edge, "accent"), *lay_out(self.cells(item), self.COLUMNS, sizes)]
             if n == self.index:
                 parts = [line, *([Span("▌", "accent"), *part] for part in more)]
@@ -110,25 +116,25 @@ class Table(Pane, Generic[T]):
                 lines.append(line)
         return lines
 
-    def frame(self, width: int) -> Frame:
+    def border(self, width: int) -> Border:
         count = len(self.rows)
         notes = [
             [Span(f"/{self.filter}", "accent", "filter")] if self.filter else [],
             [Span(f"{len(self.marks):,} marked", "accent")] if self.marks else [],
             [Span(f"{self.index + 1:,} of {count:,}", "dim")] if count else [],
         ]
-        frame = Frame(self.title(width), status=join(notes))
+        border = Border(self.title(width), status=join(notes))
         if count > self._page:
-            frame.extent = self._first / count, (self._first + self._page) / count
-        return frame
+            border.extent = self._first / count, (self._first + self._page) / count
+        return border
 
-    def offers(self, action: str) -> bool:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "open":
-            return hasattr(self, "do_open")
+            return hasattr(self, "action_open")
         return action != "clear" or bool(self.marks or self.filter)
 
     def hints_at(self, action: str) -> bool:
-        return self.offers(action) and (bool(self.rows) or action not in _NEED_ROWS)
+        return super().hints_at(action) and (bool(self.rows) or action not in _NEED_ROWS)
 
     def move(self, lines: int) -> None:
         self._sync()
@@ -141,44 +147,45 @@ class Table(Pane, Generic[T]):
         self.move(direction)
 
     def clicked(self, y: int, double: bool) -> None:
-        row = y - 1 - self.heading_row
-        row -= min(max(row - (self.index - self._first), 0), self._opened)
+        row = y - 1 - self._lines_above
+        row -= min(max(row - (self.index - self._first), 0), self._lines_opened)
         if 0 <= row < min(self._page, len(self.rows) - self._first):
             self.move(self._first + row - self.index)
-            if double and self.offers("open"):
-                self.ui.perform("open", self)
+            if double:
+                self.post_message(RunAction("open", self))
 
-    def do_page_down(self) -> None:
+    def action_page_down(self) -> None:
         self.move(self._page)
 
-    def do_page_up(self) -> None:
+    def action_page_up(self) -> None:
         self.move(-self._page)
 
-    def do_top(self) -> None:
+    def action_top(self) -> None:
         self.move(-len(self.rows))
 
-    def do_bottom(self) -> None:
+    def action_bottom(self) -> None:
         self.move(len(self.rows))
 
-    async def do_filter(self) -> None:
-        from sandtower.ui.dialogs.prompt import Prompt
-
+    def action_filter(self) -> None:
         def narrow(text: str) -> None:
             self.filter = text.strip()
 
-        narrow(await self.ui.ask(Prompt("filter", self.filter, narrow)) or "")
+        async def answered(text: str | None) -> None:
+            narrow(text or "")
 
-    def do_clear(self) -> None:
+        self.post_message(AskText("filter", answered, value=self.filter, changed=narrow))
+
+    def action_clear(self) -> None:
         if not self.marks:
             self.filter = ""
         self.marks.clear()
 
-    def do_mark(self) -> None:
+    def action_mark(self) -> None:
         if (item := self.current) is not None:
             self.marks ^= {self.key(item)}
             self.move(1)
 
-    def do_mark_all(self) -> None:
+    def action_mark_all(self) -> None:
         everything = set(map(self.key, self.rows))
         self.marks = set() if self.marks == everything else everything
 

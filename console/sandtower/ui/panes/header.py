@@ -6,13 +6,19 @@ from sandtower.core.pacing import PaceReading
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count
 from sandtower.ui.draw.line import Line, Span, join, measure, shorten, spread, wrap
-from sandtower.ui.widgets.canvas import Note
-from sandtower.ui.widgets.opening import BRAND
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.widgets.line_view import LineLabel
 
 _PACES_SHOWN = 3
 
 
-class Header(Note):
+class PageHeader(LineLabel):
+    """Facts and counts, with troubles beneath. With `advise`, a missing model is among those."""
+
+    def __init__(self, state: ConsoleState, advise: bool) -> None:
+        super().__init__(state)
+        self._advise = advise
+
     def draw(self, width: int, height: int) -> list[Line]:
         counts = [*join(self._counts(), " "), Span(" ")]
         facts = self._facts()
@@ -25,12 +31,15 @@ class Header(Note):
 
     def _facts(self) -> list[tuple[int, Line]]:
         """Each with its rank: the highest is the first to go on a narrow screen."""
-        session = self.ui.session
-        facts = [(0, [BRAND]), (1, [Span("read-only", "bold")] if session.read_only else [])]
-        if session.fleet is None or not session.connected:
-            link = Span("disconnected", "bad") if session.problem else Span("connecting…", "dim")
-            return [*facts, (1, [link])]
-        status, summary = session.fleet.status, session.summary
+        link = self.link
+        facts = [
+            (0, [Span(" Sandtower", "accent bold")]),
+            (1, [Span("read-only", "bold")] if link.read_only else []),
+        ]
+        if link.fleet is None or not link.connected:
+            word = Span("disconnected", "bad") if link.problem else Span("connecting…", "dim")
+            return [*facts, (1, [word])]
+        status, summary = link.fleet.status, link.summary
         slots = [Span("slots ", "dim"), Span(f"{status.busy}/{status.slots}", "", "slots")]
         if status.queued:
             slots.append(Span(f" +{status.queued:,} queued", "dim"))
@@ -56,8 +65,8 @@ class Header(Note):
         ]
 
     def _model(self) -> list[tuple[int, Line]]:
-        task = self.ui.desk.main.task_shown
-        model = task.spec.model if task else self.ui.desk.model
+        task = self.state.detail.task
+        model = task.spec.model if task else self.state.default_model
         if model is None:
             return []
         name = [Span(one_line(model.name, 28), "dim")]
@@ -67,16 +76,16 @@ class Header(Note):
         return [(2, label)] if "scripted" in model.name else [(8, name), (2, label)]
 
     def _counts(self) -> list[Line]:
-        session = self.ui.session
-        if session.fleet is None or not session.connected:
+        link = self.link
+        if link.fleet is None or not link.connected:
             return []
-        summary = session.summary
+        summary = link.summary
         held = (*summary.waiting, *summary.stuck, *summary.working)
         counts = (
             (sum(bool(task.alarms) for task in held), "ALARM", "S", "alarm bold", "attention"),
-            (len(session.requests), "APPROVAL", "S", "badge bold", "approvals"),
+            (len(link.requests), "APPROVAL", "S", "badge bold", "approvals"),
             (len(summary.stuck), "STUCK", "", "warn bold", "attention"),
-            (session.fleet.status.orphans, "ORPHAN", "S", "warn", "reaper"),
+            (link.fleet.status.orphans, "ORPHAN", "S", "warn", "reaper"),
         )
         return [
             [Span(f" {count:,} {word}{ending if count > 1 else ''} ", ink, action)]
@@ -85,21 +94,21 @@ class Header(Note):
         ]
 
     def _troubles(self, width: int) -> list[Line]:
-        session = self.ui.session
-        lines = [[Span(problem, "bad")] for problem in self.ui.desk.problems[:2]]
-        if session.problem:
-            return [*lines, [Span(f"{session.problem} ", "bad"), *self.ui.keymap.hint("connect")]]
-        if session.fleet is None:
+        link = self.link
+        lines = [[Span(problem, "bad")] for problem in self.state.config_problems[:2]]
+        if link.problem:
+            return [*lines, [Span(f"{link.problem} ", "bad"), *self.keymap.hint("connect")]]
+        if link.fleet is None:
             return lines
-        status = session.fleet.status
+        status = link.fleet.status
         lines += [
             [Span(text, "bad")] for text in (status.backend_error, status.journal_error) if text
         ]
         slowed = [pace for pace in status.endpoints if pace.slowed]
         lines += [shorten(_pace(pace), width) for pace in slowed[:_PACES_SHOWN]]
-        desk = self.ui.desk
-        if desk.no_model and desk.page is desk.main and not (desk.saw_work or session.read_only):
-            lines.append([Span(desk.no_model)])
+        state = self.state
+        if self._advise and state.model_problem and not (state.saw_work or state.read_only):
+            lines.append([Span(state.model_problem)])
         if status.draining:
             lines.append([Span("Shutting down: tasks stop at their next checkpoint.", "dim")])
         if status.activity:

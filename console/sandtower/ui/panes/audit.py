@@ -1,31 +1,33 @@
-"""The audit trail: every decision and intervention, newest first."""
+"""The audit trail's table."""
 
 import time
 from collections.abc import Sequence
 from typing import ClassVar
 
-from textual.app import ComposeResult
-
 from sandtower.core.requests import AuditEntry
 from sandtower.core.text import one_line
 from sandtower.core.units import parse_duration
 from sandtower.protocol import commands as cmd
-from sandtower.ui.dialogs.prompt import Prompt
-from sandtower.ui.dialogs.sheet import Sheet
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.diff import Diff
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.rows import Listing, Section, fact, subheading
 from sandtower.ui.draw.tasks import clock_time
-from sandtower.ui.pages.page import Page
-from sandtower.ui.widgets.table import Table
+from sandtower.ui.flows.context import FlowContext, RunFlow
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.records import AuditLoader
+from sandtower.ui.widgets.messages import AskText
+from sandtower.ui.widgets.table import ItemTable
 
 _PAGE = 300
 _LOOKS = {"approved": ("✓", "good"), "denied": ("✗", "bad")}
 
 
-class Trail(Table[AuditEntry]):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Audit", "Lists", "Moving")
+class AuditTable(ItemTable[AuditEntry]):
+    """Every decision and intervention that `wanted` asks for, newest first."""
+
+    BINDINGS = bindings("Audit", "Lists", "Moving")
     HINTS: ClassVar[tuple[str, ...]] = ("open", "filter", "one_task", "period", "earlier")
     COLUMNS = (
         Column("WHEN", 12),
@@ -37,27 +39,17 @@ class Trail(Table[AuditEntry]):
         Column("CONTENT", 16, grow=4),
     )
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._entries: list[AuditEntry] = []
-        self._query = cmd.GetAudit(limit=_PAGE)
+    def __init__(self, state: ConsoleState, entries: AuditLoader) -> None:
+        super().__init__(state)
+        self.loader: AuditLoader = entries
+        self.wanted = cmd.GetAudit(limit=_PAGE)
         self._scope = {"task": "", "period": ""}
-        self._revision = 0
-
-    def body(self, width: int, height: int) -> list[Line]:
-        changed = self._revision != self.session.revision
-        self.source.want(self._query, self._fetch, every=2 if changed else None)
-        return super().body(width, height)
-
-    async def _fetch(self) -> None:
-        self._revision = self.session.revision
-        self._entries = (await self.session.call(self._query))[::-1]
 
     def key(self, item: AuditEntry) -> str:
         return f"{item.task} {item.request} {item.at} {item.kind}"
 
     def items(self) -> list[AuditEntry]:
-        return self._entries
+        return self.loader.value or []
 
     def accepts(self, item: AuditEntry, words: list[str]) -> bool:
         fields = (item.task, item.task_name, item.kind, item.decision, item.by, item.outcome)
@@ -82,40 +74,43 @@ class Trail(Table[AuditEntry]):
         return self.heading(", ".join(["Audit", *filter(None, self._scope.values())]), "audit")
 
     def empty(self, width: int, height: int) -> list[Line]:
-        if self._query.since:
-            period = self.ui.keymap.hint("period", "changes the period")
+        if self.wanted.since:
+            period = self.keymap.hint("period", "changes the period")
             return self.notice(width, height, "Nothing was decided in that time.", period)
-        approvals = self.ui.keymap.hint("approvals", "goes to the approvals")
+        approvals = self.keymap.hint("approvals", "goes to the approvals")
         return self.notice(width, height, "Nothing has been decided.", approvals)
 
-    def offers(self, action: str) -> bool:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "earlier":
-            return len(self._entries) == self._query.limit
-        return super().offers(action)
+            return len(self.items()) == self.wanted.limit
+        return super().check_action(action, parameters)
 
-    def do_earlier(self) -> None:
-        self._ask_for(limit=2 * len(self._entries))
+    def action_earlier(self) -> None:
+        self._ask_for(limit=2 * len(self.items()))
 
-    def do_one_task(self) -> None:
-        entry = None if self._query.task else self.current
+    def action_one_task(self) -> None:
+        entry = None if self.wanted.task else self.current
         self._scope["task"] = one_line(entry.task_name, 40) if entry else ""
         self._ask_for(task=entry and entry.task)
 
-    async def do_period(self) -> None:
-        text = await self.ui.ask(Prompt("the last", hint="such as 30m or 2d; empty for all time"))
+    def action_period(self) -> None:
+        hint = "such as 30m or 2d; empty for all time"
+        self.post_message(AskText("the last", self._set_period, hint))
+
+    def action_open(self) -> None:
+        if self.current:
+            self.post_message(RunFlow(_show_entry, self.current))
+
+    async def _set_period(self, text: str | None) -> None:
         if text is not None:
             self._ask_for(since=time.time() - parse_duration(text) if text else None)
-            self._scope["period"] = text and f"the last {text}"
-
-    async def do_open(self) -> None:
-        if entry := self.current:
-            await self.ui.ask(Sheet[None](f"{entry.task_name}: {entry.kind}", _in_full(entry)))
+            self._scope["period"] = f"the last {text}" if text else ""
 
     def _ask_for(self, **changes: object) -> None:
-        self._query = self._query.model_copy(update=changes)
+        self.wanted = self.wanted.model_copy(update=changes)
 
 
-def _in_full(entry: AuditEntry) -> list[Section]:
+async def _show_entry(ui: FlowContext, entry: AuditEntry) -> None:
     facts = {
         "when": time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.at)),
         "task": entry.task,
@@ -133,11 +128,4 @@ def _in_full(entry: AuditEntry) -> list[Section]:
     ]
     if entry.original is not None:
         sections += [subheading("The edit"), Diff(entry.original, entry.content)]
-    return sections
-
-
-class AuditPage(Page):
-    FOOTER = ("back", "tasks", "fleet", "reaper", "commands")
-
-    def panes(self) -> ComposeResult:
-        yield Trail()
+    await ui.show(f"{entry.task_name}: {entry.kind}", sections)

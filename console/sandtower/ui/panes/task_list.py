@@ -5,30 +5,35 @@ from typing import ClassVar
 
 from sandtower.core.state import Task
 from sandtower.ui.draw import tasks as look
+from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.columns import Column
-from sandtower.ui.draw.frame import Frame
 from sandtower.ui.draw.line import Line, Span, centre, join
-from sandtower.ui.widgets.table import Table
+from sandtower.ui.widgets.messages import GoTo
+from sandtower.ui.widgets.table import ItemTable
 
 
-class TaskTable(Table[Task]):
+class TaskTable(ItemTable[Task]):
+    """What the main page's list and the fleet's table share."""
+
     def key(self, item: Task) -> str:
         return item.id
 
     def version(self) -> object:
-        return self.session.revision
+        return self.link.revision
 
     def accepts(self, item: Task, words: list[str]) -> bool:
-        return look.matches(item, self.session.vitals.get(item.id), words)
+        return look.matches(item, self.link.vitals.get(item.id), words)
 
     def empty(self, width: int, height: int) -> list[Line]:
-        new = self.ui.keymap.hint("new_task", "starts one")
+        new = self.keymap.hint("new_task", "starts one")
         demo = [Span("sandtower demo", "accent"), Span(" runs samples", "dim")]
         lines = [[Span("No tasks yet.", "dim")], [], new, demo]
         return centre(lines, width, height)
 
 
 class TaskList(TaskTable):
+    """The tasks, with those that need the operator first."""
+
     HINTS: ClassVar[tuple[str, ...]] = ("filter", "say", "pause", "kill")
     COLUMNS = (
         Column("", 1),
@@ -40,10 +45,10 @@ class TaskList(TaskTable):
     )
 
     def items(self) -> list[Task]:
-        return self.session.summary.ordered
+        return self.link.summary.ordered
 
     def cells(self, item: Task) -> Sequence[Line]:
-        vitals = self.session.vitals.get(item.id)
+        vitals = self.link.vitals.get(item.id)
         return (
             look.glyph(item, vitals),
             look.name(item),
@@ -55,17 +60,17 @@ class TaskList(TaskTable):
     def title(self, width: int) -> Line:
         return self.heading("Tasks", "tasks")
 
-    def frame(self, width: int) -> Frame:
-        frame = super().frame(width)
-        summary = self.session.summary
+    def border(self, width: int) -> Border:
+        border = super().border(width)
+        summary = self.link.summary
         ended = len(summary.ended)
-        counts = (("live", len(self.session.tasks) - ended), ("ended", ended))
-        frame.corner = join(([Span(f"{n:,} {word}", "dim")] for word, n in counts if n), " · ")
-        return frame
+        counts = (("live", len(self.link.tasks) - ended), ("ended", ended))
+        border.corner = join(([Span(f"{n:,} {word}", "dim")] for word, n in counts if n), " · ")
+        return border
 
     def moved(self) -> None:
         if self.cursor:
-            self.ui.desk.main.approvals.show_task(self.cursor)
+            self.state.approvals.choose_task(self.cursor)
 
-    def do_open(self) -> None:
-        self.ui.perform("detail")
+    def action_open(self) -> None:
+        self.post_message(GoTo("detail"))

@@ -6,12 +6,15 @@ from sandtower.ui.draw.line import Line, Span, fit, measure, shorten
 
 
 @dataclass
-class Frame:
+class Border:
+    """A border with a label in each corner. Textual's own has one label on each edge, and
+    repaints the whole widget whenever one changes."""
+
     title: Line
     corner: Line = field(default_factory=list)  # top right
     keys: Line = field(default_factory=list)  # bottom left
     status: Line = field(default_factory=list)  # bottom right
-    extent: tuple[float, float] | None = None
+    extent: tuple[float, float] | None = None  # the scroll bar's start and end, from 0 to 1
     ink: str = "faint"
 
     def around(self, body: list[Line], width: int, height: int) -> list[Line]:

@@ -21,11 +21,13 @@ R = TypeVar("R")
 
 _ENDED_KEPT = 500
 _RETRY = 1.0
-_SLICE = 0.005  # of folding, before keys get their turn
+_SLICE = 0.005  # seconds of folding, after which keys get their turn
 
 
-class Session:
-    def __init__(self, home: Home, read_only: bool, changed: Callable[[], None]) -> None:
+class SupervisorLink:
+    """Stays attached, and folds what is pushed into `fleet`. `changed` asks for a paint."""
+
+    def __init__(self, home: Home, read_only: bool, changed: Callable[..., None]) -> None:
         self.home = home
         self.read_only = read_only
         self.fleet: Fleet | None = None  # kept while disconnected, as the last that was known
@@ -35,7 +37,7 @@ class Session:
         self.revision = 0  # rises whenever the tasks or the requests may have changed
         self.listeners: list[Callable[[Push], None]] = []  # called before a push is folded
         self._watched: dict[object, str] = {}
-        self._changed = changed
+        self.changed = changed
         self._connection: Connection | None = None
         self._start = asyncio.Event()
         self._summary = (-1, Summary())
@@ -67,6 +69,16 @@ class Session:
         if self._connection is None:
             raise Disconnected
         return self._connection
+
+    def backend_can(self, ability: str) -> bool:
+        """A back end that is not known yet is taken to be able."""
+        backend = self.fleet.status.backend if self.fleet else None
+        return backend is None or ability in backend.abilities
+
+    def can_resize(self, task_id: str) -> bool:
+        """Whether a task's memory, CPUs and processes can change. Without a sandbox they can."""
+        task = self.tasks.get(task_id)
+        return task is None or task.ended or task.state == "queued" or self.backend_can("resize")
 
     async def call(self, command: cmd.Command[R]) -> R:
         return await self.connection.call(command)
@@ -103,7 +115,7 @@ class Session:
                 pass
             except SandtowerError as error:
                 self.problem = str(error)
-            self._changed()
+            self.changed()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._start.wait(), _RETRY)
 
@@ -118,7 +130,7 @@ class Session:
             self.attached.set()
             self.epoch += 1
             self.revision += 1
-            self._changed()
+            self.changed()
             rested = time.monotonic()
             async for push in link.pushes():
                 self._fold(self.fleet, push)
@@ -134,12 +146,13 @@ class Session:
         for listener in self.listeners:
             listener(push)
         if isinstance(push, Pulse):
-            self.revision += _flags(push.vitals) != _flags(fleet.vitals)
+            if _stuck(push.vitals) != _stuck(fleet.vitals):
+                self.revision += 1
         elif not isinstance(push, LiveText | Status):
             self.revision += 1
         fleet.apply(push)
-        self._changed()
+        self.changed()
 
 
-def _flags(vitals: dict[str, Vitals]) -> set[str]:
+def _stuck(vitals: dict[str, Vitals]) -> set[str]:
     return {task for task, found in vitals.items() if found.stuck}

@@ -1,16 +1,15 @@
 """The selected task's sandbox: its figures against its limits, and its hardening."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
 from sandtower.core.units import format_duration, format_size, plural
-from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import Vitals
 from sandtower.ui.draw import tasks as look
-from sandtower.ui.draw.frame import Frame
+from sandtower.ui.draw.border import Border
+from sandtower.ui.draw.hardening import hardening_line
 from sandtower.ui.draw.line import Line, Span, fit, join, measure, tint
 from sandtower.ui.draw.meters import gauge, pressure, sparkline
 from sandtower.ui.widgets.pane import Pane
@@ -19,43 +18,36 @@ _FIGURES = 28  # the cells of a line that are not its graph
 
 
 class SandboxPanel(Pane, can_focus=False):
-    def __init__(self) -> None:
-        super().__init__()
-        self._history: deque[Sample] = deque(maxlen=600)
-        self._frame = Frame([])
+    """Meters for the selected task, with a line each for its network and its hardening."""
 
     def body(self, width: int, height: int) -> list[Line]:
-        task = self.ui.desk.main.task_shown
-        self._frame = Frame(self.heading("Sandbox"))
+        task = self.state.detail.task
         if task is None:
             return self.notice(width, height, "The selected task's sandbox shows here.")
-        if self.source.want(task.id, lambda: self._fetch(task.id)):
-            self._history.clear()
         if task.container is None:
             return self.notice(width, height, "It had none." if task.ended else "None yet.")
-        vitals = self.session.vitals.get(task.id) or Vitals()
-        sample = None if task.ended else vitals.sample
-        if sample and (not self._history or sample.at > self._history[-1].at):
-            self._history.append(sample)
+        vitals = self.link.vitals.get(task.id) or Vitals()
+        sample = self._sample(task)
         lines = [*self._meters(task, sample, width - _FIGURES), _network(task, vitals, width)]
         if sample is None or look.is_stale(sample):
             lines = [tint(line, "dim") for line in lines]
-        self._frame.corner = _condition(task, sample)
-        self._frame.status = join(([Span(word, "accent")] for word in look.opt_ins(task)), " ")
-        self._frame.ink = "bad" if task.alarms and not task.ended else "faint"
-        return [*lines, _hardening(task)]
+        return [*lines, hardening_line(task)]
 
-    def frame(self, width: int) -> Frame:
-        return self._frame
+    def border(self, width: int) -> Border:
+        task, border = self.state.detail.task, Border(self.heading("Sandbox"))
+        if task and task.container:
+            border.corner = _condition(task, self._sample(task))
+            border.status = join(([Span(word, "accent")] for word in look.opt_ins(task)), " ")
+            border.ink = "bad" if task.alarms and not task.ended else "faint"
+        return border
 
-    def move(self, lines: int) -> None:
-        """It has nothing to scroll."""
-
-    async def _fetch(self, task: str) -> None:
-        self._history = deque(await self.session.call(cmd.GetSamples(task=task)), maxlen=600)
+    def _sample(self, task: Task) -> Sample | None:
+        vitals = self.link.vitals.get(task.id)
+        return vitals.sample if vitals and not task.ended else None
 
     def _meters(self, task: Task, sample: Sample | None, room: int) -> list[Line]:
-        box, history, peaks = task.spec.sandbox, list(self._history), task.peaks
+        box, peaks = task.spec.sandbox, task.peaks
+        history = list(self.state.detail.samples.value or ())
         if task.ended:
             history = history[:: len(history) // max(room, 1) + 1]
         cpus, memories = [s.cpu for s in history], [s.memory for s in history]
@@ -113,14 +105,3 @@ def _network(task: Task, vitals: Vitals, width: int) -> Line:
     if measure(join(facts, " · ")) > width - label.cells:
         facts.pop()
     return [label, *join(facts, " · ")]
-
-
-def _hardening(task: Task) -> Line:
-    if task.alarms:
-        return [Span(f"▲ {task.alarms[-1]}", "bad bold")]
-    checks = task.receipt.checks if task.receipt else ()
-    if wrong := [check.setting for check in checks if check.ok is False]:
-        return [Span(f"✗ not as asked: {', '.join(wrong)}", "bad")]
-    if unread := sum(check.ok is None for check in checks):
-        return [Span(f"✓ {len(checks) - unread} verified", "good"), Span(f"  {unread} unreadable")]
-    return [Span("✓ verified", "good"), Span("  non-root  read-only  no caps", "dim")]

@@ -1,28 +1,40 @@
 """What the detail tabs share: their task, and the title that switches between them."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
-from textual import events
+from textual.message import Message
 
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.ui.draw.line import Line, Span, elide, join, measure, plain
 from sandtower.ui.widgets.pane import Pane
-from sandtower.ui.widgets.transcript import Transcript
 
 NAMES = ("Transcript", "Processes", "Network", "Files", "Receipt")
 
 
-class Tab(Pane):
+@dataclass
+class ShowTab(Message):
+    """Asks the main page to show the tab with this index in `NAMES`."""
+
+    index: int
+
+
+class DetailTab(Pane):
+    """One of the panes that take turns to show the selected task."""
+
     NAME: ClassVar[str]
 
     @property
     def subject(self) -> Task | None:
-        return self.ui.desk.main.task_shown
+        return self.state.detail.task
 
     def title(self, width: int) -> Line:
         on = "accent bold underline" if self.active else "bold underline"
-        tabs = join([Span(name, on if name == self.NAME else "dim")] for name in NAMES)
+        tabs = join(
+            [Span(name, on if name == self.NAME else "dim", f"show_tab({index})")]
+            for index, name in enumerate(NAMES)
+        )
         room = width - measure(tabs) - 11
         if room < 8:
             tabs, room = [Span(self.NAME, on)], width - 24
@@ -30,14 +42,5 @@ class Tab(Pane):
         name = plain(elide([Span(name)], max(room, 4)))
         return [*self.heading(name, "detail"), Span(" ─ ", "faint"), *tabs]
 
-    def on_mouse_down(self, event: events.MouseDown) -> None:
-        top = self.lines[0] if self.lines and event.y == 0 else []
-        for n, span in enumerate(top):
-            start = measure(top[:n])
-            if n > 3 and span.text in NAMES and start <= event.x < start + len(span.text):
-                self.ui.desk.main.show_tab(NAMES.index(span.text))
-
-
-class TranscriptTab(Tab, Transcript):
-    NAME = "Transcript"
-    HINTS: ClassVar[tuple[str, ...]] = (*Transcript.HINTS, "next_tab")
+    def action_show_tab(self, index: int) -> None:
+        self.post_message(ShowTab(index))

@@ -3,27 +3,29 @@
 from collections.abc import Sequence
 
 from sandtower.ui.draw.line import Line, Span, join, measure, wrap
-from sandtower.ui.widgets.canvas import Note
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.widgets.line_view import LineLabel
 
 
-class Footer(Note):
-    def __init__(self, actions: Sequence[str]) -> None:
-        """`actions` are in the order in which they are kept when the screen is narrow."""
-        super().__init__()
+class PageFooter(LineLabel):
+    """Hints for `actions`, of which the last are the first to go on a narrow screen."""
+
+    def __init__(self, state: ConsoleState, actions: Sequence[str]) -> None:
+        super().__init__(state)
         self._actions = actions
 
     def draw(self, width: int, height: int) -> list[Line]:
-        if text := self.ui.message.read():
-            lines = wrap([Span(text, self.ui.message.ink)], width - 2)
+        if text := self.state.message.read():
+            lines = wrap([Span(text, self.state.message.ink)], width - 2)
             return [[Span(" "), *line] for line in lines[:4]]
         hints = [self._hint(name) for name in self._actions]
-        last = self.ui.keymap.hints(("help", "quit"))
+        last = self.keymap.hints(("help", "quit"))
         while hints and measure(join([*hints, last])) > width - 2:
             hints.pop()
         return [[Span(" "), *join([*hints, last])]]
 
     def _hint(self, name: str) -> Line:
-        keymap = self.ui.keymap
+        keymap = self.keymap
         if name != "panes":
             return keymap.hint(name)
         keys = "".join(keymap.key(pane) for pane in ("tasks", "detail", "approvals"))

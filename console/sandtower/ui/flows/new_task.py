@@ -3,23 +3,20 @@
 import asyncio
 import os
 from pathlib import Path
-from typing import ClassVar
 
 from textual.widget import Widget
-from textual.widgets import TextArea
 
 from sandtower.core.errors import UsageError
 from sandtower.core.text import one_line, well_formed
 from sandtower.core.units import plural
 from sandtower.protocol import commands as cmd
 from sandtower.settings.resolve import plan_tasks, require_key
-from sandtower.ui.dialogs.confirm import Confirm
-from sandtower.ui.dialogs.dialog import Words
-from sandtower.ui.dialogs.editor import TextField
+from sandtower.ui.dialogs.dialog import DialogNotes, LineField, TextField
 from sandtower.ui.dialogs.file_picker import FilePicker
 from sandtower.ui.dialogs.form import Form
-from sandtower.ui.dialogs.prompt import Field
 from sandtower.ui.draw.line import Line, Span
+from sandtower.ui.flows.context import FlowContext
+from sandtower.ui.keymap import bindings
 
 _HINTS = {
     "name": "made from the prompt",
@@ -33,44 +30,54 @@ _HINTS = {
 }
 
 
-class NewTask(Form):
-    DEFAULT_CSS = "NewTask TextField { height: 5; }"
-    SCOPES: ClassVar[tuple[str, ...]] = ("New task", *Form.SCOPES)
+async def new_task(ui: FlowContext) -> None:
+    await NewTaskForm(ui).ask(ui.app)
 
-    def __init__(self) -> None:
-        model = self.ui.desk.model
+
+class NewTaskForm(Form):
+    """A prompt, its inputs and the commonest settings. Empty fields come from the settings."""
+
+    BINDINGS = bindings("New task", "Forms", "Fields", "Dialogs")
+
+    def __init__(self, ui: FlowContext) -> None:
+        model = ui.state.default_model
         hints = _HINTS | ({"model": model.name} if model else {})
-        fields = {key: Field(hint=hint) for key, hint in hints.items()}
-        super().__init__("New task", fields, self._start_prompt, "start")
-        self._prompt: TextArea = TextField(placeholder="What should the team do?")
+        fields = {key: LineField(hint=hint) for key, hint in hints.items()}
+        super().__init__(ui.state, "New task", fields, self._start_prompt, "start")
+        self._ui = ui
+        self._prompt = TextField(hint="What should the team do?")
         self._inputs: list[Path] = []
 
     def above(self) -> list[Widget]:
-        return [self._prompt, Words(self._input_lines)]
+        return [self._prompt, DialogNotes(self.state, self._input_lines)]
 
     def keys(self) -> list[Line]:
         submit, cancel = super().keys()
-        hint = self.ui.keymap.hint
+        hint = self.keymap.hint
         drop = hint("drop_input") if self._inputs else []
         return [submit, hint("add_input"), drop, hint("task_file"), cancel]
 
-    async def do_add_input(self) -> None:
-        path = await self.ui.ask(FilePicker("Add an input", folders=True))
+    def action_add_input(self) -> None:
+        self.state.spawn(self._pick_input)
+
+    def action_drop_input(self) -> None:
+        del self._inputs[-1:]
+
+    def action_task_file(self) -> None:
+        self.state.spawn(self._pick_task_file)
+
+    async def _pick_input(self) -> None:
+        path = await FilePicker(self.state, "Add an input", folders=True).ask(self.app)
         if path and path not in self._inputs:
             self._inputs.append(path)
 
-    def do_drop_input(self) -> None:
-        del self._inputs[-1:]
-
-    async def do_task_file(self) -> None:
-        if path := await self.ui.ask(FilePicker("Run a task file", folders=False)):
+    async def _pick_task_file(self) -> None:
+        if path := await FilePicker(self.state, "Run a task file", folders=False).ask(self.app):
             await self.attempt(lambda values: self._start(values, path))
 
     def _input_lines(self) -> list[Line]:
         names = Span(one_line(", ".join(path.name for path in self._inputs), 120))
-        shown = (
-            [names] if self._inputs else self.ui.keymap.hint("add_input", "picks a file or folder")
-        )
+        shown = [names] if self._inputs else self.keymap.hint("add_input", "picks a file or folder")
         return [[], [Span(f"{'inputs':<16}", "dim"), *shown]]
 
     async def _start_prompt(self, values: dict[str, str]) -> str | None:
@@ -86,7 +93,7 @@ class NewTask(Form):
             flags["inputs"] = [str(path) for path in self._inputs]
         plan = await asyncio.to_thread(
             plan_tasks,
-            self.ui.home,
+            self.state.home,
             os.environ,
             Path.cwd(),
             prompts=[] if file else [well_formed(self._prompt.text.strip())],
@@ -99,7 +106,7 @@ class NewTask(Form):
             loosens = ["This file loosens the defaults:", *(f"  {line}" for line in plan.loosened)]
             parts = loosens if plan.loosened else ["It loosens none of the defaults."]
             verb = "trust it and start" if plan.loosened else "start"
-            if not await self.ui.ask(Confirm(f"Start {tasks} from {file.name}?", parts, verb)):
+            if not await self._ui.confirm(f"Start {tasks} from {file.name}?", parts, verb):
                 return None
         submit = cmd.Submit(
             specs=plan.specs,
@@ -107,6 +114,6 @@ class NewTask(Form):
             parallel=plan.parallel,
             cost_budget=plan.batch_cost_budget,
         )
-        outcome = await self.ui.session.call(submit)
-        self.ui.desk.follow_up(outcome.tasks)
+        outcome = await self.state.link.call(submit)
+        self._ui.select_first(outcome.tasks)
         return " ".join([f"Started {tasks}.", *plan.warnings, *outcome.warnings, *outcome.problems])

@@ -6,18 +6,20 @@ from typing import ClassVar
 from sandtower.core.events import HostBlocked
 from sandtower.core.hosts import join_host, matches
 from sandtower.core.readings import HostTraffic
-from sandtower.core.spec import Adjustment
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
-from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.columns import Column
+from sandtower.ui.draw.hardening import held
 from sandtower.ui.draw.line import Line, Span, wrap
 from sandtower.ui.draw.rows import Row
 from sandtower.ui.draw.tasks import clock_time
-from sandtower.ui.widgets.table import Table
-from sandtower.ui.widgets.tabs import Tab
+from sandtower.ui.flows.context import RunFlow
+from sandtower.ui.flows.operations import allow_host
+from sandtower.ui.keymap import bindings
+from sandtower.ui.panes.tabs import DetailTab
+from sandtower.ui.widgets.table import ItemTable
 
-Host = HostTraffic | HostBlocked
+HostRow = HostTraffic | HostBlocked
 
 _MODES = {
     "none": "nothing can be reached",
@@ -26,9 +28,11 @@ _MODES = {
 }
 
 
-class NetworkTab(Tab, Table[Host]):
+class NetworkTab(DetailTab, ItemTable[HostRow]):
+    """The selected task's blocked hosts, newest first, and then its traffic."""
+
     NAME = "Network"
-    SCOPES: ClassVar[tuple[str, ...]] = ("Network", "Lists", "Moving")
+    BINDINGS = bindings("Network", "Lists", "Moving")
     HINTS: ClassVar[tuple[str, ...]] = ("allow_host", "cut_off", "next_tab")
     COLUMNS = (
         Column("HOST", 12, grow=1),
@@ -39,19 +43,19 @@ class NetworkTab(Tab, Table[Host]):
         Column("OUT/S", 5, right=True),
     )
 
-    def key(self, item: Host) -> str:
+    def key(self, item: HostRow) -> str:
         return f"{type(item).__name__} {item.host} {item.port}"
 
     def version(self) -> object:
         return self.items()
 
-    def items(self) -> list[Host]:
+    def items(self) -> list[HostRow]:
         if (task := self.subject) is None:
             return []
-        vitals = self.session.vitals.get(task.id)
+        vitals = self.link.vitals.get(task.id)
         return [*reversed(task.blocked), *(vitals.traffic if vitals else ())]
 
-    def cells(self, item: Host) -> Sequence[Line]:
+    def cells(self, item: HostRow) -> Sequence[Line]:
         host = [Span(one_line(join_host(item.host, item.port)))]
         if isinstance(item, HostBlocked):
             state = Span("✓ allowed", "dim") if self._allowed(item) else Span("⊘ blocked", "bad")
@@ -64,38 +68,36 @@ class NetworkTab(Tab, Table[Host]):
         if (task := self.subject) is None:
             return []
         network = task.spec.network
-        lines = [[Span(network.mode, "bold"), Span(f"  {_MODES[network.mode]}", "dim")]]
+        # Each mode holds only if the sandbox has no way out of its own.
+        effect = _MODES[network.mode] if held(task, "network") else "not verified"
+        lines = [[Span(network.mode, "bold"), Span(f"  {effect}", "dim")]]
         if network.allow and network.mode != "none":
             lines += wrap([Span("listed  ", "dim"), Span(", ".join(network.allow))], width)[:3]
         return [*lines, []]
 
-    def beneath(self, item: Host, width: int) -> list[Line]:
+    def beneath(self, item: HostRow, width: int) -> list[Line]:
         if not isinstance(item, HostBlocked):
             return []
         when = [Span(f"  └ {clock_time(item.at)}  ", "dim")]
         return Row([Span(one_line(item.reason, 400))], when).lines(width)[:3]
 
     def empty(self, width: int, height: int) -> list[Line]:
-        change = self.ui.keymap.hint("limits", "changes the network") if self.subject else []
+        change = self.keymap.hint("limits", "changes the network") if self.subject else []
         return self.notice(width, height, "No connections, and none blocked.", change)
 
-    def offers(self, action: str) -> bool:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "allow_host":
             return isinstance(item := self.current, HostBlocked) and not self._allowed(item)
+        return super().check_action(action, parameters)
+
+    def hints_at(self, action: str) -> bool:
         if action == "cut_off":
             return bool(self.subject and self.subject.spec.network.mode != "none")
-        return super().offers(action)
+        return super().hints_at(action)
 
-    async def do_allow_host(self) -> None:
-        from sandtower.ui.dialogs.confirm import Confirm
-
-        if not ((item := self.current) and (task := self.subject)):
-            return
-        host = join_host(item.host, item.port)
-        consequence = f"Code in {task.name} can then send anything that it holds to {host}."
-        if await self.ui.ask(Confirm(f"Allow {host}?", [consequence], "allow")):
-            await self.session.call(cmd.Adjust(task=task.id, adjust=Adjustment(allow_host=host)))
-            self.ui.tell(f"{task.name} may now reach {host}.")
+    def action_allow_host(self) -> None:
+        if (item := self.current) and self.subject:
+            self.post_message(RunFlow(allow_host, self.subject, join_host(item.host, item.port)))
 
     def _allowed(self, item: HostBlocked) -> bool:
         network = self.subject.spec.network if self.subject else None

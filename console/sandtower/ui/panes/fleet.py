@@ -4,18 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from sandtower.core.readings import Sample
-from sandtower.core.state import END_STATES, Task
+from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_size, plural
-from sandtower.protocol import commands as cmd
-from sandtower.ui.dialogs.prompt import Prompt
 from sandtower.ui.draw import tasks as look
-from sandtower.ui.draw.columns import Column, widths
+from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span, join, measure
 from sandtower.ui.draw.meters import gauge, pressure
-from sandtower.ui.widgets.task_list import TaskTable
+from sandtower.ui.keymap import bindings
+from sandtower.ui.panes.task_list import TaskTable
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.records import PastTasks
+from sandtower.ui.widgets.messages import AskText, GoTo
 
-_PAGE = 200
 _NO_SAMPLE = Sample(at=0, cpu=-1, memory=-1)
 # Figures sort largest first.
 _ORDERS: dict[str, Callable[[Task, Sample], Any]] = {
@@ -33,7 +34,9 @@ _ORDERS: dict[str, Callable[[Task, Sample], Any]] = {
 
 
 class FleetTable(TaskTable):
-    SCOPES: ClassVar[tuple[str, ...]] = ("Fleet", "Marks", "Lists", "Moving")
+    """All tasks, or those that a search of the history found, beneath the fleet's totals."""
+
+    BINDINGS = bindings("Fleet", "Marks", "Lists", "Moving")
     HINTS: ClassVar[tuple[str, ...]] = (
         *("open", "mark", "mark_all", "filter", "sort", "split", "history", "older"),
     )
@@ -53,29 +56,26 @@ class FleetTable(TaskTable):
         Column(" ANSWER OR PROMPT", 14, grow=3, needs=110),
     )
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
         self._order, self._reversed = "DOING", False
-        self._search = ""
-        self._found: list[str] = []
-        self._before: int | None = None
-        self._exhausted = False
+        self._past = PastTasks(self.link)
 
     def version(self) -> object:
-        vitals = self.session.vitals if self._order in ("CPU", "MEM", "PIDS") else None
-        return self.session.revision, self._order, self._reversed, self._search, vitals
+        vitals = self.link.vitals if self._order in ("CPU", "MEM", "PIDS") else None
+        return self.link.revision, self._order, self._reversed, self._past, vitals
 
     def items(self) -> list[Task]:
-        known = self.session.tasks
-        tasks = self.session.summary.ordered
-        if self._search:
-            tasks = [known[task] for task in self._found if task in known]
+        known = self.link.tasks
+        tasks = self.link.summary.ordered
+        if self._past.search:
+            tasks = [known[task] for task in self._past.found if task in known]
         if self._order != "DOING":
             tasks.sort(key=lambda task: _ORDERS[self._order](task, self._sample(task)))
         return tasks[::-1] if self._reversed else tasks
 
     def cells(self, item: Task) -> Sequence[Line]:
-        vitals = self.session.vitals.get(item.id)
+        vitals = self.link.vitals.get(item.id)
         pids = self._sample(item).pids
         gist = one_line(item.error or item.answer or item.spec.prompt, 160)
         return (
@@ -99,29 +99,33 @@ class FleetTable(TaskTable):
 
     def headings(self) -> list[Line]:
         arrow = "↑" if self._reversed else "↓"
-        return [
-            [Span(c.title + arrow, "accent") if c.title == self._order else Span(c.title, "dim")]
-            for c in self.COLUMNS
-        ]
+        headings = []
+        for title in (column.title for column in self.COLUMNS):
+            click = f"sort_by({title!r})" if title in _ORDERS else ""
+            text, ink = (title + arrow, "accent") if title == self._order else (title, "dim")
+            headings.append([Span(text, ink, click)])
+        return headings
 
     def title(self, width: int) -> Line:
-        return self.heading(f"History: {self._search}" if self._search else "Fleet", "fleet")
+        return self.heading(
+            f"History: {self._past.search}" if self._past.search else "Fleet", "fleet"
+        )
 
     def preface(self, width: int) -> list[Line]:
-        summary, fleet = self.session.summary, self.session.fleet
+        summary, fleet = self.link.summary, self.link.fleet
         groups = ("waiting", "stuck", "working", "queued", "ended")
         counts = join(
             [Span(f"{count:,} "), Span(name, "warn" if name in groups[:2] else "dim")]
             for name in groups
             if (count := len(getattr(summary, name)))
         )
-        if fleet is None or (engine := fleet.status.backend) is None:
+        if fleet is None or (backend := fleet.status.backend) is None:
             return [counts, []]
         samples = [vitals.sample for vitals in fleet.vitals.values() if vitals.sample]
         cores, memory = sum(s.cpu for s in samples) / 100, sum(s.memory for s in samples)
         meters = (
-            ("cpu", cores, engine.cpus, f"{cores:.1f}/{plural(engine.cpus, 'core')}"),
-            ("mem", memory, engine.memory, f"{format_size(memory)}/{format_size(engine.memory)}"),
+            ("cpu", cores, backend.cpus, f"{cores:.1f}/{plural(backend.cpus, 'core')}"),
+            ("mem", memory, backend.memory, f"{format_size(memory)}/{format_size(backend.memory)}"),
             (
                 "slots",
                 fleet.status.busy,
@@ -142,78 +146,60 @@ class FleetTable(TaskTable):
         return [totals, counts, []]
 
     def empty(self, width: int, height: int) -> list[Line]:
-        if not self._search:
+        if not self._past.search:
             return super().empty(width, height)
-        back = self.ui.keymap.hint("clear", "goes back")
+        back = self.keymap.hint("clear", "goes back")
         return self.notice(width, height, "No task in the history matches.", back)
 
-    def offers(self, action: str) -> bool:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "older":
-            return not self._exhausted
-        return (action == "clear" and bool(self._search)) or super().offers(action)
+            return not self._past.exhausted
+        return (action == "clear" and bool(self._past.search)) or super().check_action(
+            action, parameters
+        )
 
-    def clicked(self, y: int, double: bool) -> None:
-        if y != self.heading_row:
-            super().clicked(y, double)
-            return
-        x = self.ui.mouse_position.x - self.region.x - 3
-        for column, size in zip(
-            self.COLUMNS, widths(self.COLUMNS, self.size.width - 5), strict=True
-        ):
-            if size and 0 <= x <= size and column.title in _ORDERS:
-                self._reversed = column.title == self._order and not self._reversed
-                self._order = column.title
-            x -= size + bool(size)
+    def action_open(self) -> None:
+        if self.current:
+            self.post_message(GoTo("detail", [self.current.id]))
 
-    def do_open(self) -> None:
-        if task := self.current:
-            self.ui.desk.go(self.ui.desk.main.tab, task.id)
+    def action_sort_by(self, title: str) -> None:
+        self._reversed = title == self._order and not self._reversed
+        self._order = title
 
-    def do_sort(self) -> None:
+    def action_sort(self) -> None:
         shown = [c.title for c in self.COLUMNS if c.needs < self.size.width - 4]
         orders = [order for order in _ORDERS if order in shown or order == self._order]
         self._order = orders[(orders.index(self._order) + 1) % len(orders)]
 
-    def do_reverse(self) -> None:
+    def action_reverse(self) -> None:
         self._reversed = not self._reversed
 
-    def do_clear(self) -> None:
+    def action_clear(self) -> None:
         if not (self.marks or self.filter):
-            self._begin("")
-        super().do_clear()
+            self._past = PastTasks(self.link)
+        super().action_clear()
 
-    def do_split(self) -> None:
-        from sandtower.ui.pages.split import SplitPage
+    def action_split(self) -> None:
+        tasks = self.chosen if self.marks else self.rows[self.index :]
+        if tasks:
+            self.post_message(GoTo("split", [task.id for task in tasks[:4]]))
 
-        if tasks := self.chosen if self.marks else self.rows[self.index :]:
-            self.ui.desk.show(SplitPage([task.id for task in tasks[:4]]))
-
-    async def do_history(self) -> None:
+    def action_history(self) -> None:
         hint = "in names, prompts, answers, replies and output"
-        if search := (await self.ui.ask(Prompt("search the history", hint=hint)) or "").strip():
-            self._begin(search)
-            await self.do_older()
+        self.post_message(AskText("search the history", self._search_history, hint))
 
-    async def do_older(self) -> None:
-        search, held = self._search, len(self.session.tasks)
-        select = cmd.Selection() if search else cmd.Selection(states=END_STATES)
-        while not self._exhausted:
-            page = await self.session.call(
-                cmd.ListTasks(select=select, search=search, before=self._before, limit=_PAGE)
-            )
-            if search != self._search:
-                return
-            self.session.adopt(page)
-            self._found += [task.id for task in reversed(page) if task.id not in self._found]
-            self._exhausted = len(page) < _PAGE
-            self._before = page[0].number if page else self._before
-            if search or len(self.session.tasks) > held:
-                return
-        self.ui.tell("There are no older tasks.")
+    def action_older(self) -> None:
+        self.state.spawn(self._load_older)
 
-    def _begin(self, search: str) -> None:
-        self._search, self._found, self._before, self._exhausted = search, [], None, False
+    async def _search_history(self, text: str | None) -> None:
+        if text and text.strip():
+            self._past = PastTasks(self.link, text.strip())
+            await self._load_older()
+
+    async def _load_older(self) -> None:
+        if not await self._past.load_more():
+            self.state.tell("There are no older tasks.")
 
     def _sample(self, task: Task) -> Sample:
-        vitals = self.session.vitals.get(task.id)
+        vitals = self.link.vitals.get(task.id)
         return (vitals and vitals.sample) or _NO_SAMPLE

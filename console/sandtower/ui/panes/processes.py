@@ -7,25 +7,19 @@ from typing import ClassVar
 from sandtower.core.readings import Process
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, format_size
-from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span, tint
-from sandtower.ui.widgets.table import Table
-from sandtower.ui.widgets.tabs import Tab
+from sandtower.ui.flows.context import RunFlow
+from sandtower.ui.flows.operations import signal
+from sandtower.ui.keymap import bindings
+from sandtower.ui.panes.tabs import DetailTab
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.detail import ProcessLoader
+from sandtower.ui.widgets.table import ItemTable
 
 Branch = tuple[str, Process]
 
 _STATES = {"R": "running", "S": "sleeping", "D": "in I/O", "T": "stopped", "Z": "zombie"}
-_SIGNALS = {
-    "TERM": "ask it to end",
-    "INT": "as Ctrl+C does",
-    "KILL": "end it now",
-    "STOP": "freeze it",
-    "CONT": "let it go on",
-    "HUP": "hang up",
-    "USR1": "",
-    "USR2": "",
-}
 _DEEPEST = 12
 
 
@@ -46,9 +40,11 @@ def tree(processes: list[Process]) -> list[Branch]:
     return branches
 
 
-class ProcessesTab(Tab, Table[Branch]):
+class ProcessesTab(DetailTab, ItemTable[Branch]):
+    """The processes in the selected task's sandbox."""
+
     NAME = "Processes"
-    SCOPES: ClassVar[tuple[str, ...]] = ("Processes", "Lists", "Moving")
+    BINDINGS = bindings("Processes", "Lists", "Moving")
     HINTS: ClassVar[tuple[str, ...]] = ("signal", "filter", "next_tab")
     COLUMNS = (
         Column("PID", 5, right=True),
@@ -60,26 +56,15 @@ class ProcessesTab(Tab, Table[Branch]):
         Column("COMMAND", 10, grow=1),
     )
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._branches: list[Branch] = []
-
-    def body(self, width: int, height: int) -> list[Line]:
-        task = self.subject
-        live = task.id if task and task.container and not task.ended else None
-        if self.source.want(live, lambda: self._fetch(live), every=2 if live else None):
-            self._branches = []
-        return super().body(width, height)
-
-    async def _fetch(self, task: str | None) -> None:
-        if task:
-            self._branches = tree(await self.session.call(cmd.ListProcesses(task=task)))
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
+        self.loader: ProcessLoader = state.detail.processes
 
     def key(self, item: Branch) -> str:
         return str(item[1].pid)
 
     def items(self) -> list[Branch]:
-        return [] if self.source.problem else self._branches
+        return tree(self.loader.value or [])
 
     def cells(self, item: Branch) -> Sequence[Line]:
         lead, process = item
@@ -95,21 +80,12 @@ class ProcessesTab(Tab, Table[Branch]):
         return [tint(cell, "dim") for cell in cells] if process.role == "sandtower" else cells
 
     def empty(self, width: int, height: int) -> list[Line]:
-        shell = self.ui.keymap.hint("shell", "opens a shell on its files") if self.subject else []
+        shell = self.keymap.hint("shell", "opens a shell on its files") if self.subject else []
         return self.notice(width, height, "No sandbox is running.", shell)
 
-    def offers(self, action: str) -> bool:
-        return bool(self.rows) if action == "signal" else super().offers(action)
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return bool(self.rows) if action == "signal" else super().check_action(action, parameters)
 
-    async def do_signal(self) -> None:
-        from sandtower.ui.dialogs.picker import Choice, Picker
-
-        if not (self.current and (task := self.subject)):
-            return
-        process = self.current[1]
-        choices = [Choice(name, name, effect) for name, effect in _SIGNALS.items()]
-        title = f"Signal {process.pid}: {one_line(process.command, 40)}"
-        if name := await self.ui.ask(Picker(title, choices)):
-            await self.session.call(cmd.Signal(task=task.id, pid=process.pid, signal=name))
-            self.ui.tell(f"Sent {name} to process {process.pid}.")
-            self.source.expire()
+    def action_signal(self) -> None:
+        if self.current and self.subject:
+            self.post_message(RunFlow(signal, self.subject, self.current[1]))

@@ -7,14 +7,16 @@ from sandtower.core.state import Task
 from sandtower.core.units import format_cost, format_count, format_duration, format_size
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.rows import Row, fact, subheading
+from sandtower.ui.panes.tabs import DetailTab
 from sandtower.ui.widgets.pager import Pager
-from sandtower.ui.widgets.tabs import Tab
 
 _MARKS = {True: Span("✓ ", "good"), False: Span("✗ ", "bad"), None: Span("? ", "dim")}
 _LABEL = 20
 
 
-class ReceiptTab(Tab, Pager):
+class ReceiptTab(DetailTab, Pager):
+    """The selected task's alarms, hardening, opt-ins and use."""
+
     NAME = "Receipt"
     HINTS: ClassVar[tuple[str, ...]] = (*Pager.HINTS, "next_tab")
 

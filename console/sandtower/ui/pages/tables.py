@@ -1,0 +1,75 @@
+"""The pages that are one large table."""
+
+from textual.app import ComposeResult
+
+from sandtower.core.state import Task
+from sandtower.protocol import commands as cmd
+from sandtower.ui.pages.page import Page
+from sandtower.ui.panes.audit import AuditTable
+from sandtower.ui.panes.fleet import FleetTable
+from sandtower.ui.panes.leftovers import LeftoverTable
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.records import AuditLoader, LeftoverLoader
+
+
+class FleetPage(Page):
+    """All tasks and the history. Task keys act on every marked row."""
+
+    FOOTER = ("back", "why", "pause", "kill", "resume", "retry", "export", "new_task", "commands")
+
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
+        self.table = FleetTable(state)
+
+    def panes(self) -> ComposeResult:
+        yield self.table
+
+    @property
+    def selected_task(self) -> Task | None:
+        return self.table.current
+
+    @property
+    def chosen_tasks(self) -> list[Task]:
+        return self.table.chosen
+
+
+class ReaperPage(Page):
+    """The back end's containers and volumes, and the cleaning up of them."""
+
+    FOOTER = ("back", "open", "rescue", "stop", "remove", "clean", "commands")
+
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
+        self._listing = LeftoverLoader(state.link, state.spawn)
+        self._usage = LeftoverLoader(state.link, state.spawn)
+
+    def panes(self) -> ComposeResult:
+        yield LeftoverTable(self.state, self._listing, self._usage)
+
+    def load(self) -> None:
+        self._listing.select(cmd.ListLeftovers())
+        self._usage.select(cmd.ListLeftovers(usage=True) if self._listing.value else None)
+
+    def leave(self) -> None:
+        self._listing.stop()
+        self._usage.stop()
+
+
+class AuditPage(Page):
+    """The audit trail."""
+
+    FOOTER = ("back", "tasks", "fleet", "reaper", "commands")
+
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
+        self._entries = AuditLoader(state.link, state.spawn)
+        self._table = AuditTable(state, self._entries)
+
+    def panes(self) -> ComposeResult:
+        yield self._table
+
+    def load(self) -> None:
+        self._entries.select(self._table.wanted)
+
+    def leave(self) -> None:
+        self._entries.stop()

@@ -1,0 +1,172 @@
+"""The Approvals pane."""
+
+from sandtower.core.requests import Request
+from sandtower.core.units import plural
+from sandtower.ui.actions import SCOPES
+from sandtower.ui.draw.border import Border
+from sandtower.ui.draw.line import Line, Span, fit, join, measure, tint
+from sandtower.ui.draw.review import DIFF, summary
+from sandtower.ui.draw.scroll import Place, Scroll
+from sandtower.ui.flows.context import RunFlow
+from sandtower.ui.flows.decisions import approve, deny, edit
+from sandtower.ui.flows.rules import make_rule
+from sandtower.ui.keymap import bindings
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.widgets.messages import SelectTask
+from sandtower.ui.widgets.pager import ScrollingPane
+
+_ABOUT_A_REQUEST = {action.name for action in SCOPES["Approvals"]}
+
+
+class ApprovalsPane(ScrollingPane):
+    """The queue, the selected request, and whether the keys that decide it are armed."""
+
+    BINDINGS = bindings("Approvals", "Moving")
+
+    def __init__(self, state: ConsoleState) -> None:
+        super().__init__(state)
+        self.queue = state.approvals
+        self._listed = range(0)  # the indexes of the groups in view
+
+    def body(self, width: int, height: int) -> list[Line]:
+        self.queue.mark_shown(self.active)
+        for guard in (self.queue.guard, self.queue.group_guard):
+            if guard.wait:
+                self.state.changed(guard.wait)
+        review = self.queue.shown
+        self.scroll = review.scroll if review else Scroll()
+        if review is None:
+            new = self.keymap.hint("new_task", "starts a task")
+            return self.absent(width, height) or self.notice(width, height, "Nothing waits.", new)
+        lines = self._list(review.request, width, max(min(height // 4, 5), 1))
+        keys = self._keys(review.request, width) if self.active else []
+        if height > 6:
+            lines.append([Span("─" * width, "faint")])
+        room = max(height - len(lines) - len(keys), 1)
+        shown = review.view(width, room)
+        padding: list[Line] = [[]] * (room - len(shown))
+        return [*lines, *shown, *padding, *keys]
+
+    def border(self, width: int) -> Border:
+        queue, border = self.queue, Border(self.heading("Approvals", "approvals"))
+        if queue.shown is None:
+            return border
+        border.corner = [Span(f"{queue.index + 1} of {len(queue.groups)}", "dim")]
+        border.extent = self.scroll.extent()
+        if unread := queue.shown.unread:
+            border.status = [Span(f"↓ {plural(unread, 'line')} unread", "warn")]
+            if self.active:
+                border.status += [Span("  "), *self.keymap.hint("read_on")]
+        if self.screen.focused is self and not self.active:  # It is under a dialog.
+            return border
+        if not self.active:
+            border.title = [*border.title[:-1], Span("Approvals", "warn bold")]
+            review = self.keymap.hint("approvals", "to review", "warn")
+            border.keys = [Span("press ", "dim"), *review]
+        elif self.state.read_only:
+            border.keys = [Span("read-only", "dim")]
+        elif queue.guard.armed:
+            border.keys = [Span("● armed", "warn bold")]
+        else:
+            border.keys = [Span("○ keys wait for quiet", "dim")]
+        return border
+
+    def clicked(self, y: int, double: bool) -> None:
+        if 0 < y <= len(self._listed):
+            self._choose(self._listed[y - 1])
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action not in _ABOUT_A_REQUEST:
+            return True
+        if self.queue.shown is None:
+            return False
+        name = "edit" if action == "edit_outside" else action
+        return action == "read_on" or name in self._labels(self.queue.shown.request)
+
+    def action_down(self) -> None:
+        self._choose(self.queue.index + 1)
+
+    def action_up(self) -> None:
+        self._choose(self.queue.index - 1)
+
+    def action_approve(self) -> None:
+        self.post_message(RunFlow(approve))
+
+    def action_approve_group(self) -> None:
+        self.post_message(RunFlow(approve, group=True))
+
+    def action_approve_task(self) -> None:
+        self.post_message(RunFlow(approve, "task"))
+
+    def action_approve_batch(self) -> None:
+        self.post_message(RunFlow(approve, "batch"))
+
+    def action_approve_always(self) -> None:
+        self.post_message(RunFlow(approve, "always"))
+
+    def action_deny(self) -> None:
+        self.post_message(RunFlow(deny))
+
+    def action_deny_group(self) -> None:
+        self.post_message(RunFlow(deny, group=True))
+
+    def action_edit(self) -> None:
+        self.post_message(RunFlow(edit))
+
+    def action_edit_outside(self) -> None:
+        self.post_message(RunFlow(edit, outside=True))
+
+    def action_make_rule(self) -> None:
+        if self.queue.shown:
+            self.post_message(RunFlow(make_rule, self.queue.shown.request))
+
+    def action_read_on(self) -> None:
+        self.action_page_down()
+
+    def action_show_diff(self) -> None:
+        on_diff = self.scroll.top != Place() and self.scroll.shown[-1].section > DIFF
+        self.scroll.go(Place() if on_diff else Place(DIFF, 1))
+
+    def _choose(self, index: int) -> None:
+        self.queue.choose(index)
+        if self.queue.selected:
+            self.post_message(SelectTask(self.queue.selected.request.task))
+
+    def _labels(self, request: Request) -> dict[str, str]:
+        """The actions that apply to the shown request, with their labels."""
+        if request.kind == "network":
+            scopes = {"approve_task": "for this task", "approve_always": "always"}
+            return {"approve": "once", **scopes, "deny": "deny", "make_rule": "rule"}
+        labels = {"approve": "approve", "deny": "deny"}
+        if request.kind == "code":
+            labels["edit"] = "edit"
+            if (count := len(self.queue.shown_group)) > 1:
+                labels |= {"approve_group": f"same code in {count} tasks", "deny_group": "deny all"}
+            if (task := self.link.tasks.get(request.task)) and task.spec.sealed:
+                labels |= {"approve_task": "rest of task", "approve_batch": "rest of batch"}
+            if request.previous is not None:
+                labels["show_diff"] = "diff"
+        return {**labels, "make_rule": "rule"}
+
+    def _list(self, shown: Request, width: int, most: int) -> list[Line]:
+        queue = self.queue
+        first = max(min(queue.index - most // 2, len(queue.groups) - most), 0)
+        self._listed = range(first, min(first + most, len(queue.groups)))
+        lines = []
+        for index in self._listed:
+            members, selected = queue.groups[index], index == queue.index
+            row = summary(shown if selected else members[0], len(members), width - 1)
+            line = fit([Span("▌" if selected else " ", "warn"), *row], width)
+            lines.append(tint(line, "selected" if self.active else "chosen") if selected else line)
+        return lines
+
+    def _keys(self, request: Request, width: int) -> list[Line]:
+        lines: list[Line] = [[]]
+        for name, label in self._labels(request).items():
+            guard = self.queue.group_guard if name.endswith("_group") else self.queue.guard
+            hint = self.keymap.hint(name, label, "warn")
+            hint = hint if guard.armed else tint(hint, "faint")
+            if measure(lines[-1]) + measure(hint) + 2 > width:
+                lines.append([])
+            lines[-1] = join([lines[-1], hint])
+        return [line for line in lines if line]

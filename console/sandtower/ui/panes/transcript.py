@@ -1,0 +1,158 @@
+"""A task's conversation, live."""
+
+from functools import partial
+from typing import ClassVar
+
+from sandtower.core.state import Task
+from sandtower.core.text import one_line
+from sandtower.ui.draw import tasks as look
+from sandtower.ui.draw.border import Border
+from sandtower.ui.draw.line import Line, Span, join, plain
+from sandtower.ui.draw.rows import Fold, Row, Section
+from sandtower.ui.draw.scroll import Place, Scroll
+from sandtower.ui.draw.story import CODE, OUTPUT
+from sandtower.ui.flows.context import RunFlow
+from sandtower.ui.flows.general import choose_copy
+from sandtower.ui.keymap import bindings
+from sandtower.ui.panes.approvals import ApprovalsPane
+from sandtower.ui.panes.tabs import DetailTab
+from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.feed import TranscriptLoader
+from sandtower.ui.widgets.pager import Pager, text_of
+
+
+class TranscriptPane(Pager):
+    """Shows the feed that its loader holds, and what the task is doing at present."""
+
+    BINDINGS = bindings("Transcript", "Text", "Moving")
+    HINTS: ClassVar[tuple[str, ...]] = ("fold", *Pager.HINTS)
+    DIRECTION = -1
+
+    def __init__(self, state: ConsoleState, transcript: TranscriptLoader) -> None:
+        super().__init__(state)
+        self.loader: TranscriptLoader = transcript
+
+    @property
+    def subject(self) -> Task | None:
+        return self.link.tasks.get(self.loader.subject or "")
+
+    def body(self, width: int, height: int) -> list[Line]:
+        task, feed = self.subject, self.loader.value
+        if task is None or feed is None:
+            self.scroll = Scroll(follow=True)
+            new = self.keymap.hint("new_task", "starts a task")
+            text = "A task's transcript shows here."
+            return self.absent(width, height) or self.notice(width, height, text, new)
+        self.scroll = feed.scroll
+        self.scroll.sections = [*feed.story.sections, *feed.live, *self._present(task)]
+        return super().body(width, height)
+
+    def border(self, width: int) -> Border:
+        border = super().border(width)
+        if task := self.subject:
+            follow = self.keymap.hint("bottom", "follow")
+            if self.scroll.following:
+                follow = [] if task.ended else [Span("following", "dim")]
+            border.status = join([border.status, follow])
+        return border
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return (
+            self._fold_on_screen() is not None
+            if action == "fold"
+            else super().check_action(action, parameters)
+        )
+
+    async def load_earlier(self) -> bool:
+        feed = self.loader.value
+        if feed is None or feed.complete:
+            return False
+        await feed.page_back()
+        return feed is self.loader.value
+
+    def clicked(self, y: int, double: bool) -> None:
+        if 0 < y <= len(self.scroll.shown):
+            index = self.scroll.shown[y - 1].section
+            fold = self.scroll.sections[index]
+            if isinstance(fold, Fold) and fold.foldable and (fold.closed or double):
+                self._toggle(index)
+
+    def action_top(self) -> None:
+        self.state.spawn(self._go_to_start)
+
+    def action_fold(self) -> None:
+        if (index := self._fold_on_screen()) is not None:
+            self._toggle(index)
+
+    def action_copy(self) -> None:
+        folds = [s.listing for s in reversed(self.scroll.sections) if isinstance(s, Fold)]
+        last = self.scroll.shown[-1].section if self.scroll.shown else 0
+        above = [s.listing for s in self.scroll.sections[last::-1] if isinstance(s, Fold)] or folds
+        texts = {
+            "the answer": self.subject.answer if self.subject else None,
+            "the latest code": next((text.text for text in above if text.gutter is CODE), None),
+            "the latest output": next((text.text for text in above if text.gutter is OUTPUT), None),
+            "the screen": "\n".join(plain(line[1:-1]).rstrip() for line in self.lines[1:-1]),
+            "all that is loaded": text_of(self.scroll.sections),
+        }
+        self.post_message(RunFlow(choose_copy, texts))
+
+    async def _go_to_start(self) -> None:
+        scroll = self.scroll
+        while await self.load_earlier():
+            pass
+        scroll.go(Place())
+
+    def _fold_on_screen(self) -> int | None:
+        sections = self.scroll.sections
+        for place in reversed(self.scroll.shown):
+            if isinstance(fold := sections[place.section], Fold) and fold.foldable:
+                return place.section
+        return None
+
+    def _toggle(self, index: int) -> None:
+        fold, feed = self.scroll.sections[index], self.loader.value
+        if feed and isinstance(fold, Fold):
+            self.scroll.go(min(self.scroll.top, Place(index)))
+            self.state.spawn(partial(feed.toggle, fold))
+
+    def _present(self, task: Task) -> list[Section]:
+        """What the task is doing now, and the key that helps."""
+        hint, vitals = self.keymap.hint, self.link.vitals.get(task.id)
+        if task.ended:
+            keys = [hint("why"), hint("resume"), hint("retry"), hint("other_model")]
+            if task.state == "done":
+                keys = [hint("say", "continues it")]
+            return [[Row(join(keys), [Span("  ")])]]
+        now = [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
+        detail = [Span(one_line(task.detail), "dim")] if task.detail else []
+        key: Line = []
+        if task.state == "waiting":
+            if not isinstance(self.screen.focused, ApprovalsPane):
+                key = [Span("press ", "dim"), *hint("approvals", "to review")]
+        elif task.state == "paused":
+            key = hint("pause", "unpauses")
+        elif task.state == "queued" or look.is_stuck(task, vitals):
+            key = hint("why", "says why")
+        return [[Row(), Row(join([now, detail, key]))]]
+
+
+class TranscriptTab(DetailTab, TranscriptPane):
+    """The selected task's transcript."""
+
+    NAME = "Transcript"
+    HINTS: ClassVar[tuple[str, ...]] = (*TranscriptPane.HINTS, "next_tab")
+
+
+class PinnedTranscript(TranscriptPane):
+    """One of the transcripts that stand side by side, titled with its task's name and state."""
+
+    def title(self, width: int) -> Line:
+        return self.heading(one_line(self.subject.name, 40) if self.subject else "Gone")
+
+    def border(self, width: int) -> Border:
+        border = super().border(width)
+        if task := self.subject:
+            vitals = self.link.vitals.get(task.id)
+            border.corner = [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
+        return border

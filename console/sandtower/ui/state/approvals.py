@@ -1,0 +1,141 @@
+"""The fleet's waiting requests: their groups, the selected one, and what has been drawn of it."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+
+from sandtower.core.events import Decided
+from sandtower.core.hints import Hint, find_hints
+from sandtower.core.requests import Request
+from sandtower.core.state import Task
+from sandtower.protocol.pushes import Push
+from sandtower.ui.draw.review import Review
+from sandtower.ui.state.guard import Guard, Keyboard
+from sandtower.ui.state.link import SupervisorLink
+from sandtower.ui.state.loader import Spawn
+
+Group = list[Request]
+
+_HINTS_AT_ONCE = 20_000  # characters; longer code is read in a thread
+
+
+def reach(task: Task) -> object:
+    """A value that is equal for two tasks only if their code can reach the same things."""
+    spec = task.spec
+    # Every setting of the sandbox counts, also one that is added later, except its sizes.
+    sandbox = spec.sandbox.model_dump_json(exclude={"memory", "cpus", "pids", "workspace"})
+    # The values of variables are hidden from the console, and may differ between batches.
+    values = task.batch if spec.sandbox.env else None
+    image = task.receipt.digest if task.receipt else None
+    return sandbox, values, image, spec.network, spec.setup, spec.team, spec.tools
+
+
+def group(requests: Iterable[Request], tasks: Mapping[str, Task]) -> list[Group]:
+    """Oldest first. The same code is one group only where it can reach the same things."""
+    groups: dict[object, Group] = {}
+    for request in requests:
+        task = tasks.get(request.task)
+        key: object = request.id
+        if request.kind == "code" and task:
+            key = request.sha256, request.language, reach(task)
+        groups.setdefault(key, []).append(request)
+    return list(groups.values())
+
+
+class ApprovalQueue:
+    """The selection stays on its request until that is decided, whatever arrives.
+
+    A decision is about `shown` and `shown_group`, which are what was last drawn, and never about
+    what has been selected or has arrived since.
+    """
+
+    def __init__(
+        self,
+        link: SupervisorLink,
+        spawn: Spawn,
+        keyboard: Keyboard,
+        tell: Callable[[str, str], None],
+    ) -> None:
+        self.groups: list[Group] = []
+        self.index = 0  # of the selected request's group
+        self.selected: Review | None = None
+        self.shown: Review | None = None
+        self.shown_group: Group = []
+        self.guard, self.group_guard = Guard(keyboard), Guard(keyboard)
+        self.sent: set[str] = set()  # decided here, and not yet gone from the fleet
+        self.deciding: str | None = None  # the request that a dialog was last opened for
+        self.drafts: dict[str, str] = {}  # the last edit, in case a rule refuses it
+        self._link, self._spawn, self._tell = link, spawn, tell
+        self._version: object = None
+        link.listeners.append(self._hear)
+
+    def refresh(self) -> None:
+        """Take in the requests that have come and gone."""
+        version = self._link.revision, len(self.sent)
+        if version == self._version:
+            return
+        self._version = version
+        fellows = self.groups[self.index] if self.groups else []
+        waiting = (r for r in self._link.requests.values() if r.id not in self.sent)
+        self.groups = group(waiting, self._link.tasks)
+        indexes = {r.id: index for index, members in enumerate(self.groups) for r in members}
+        # If the selected request has gone, another of its group takes its place.
+        for request in [self.selected.request, *fellows] if self.selected else []:
+            if request.id in indexes:
+                self._select(indexes[request.id], request)
+                return
+        self.choose(self.index if self.index < len(self.groups) else 0)
+
+    def choose(self, index: int) -> None:
+        index = max(min(index, len(self.groups) - 1), 0)
+        self._select(index, self.groups[index][0] if self.groups else None)
+
+    def choose_task(self, task: str) -> None:
+        self.refresh()
+        for index, members in enumerate(self.groups):
+            if request := next((r for r in members if r.task == task), None):
+                self._select(index, request)
+                return
+
+    def mark_shown(self, focused: bool) -> None:
+        """The selected request is being drawn. Its keys arm only while the pane has the focus."""
+        self.shown = self.selected
+        self.shown_group = self.groups[self.index] if self.groups else []
+        if self.shown and focused:
+            self.guard.show(self.shown.request.id)
+            self.group_guard.show([r.id for r in (self.shown.request, *self.shown_group)])
+        else:
+            self.disarm()
+
+    def disarm(self) -> None:
+        """The keys decide nothing until a request has been drawn and they have armed anew."""
+        self.guard.show(None)
+        self.group_guard.show(None)
+
+    def _select(self, index: int, request: Request | None) -> None:
+        self.index = index
+        if request is None:
+            self.selected = None
+        elif self.selected is None or self.selected.request.id != request.id:
+            self.selected = Review(request, self._link.tasks.get(request.task))
+            if len(request.content) > _HINTS_AT_ONCE:
+                self._spawn(partial(_annotate_in_thread, self.selected))
+            else:
+                self.selected.annotate(_hints(request))
+
+    def _hear(self, push: Push) -> None:
+        """Tell the operator when the request in front of them is decided elsewhere."""
+        if not isinstance(push, Decided):
+            return
+        in_view = push.request in (self.deciding, self.shown and self.shown.request.id)
+        if in_view and push.request not in self.sent:
+            self._tell(f"Request {push.request} was {push.decision} by {push.by}.", "bold")
+        self.sent.discard(push.request)
+
+
+def _hints(request: Request) -> list[Hint]:
+    return find_hints(request.language, request.content) if request.language else []
+
+
+async def _annotate_in_thread(review: Review) -> None:
+    review.annotate(await asyncio.to_thread(_hints, review.request))

@@ -1,0 +1,90 @@
+"""The task that is selected on the main page, and what is loaded for it."""
+
+import asyncio
+from collections import deque
+from functools import partial
+
+from sandtower.client.files import TaskFiles
+from sandtower.core.readings import Process, Sample
+from sandtower.core.state import Task
+from sandtower.protocol import commands as cmd
+from sandtower.ui.state.feed import TranscriptLoader
+from sandtower.ui.state.link import SupervisorLink
+from sandtower.ui.state.loader import Loader, Spawn
+
+_SAMPLES_KEPT = 600
+
+
+class SampleLoader(Loader[str, deque[Sample]]):
+    """A task's past figures, to which each new sample is added."""
+
+    async def fetch(self, subject: str) -> deque[Sample]:
+        return deque(await self.link.call(cmd.GetSamples(task=subject)), _SAMPLES_KEPT)
+
+    def select(self, subject: str | None) -> None:
+        super().select(subject)
+        vitals = self.link.vitals.get(subject or "")
+        if self.value is None or vitals is None or vitals.sample is None:
+            return
+        if not self.value or vitals.sample.at > self.value[-1].at:
+            self.value.append(vitals.sample)
+
+
+class ProcessLoader(Loader[str, list[Process]]):
+    """The processes in a task's sandbox."""
+
+    async def fetch(self, subject: str) -> list[Process]:
+        return await self.link.call(cmd.ListProcesses(task=subject))
+
+    def interval(self) -> float:
+        return 2
+
+
+class FilesLoader(Loader[str, TaskFiles]):
+    """A snapshot of a task's files. It is closed when it is replaced and no longer `in_use`."""
+
+    def __init__(self, link: SupervisorLink, spawn: Spawn) -> None:
+        super().__init__(link, spawn)
+        self.in_use = asyncio.Lock()
+
+    async def fetch(self, subject: str) -> TaskFiles:
+        return await TaskFiles.open(self.link.connection, subject)
+
+    def keep(self, value: TaskFiles | None, problem: str | None = None) -> None:
+        if self.value:
+            self.spawn(partial(self._close, self.value))
+        super().keep(value, problem)
+
+    async def _close(self, files: TaskFiles) -> None:
+        async with self.in_use:
+            await files.close()
+
+
+class TaskDetail:
+    """The selected task, with a loader for each pane that needs more than the fleet holds."""
+
+    def __init__(self, link: SupervisorLink, spawn: Spawn) -> None:
+        self.task: Task | None = None
+        self.samples = SampleLoader(link, spawn)
+        self.transcript = TranscriptLoader(link, spawn)
+        self.processes = ProcessLoader(link, spawn)
+        self.files = FilesLoader(link, spawn)
+
+    def select(self, task: Task | None, in_view: list[object]) -> None:
+        """Have the loaders that are in view follow this task, and let the others rest."""
+        before, self.task = self.task, task
+        task_id = task.id if task else None
+        if self.samples in in_view:
+            self.samples.select(task_id)
+        if self.transcript in in_view:
+            self.transcript.select(task_id)
+        if self.processes in in_view:
+            self.processes.select(task_id if task and task.container and not task.ended else None)
+        else:
+            self.processes.stop()
+        if self.files in in_view:
+            if task and before and task.snapshot != before.snapshot:
+                self.files.stop()
+            self.files.select(task_id)
+        else:
+            self.files.select(None)

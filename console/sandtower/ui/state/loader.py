@@ -1,0 +1,88 @@
+"""Loading what a pane shows, when its subject is selected."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Generic, Protocol, TypeVar
+
+from sandtower.client.connection import Disconnected
+from sandtower.core.errors import SandtowerError
+from sandtower.ui.state.link import SupervisorLink
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Cancellable(Protocol):
+    """A job that runs in the background."""
+
+    def cancel(self) -> None: ...
+
+
+Spawn = Callable[[Callable[[], Awaitable[None]]], Cancellable]
+
+
+class Loader(Generic[S, T]):
+    """Holds a value of type T for the selected subject of type S.
+
+    It is in one of four states: without a subject, `loading`, failed with a `problem`, or loaded
+    with a `value`, which may be empty.
+    """
+
+    def __init__(self, link: SupervisorLink, spawn: Spawn) -> None:
+        self.subject: S | None = None
+        self.value: T | None = None
+        self.problem: str | None = None
+        self.link, self.spawn = link, spawn
+        self._job: Cancellable | None = None
+        self._epoch = 0
+
+    async def fetch(self, subject: S) -> T:
+        raise NotImplementedError
+
+    def interval(self) -> float | None:
+        """The seconds until the value is fetched again, or None to fetch it once."""
+        return None
+
+    @property
+    def loading(self) -> bool:
+        return self.subject is not None and self.value is None and self.problem is None
+
+    def select(self, subject: S | None) -> None:
+        """Start to load, unless that has been done for this subject on this connection."""
+        if subject != self.subject:
+            self.stop()
+            self.subject = subject
+            self.keep(None)
+        if self._epoch != self.link.epoch:
+            self.stop()
+            self._epoch = self.link.epoch
+        if subject is not None and self._job is None and self.link.connected:
+            self._job = self.spawn(partial(self._load, subject))
+
+    def stop(self) -> None:
+        """Fetch nothing more until the next `select`. The value stays."""
+        if self._job:
+            self._job.cancel()
+            self._job = None
+
+    def reload(self) -> None:
+        if self._job:
+            self.stop()
+            self.select(self.subject)
+
+    def keep(self, value: T | None, problem: str | None = None) -> None:
+        self.value, self.problem = value, problem
+
+    async def _load(self, subject: S) -> None:
+        while True:
+            try:
+                self.keep(await self.fetch(subject))
+            except Disconnected:
+                return  # The last picture stays until there is a new connection.
+            except SandtowerError as error:
+                self.keep(None, str(error))
+            self.link.changed(0)
+            if (interval := self.interval()) is None:
+                return
+            await asyncio.sleep(interval)
