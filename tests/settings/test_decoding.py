@@ -13,6 +13,8 @@ WESTERN = [
     "Räkna försäljningen för varje län",
     "Beregn størrelsen på hvert område",
     "Say “hello” — and then stop…",
+    "Sum the €10 revenue column in sales.csv",
+    "Ange hur storleksändringshändelser hanteras",
 ]
 WORLD = [
     "Посчитай сумму продаж по регионам",
@@ -68,7 +70,7 @@ limit = pytest.mark.xfail(strict=True, reason="another reading looks more plausi
 
 
 @limit
-@pytest.mark.parametrize("text", [sheet("Sum the €10 revenue column in sales.csv"), "- a\n- b\x07"])
+@pytest.mark.parametrize("text", [sheet("a→b"), "- a\n- b\x07"])
 def test_short_utf_8_that_is_dense_with_symbols(text):
     assert decode(text.encode(), "t") == text
 

@@ -4,7 +4,8 @@ import re
 
 from sandtower.core.errors import UsageError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# The library settles early for a plausible UTF-8 only if it has tried ASCII too.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -19,7 +20,7 @@ def text_of(data: bytes) -> str | None:
         steps=1,
         chunk_size=16 * 1024,
         # The default of 0.2 refuses some Swedish and Catalan. From 0.7, Cyrillic passes as Latin.
-        threshold=0.4,
+        threshold=0.5,
         # A prompt that mentions "encoding=cp1252" says nothing about its own file.
         preemptive_behaviour=False,
     ).best()
