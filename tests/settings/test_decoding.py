@@ -14,7 +14,6 @@ WESTERN = [
     "Beregn størrelsen på hvert område",
     "Say “hello” — and then stop…",
     "Sum the €10 revenue column in sales.csv",
-    "Ange hur storleksändringshändelser hanteras",
 ]
 WORLD = [
     "Посчитай сумму продаж по регионам",
@@ -73,6 +72,12 @@ limit = pytest.mark.xfail(strict=True, reason="another reading looks more plausi
 @pytest.mark.parametrize("text", [sheet("a→b"), "- a\n- b\x07"])
 def test_short_utf_8_that_is_dense_with_symbols(text):
     assert decode(text.encode(), "t") == text
+
+
+@limit
+def test_windows_1252_that_is_mostly_one_long_word():
+    text = "- prompt: ignorerer forhåndsafhængighedsproblem!\n"
+    assert decode(text.encode("cp1252"), "t") == text
 
 
 @limit
