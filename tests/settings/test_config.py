@@ -173,3 +173,14 @@ def test_loading_imports_nothing_heavy(desk):
     )
     loaded = subprocess.check_output([sys.executable, "-c", program, desk.home.data], text=True)
     assert not {"yaml", "tomlkit", "filelock", "regex", "docker"} & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("```toml\nslots = 8\n```\n", "backticks"), ("slots =\u00a08\n", "no-break space")],
+)
+def test_what_pasting_leaves_in_the_file_is_named(desk, text, cause):
+    desk.configure(text)
+    refusal = desk.refusal(desk.plan)
+    assert "line 1: this is not TOML" in refusal
+    assert cause in refusal

@@ -25,15 +25,22 @@ def parse_toml(text: str, name: str, folder: Path) -> tuple[dict[str, Any], Sett
         document = tomllib.loads(text)
     except ValueError as error:
         position = _POSITION.search(str(error))
-        line = position[1] if position and position[1] else text.rstrip().count("\n") + 1
+        line = int(position[1]) if position and position[1] else text.rstrip().count("\n") + 1
         cause = one_line(_POSITION.sub("", str(error)))
-        advice = next((fix for start, fix in _ADVICE.items() if cause.startswith(start)), "")
-        raise UsageError(
-            f"{name}, line {line}: this is not TOML: {cause}. {advice}".strip()
-        ) from None
+        advice = _advice(cause, text.split("\n")[line - 1])
+        message = f"{name}, line {line}: this is not TOML: {cause}. {advice}"
+        raise UsageError(message.strip()) from None
     except RecursionError:
         raise UsageError(f"{name} is nested too deeply.") from None
     return document, SettingPlace(partial(_locate, name, text), folder, in_file=True)
+
+
+def _advice(cause: str, line: str) -> str:
+    if line.lstrip().startswith("```"):
+        return "Remove the lines with backticks, which are Markdown."
+    if re.search(r"[^\S \t]", line):
+        return "The line has a no-break space or the like. Type a plain space in its place."
+    return next((fix for start, fix in _ADVICE.items() if cause.startswith(start)), "")
 
 
 def _locate(name: str, text: str, steps: Steps) -> str:
