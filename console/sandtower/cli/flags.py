@@ -6,14 +6,14 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Group, Parameter
 
-from sandtower.settings.setting import Change, Flag, Section, TaskSetting
+from sandtower.settings.setting import Change, Flag, Heading, TaskSetting
 from sandtower.settings.table import SETTINGS
 
 Text = str | None
 Texts = list[str] | None
 
 # The groups of each command's own parameters come before these.
-_GROUPS = {section: Group(section.value, sort_key=n) for n, section in enumerate(Section, 2)}
+_GROUPS = {section: Group(section.value, sort_key=n) for n, section in enumerate(Heading, 2)}
 
 
 @Parameter(name="*")

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sandtower.core.spec import TaskSpec
+from sandtower.core.spec import Mount, TaskSpec
 from sandtower.settings.component import references
 
+_HOST_CODE = "runs {} on this machine, with all your variables"
 # From the strictest to the loosest.
 _APPROVAL_MODES = ("deny", "ask", "auto")
 _NETWORK_MODES = ("none", "allowlist", "ask")
@@ -74,17 +75,6 @@ def hosts(hosts: Comparison) -> Iterator[Risk]:
             yield Risk(f"reaches {host}")
 
 
-def mounts(mounts: Comparison) -> Iterator[Risk]:
-    for mount in mounts.added:
-        access = "writable" if mount.writable else "read-only"
-        yield Risk(f"mounts {os.path.realpath(mount.source)} at {mount.target}, {access}")
-
-
-def variables(names: Comparison) -> Iterator[Risk]:
-    for name in names.added:
-        yield Risk(f"passes your variable {name} to the code")
-
-
 def endpoint(url: Comparison) -> Iterator[Risk]:
     if url.value != url.own:
         where = url.value or "the default endpoint"
@@ -104,31 +94,6 @@ def component(component: Comparison) -> Iterator[Risk]:
     yield Risk(" ".join(parts))
 
 
-def team(factory: Comparison) -> Iterator[Risk]:
-    if factory.changed:
-        yield _host_code(factory.value.target)
-
-
-def tools(tools: Comparison) -> Iterator[Risk]:
-    for tool in tools.added:
-        yield _host_code(tool.target)
-
-
-def notify(command: Comparison) -> Iterator[Risk]:
-    if command.changed:
-        yield Risk(f"runs {' '.join(command.value)} on this machine")
-
-
-def setup(script: Comparison) -> Iterator[Risk]:
-    if script.changed:
-        yield Risk(f"runs this in the sandbox without asking: {script.value}")
-
-
-def gpus(gpus: Comparison) -> Iterator[Risk]:
-    if gpus.changed:
-        yield Risk(f"uses GPUs ({gpus.value})")
-
-
 def runtime(name: Comparison) -> Iterator[Risk]:
     if name.own is not None and name.value != name.own:
         yield Risk(f"does not use your runtime {name.own}")
@@ -141,5 +106,23 @@ def inputs(patterns: Comparison) -> Iterator[Risk]:
                 yield Risk(what)
 
 
-def _host_code(target: str) -> Risk:
-    return Risk(f"runs {target} on this machine, with all your variables")
+def _mount(mount: Mount) -> str:
+    access = "writable" if mount.writable else "read-only"
+    return f"mounts {os.path.realpath(mount.source)} at {mount.target}, {access}"
+
+
+def _when_changed(describe: Callable[[Any], str]) -> RiskCheck:
+    return lambda setting: [Risk(describe(setting.value))] if setting.changed else []
+
+
+def _for_each_added(describe: Callable[[Any], str]) -> RiskCheck:
+    return lambda setting: [Risk(describe(item)) for item in setting.added]
+
+
+team = _when_changed(lambda factory: _HOST_CODE.format(factory.target))
+tools = _for_each_added(lambda tool: _HOST_CODE.format(tool.target))
+mounts = _for_each_added(_mount)
+variables = _for_each_added(lambda name: f"passes your variable {name} to the code")
+notify = _when_changed(lambda command: f"runs {' '.join(command)} on this machine")
+setup = _when_changed(lambda script: f"runs this in the sandbox without asking: {script}")
+gpus = _when_changed(lambda gpus: f"uses GPUs ({gpus})")

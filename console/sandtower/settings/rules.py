@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any
 
 from sandtower.core.errors import UsageError
 from sandtower.core.reading.usage import HintKind
@@ -15,8 +15,7 @@ _FOR_CODE = ("language", "imports", "commands", "hints")
 
 
 def _language(raw: object) -> str:
-    languages: tuple[str, ...] = get_args(Language)
-    return values.choice(languages)(_LANGUAGES.get(str(raw).lower(), raw))
+    return values.choice(Language)(_LANGUAGES.get(str(raw).lower(), raw))
 
 
 def _module(raw: object) -> str:
@@ -46,12 +45,12 @@ def _pattern(raw: object) -> str:
 
 _FIELDS: dict[str, Callable[[object], object]] = {
     "name": values.label,
-    "action": values.choice(get_args(RuleAction)),
+    "action": values.choice(RuleAction),
     "language": _language,
     "imports": values.listed(_module),
     "commands": values.listed(_command, "[,;]"),
     "pattern": _pattern,
-    "hints": values.listed(values.choice(get_args(HintKind))),
+    "hints": values.listed(values.choice(HintKind)),
     "task": values.label,
     "hosts": values.listed(values.host),
     "tools": values.listed(values.word),

@@ -15,7 +15,7 @@ from sandtower.settings.risks import RiskCheck
 Reader = Callable[[object, SettingPlace], object]
 
 
-class Section(Enum):
+class Heading(Enum):
     """The headings of `--help`, in order."""
 
     TASK = "Task"
@@ -45,7 +45,7 @@ class Scope(Enum):
 class Flag:
     """How a setting appears on the command line."""
 
-    section: Section
+    section: Heading
     metavar: str
     help: str
     _: KW_ONLY

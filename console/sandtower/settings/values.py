@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import TypeVar, get_args
 from unicodedata import normalize
 from urllib.parse import parse_qsl, urlsplit
 
@@ -13,7 +13,6 @@ from sandtower.core.units import format_size, parse_duration, parse_size
 from sandtower.settings.place import shown
 
 T = TypeVar("T")
-S = TypeVar("S", bound=str)
 
 SECRET_NAME = re.compile(r"(key|token|secret|password|authorization|cookie|signature|^sig)$", re.I)
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -63,13 +62,15 @@ def word(raw: object) -> str:
     return value
 
 
-def choice(options: Sequence[S]) -> Callable[[object], S]:
-    def parse(raw: object) -> S:
+def choice(literal: object) -> Callable[[object], str]:
+    """A parser for the values of a Literal type."""
+    options = get_args(literal)
+
+    def parse(raw: object) -> str:
         wanted = normalize("NFKC", str(raw)).strip().lower()
-        for option in options:
-            if option == wanted:
-                return option
-        raise UsageError(f"{shown(raw)} is not one of {', '.join(options)}.")
+        if wanted not in options:
+            raise UsageError(f"{shown(raw)} is not one of {', '.join(options)}.")
+        return wanted
 
     return parse
 

@@ -3,15 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
-from sandtower.settings.taskfiles.tree import (
-    DEEPEST,
-    LinedList,
-    LinedTable,
-    Malformed,
-    given_twice,
-    too_deep,
-)
+from sandtower.settings.taskfiles.tree import DEEPEST, LinedList, LinedTable, Malformed, too_deep
 from sandtower.settings.values import Bare
 
 _SPACE = re.compile(r"\s*")
@@ -61,17 +55,13 @@ def _value(
         raise too_deep(line)
     if token == "[":
         items = LinedList(longest)
-        while (entry := next(rest))[0] != "]":
-            items.add(_value(*entry, rest, longest, depth + 1), entry[1])
+        for first, at in takewhile(lambda entry: entry[0] != "]", rest):
+            items.add(_value(first, at, rest, longest, depth + 1), at)
         return items
     if token == "{":
         table = LinedTable()
-        while (entry := next(rest))[0] != "}":
-            key = _string(entry[0])
-            if key in table:
-                raise given_twice(key, entry[1], table.lines[key])
-            table.lines[key] = entry[1]
-            table[key] = _value(*next(rest), rest, longest, depth + 1)
+        for key, at in takewhile(lambda entry: entry[0] != "}", rest):
+            table.add(_string(key), _value(*next(rest), rest, longest, depth + 1), at)
         return table
     if token.startswith('"'):
         return _string(token) or Bare("")

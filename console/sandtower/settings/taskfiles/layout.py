@@ -40,9 +40,8 @@ def split(documents: LinedList, root: SettingPlace) -> tuple[Layer, list[Entry]]
     at_top: dict[str, object] = {}
     defaults: Layer = {}
     entries: list[Entry] | None = None
-    for key, raw, at in place.entries(
-        without_remarks(document), ("tasks", "defaults", *KEYS), ALIASES
-    ):
+    known = ("tasks", "defaults", *KEYS)
+    for key, raw, at in place.entries(without_remarks(document), known, ALIASES):
         if key == "defaults":
             if not values.is_unset(raw):
                 defaults = read_layer(without_remarks(at.table(raw)), at, Rank.FILE)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,11 +52,19 @@ def read_task_file(file: str, cwd: Path, limits: Limits) -> TaskFile:
     form = _FORMATS.get(path.suffix.lower() if path else "") or _guess_format(text)
     # /dev/stdin, and the pipe that `-f <(...)` gives, have no folder of their own.
     folder = path.parent if path and path.is_file() and path.parts[1] != "dev" else cwd
-    source = _Source(name, "row" if form == "sheet" else "line", folder)
+    unit = "row" if form == "sheet" else "line"
+
+    def place_of(tree: object) -> SettingPlace:
+        def locate(steps: Steps) -> str:
+            line = line_of(tree, steps)
+            return f"{name}, {unit} {line}" if line else name
+
+        return SettingPlace(locate, folder, in_file=True)
+
     try:
-        defaults, entries, warnings = _parse(text, form, source, limits)
+        defaults, entries, warnings = _parse(text, form, place_of, limits)
     except Malformed as error:
-        raise UsageError(visible(f"{name}, {source.unit} {error.line}: {error}")) from None
+        raise UsageError(visible(f"{name}, {unit} {error.line}: {error}")) from None
     if not entries:
         raise _no_tasks(name)
     check_count(len(entries), name, limits)
@@ -72,36 +81,22 @@ def check_count(count: int, name: str, limits: Limits) -> None:
         )
 
 
-@dataclass(frozen=True)
-class _Source:
-    name: str
-    unit: str
-    folder: Path
-
-    def place(self, tree: object) -> SettingPlace:
-        def locate(steps: Steps) -> str:
-            line = line_of(tree, steps)
-            return f"{self.name}, {self.unit} {line}" if line else self.name
-
-        return SettingPlace(locate, self.folder, in_file=True)
-
-
 def _parse(
-    text: str, form: str, source: _Source, limits: Limits
+    text: str, form: str, place_of: Callable[[object], SettingPlace], limits: Limits
 ) -> tuple[Layer, list[layout.Entry], list[str]]:
     longest = max(limits.tasks, limits.files)  # a list holds tasks, or inputs
     if form == "sheet":
         header, rows, warnings = read_sheet(text, longest)
         # A mistyped column is refused even if all its cells are empty.
-        list(source.place(header).entries(layout.without_remarks(header), KEYS, ALIASES))
-        return {}, layout.entries_of(rows, source.place(rows)), warnings
+        list(place_of(header).entries(layout.without_remarks(header), KEYS, ALIASES))
+        return {}, layout.entries_of(rows, place_of(rows)), warnings
     if form == "json":
         documents, warnings = read_json(text, longest), []
     else:
         from sandtower.settings.taskfiles.yamltext import read_yaml
 
         documents, warnings = read_yaml(text, limits.task_file, longest)
-    return *layout.split(documents, source.place(documents)), warnings
+    return *layout.split(documents, place_of(documents)), warnings
 
 
 def _read(path: Path | None, name: str, most: int) -> bytes:

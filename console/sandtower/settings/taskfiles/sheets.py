@@ -81,7 +81,7 @@ def _header(names: list[str], number: int) -> LinedTable:
     for name in filter(None, names):
         if name in header:
             raise Malformed(number, f"two columns are named {one_line(name, 60)}. Keep one.")
-        header[name], header.lines[name] = None, number
+        header.add(name, None, number)
     return header
 
 
@@ -90,7 +90,7 @@ def _task(names: list[str], cells: list[str], number: int, delimiter: str) -> Li
     for column, cell in enumerate(cells):
         name, value = names[column] if column < len(names) else "", cell.strip()
         if name and value:
-            task[name], task.lines[name] = value, number
+            task.add(name, value, number)
         elif value and not (column == 0 and value.isdigit()):  # pandas numbers its rows so
             raise Malformed(
                 number,

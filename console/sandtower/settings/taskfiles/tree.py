@@ -11,6 +11,13 @@ class LinedTable(dict[str, object]):
     def __init__(self) -> None:
         self.lines: dict[str | int, int] = {}
 
+    def add(self, key: str, value: object, line: int) -> None:
+        if key in self:
+            twice = f"the key {key[:60]} is given twice, first on line {self.lines[key]}. Keep one."
+            raise Malformed(line, twice)
+        self.lines[key] = line
+        self[key] = value
+
 
 class LinedList(list[object]):
     """At most `longest` entries, and the line of each."""
@@ -36,10 +43,6 @@ class Malformed(Exception):
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.line = line
-
-
-def given_twice(key: str, line: int, first: int) -> Malformed:
-    return Malformed(line, f"the key {key[:60]} is given twice, first on line {first}. Keep one.")
 
 
 def too_deep(line: int) -> Malformed:

@@ -1,19 +1,13 @@
 """YAML, built from the parser's events: no types are guessed, and no alias is ever copied."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import yaml
 
 from sandtower.core.units import format_size
-from sandtower.settings.taskfiles.tree import (
-    DEEPEST,
-    LinedList,
-    LinedTable,
-    Malformed,
-    given_twice,
-    too_deep,
-)
+from sandtower.settings.taskfiles.tree import DEEPEST, LinedList, LinedTable, Malformed, too_deep
 from sandtower.settings.values import Bare
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -22,22 +16,13 @@ _ADVICE = (
 )
 
 
-@dataclass
-class _Node:
-    value: object
-    line: int
-    size: int = 1  # with its aliases expanded
-    depth: int = 0
-    anchor: str | None = None
-    key: "_Node | None" = None  # of a table, while it waits for the value
-
-
 def read_yaml(text: str, most: int, longest: int) -> tuple[LinedList, list[str]]:
-    """The file's documents, and warnings."""
-    builder = _Builder(most, longest, text.split("\n"))
+    """The file's documents, and warnings. `most` bounds its size with the aliases expanded."""
+    reader, documents = _YamlReader(text, most, longest), LinedList(longest)
     try:
-        for event in yaml.parse(text, _Loader):
-            builder.take(event)
+        for event in reader.events:
+            if isinstance(event, yaml.NodeEvent):
+                documents.add(reader.value(event, depth=1), _line(event))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         unclosed = "end of stream" in str(error.problem) or "':'" in str(error.problem)
@@ -48,92 +33,97 @@ def read_yaml(text: str, most: int, longest: int) -> tuple[LinedList, list[str]]
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, found.start() if found else 0) + 1
         raise Malformed(line, "YAML does not allow a control character. Remove it.") from error
-    return builder.documents, builder.warnings
+    return documents, reader.warnings
 
 
-class _Builder:
-    def __init__(self, most: int, longest: int, lines: list[str]) -> None:
-        self.most = most
-        self.lines = lines
-        self.documents = LinedList(longest)
-        self.open = [_Node(self.documents, 1)]
-        self.anchors: dict[str, _Node] = {}
-        self.size = 0
+class _YamlReader:
+    def __init__(self, text: str, most: int, longest: int) -> None:
+        self.events: Iterator[Any] = yaml.parse(text, _Loader)
         self.warnings: list[str] = []
+        self._lines = text.split("\n")
+        self._most, self._longest = most, longest
+        self._size = 0  # of all that has been read, with its aliases expanded
+        self._deepest = 0  # the depth that the value being read has reached
+        self._anchors: dict[str, tuple[object, int, int]] = {}  # a value, its size and its height
 
-    def take(self, event: Any) -> None:
-        line = event.start_mark.line + 1
+    def value(self, event: Any, depth: int) -> object:
+        """Read the value that begins with this event."""
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                advice = "If it is text, put it in quotes."
+                raise Malformed(_line(event), f"*{event.anchor} names no earlier anchor. {advice}")
+            value, size, height = self._anchors[event.anchor]
+            self._count(event, size, depth + height)
+            return value
+        size_before, deepest_before = self._size, self._deepest
+        self._deepest = depth
         if isinstance(event, yaml.ScalarEvent):
-            if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
-                raise Malformed(
-                    line, "YAML takes text that starts with ! for a tag. Put it in quotes."
-                )
-            value = event.value if event.style or event.tag else Bare(event.value)
-            self._note_cut_prompt(event)
-            self._close(_Node(value, line, self._count(len(value) + 1, line), anchor=event.anchor))
-        elif isinstance(event, yaml.AliasEvent):
-            if (named := self.anchors.get(event.anchor or "")) is None:
-                raise Malformed(
-                    line,
-                    f"*{event.anchor} names no earlier anchor. If it is text, put it in quotes.",
-                )
-            self._close(_Node(named.value, line, self._count(named.size, line), named.depth))
-        elif isinstance(event, yaml.CollectionStartEvent):
+            self._count(event, len(event.value) + 1, depth)
+            value = _scalar(event)
+        else:
+            self._count(event, 1, depth + 1)
             is_table = isinstance(event, yaml.MappingStartEvent)
-            empty = LinedTable() if is_table else LinedList(self.documents.longest)
-            self.open.append(_Node(empty, line, self._count(1, line), anchor=event.anchor))
-            self._check_depth(0, line)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            self._close(self.open.pop())
+            value = self._table(depth + 1) if is_table else self._list(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._size - size_before, self._deepest - depth
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _entries(self) -> Iterator[Any]:
+        return takewhile(lambda event: not isinstance(event, yaml.CollectionEndEvent), self.events)
+
+    def _list(self, depth: int) -> LinedList:
+        items = LinedList(self._longest)
+        for event in self._entries():
+            items.add(self.value(event, depth), _line(event))
+        return items
+
+    def _table(self, depth: int) -> LinedTable:
+        table = LinedTable()
+        for event in self._entries():
+            key, line = self.value(event, depth), _line(event)
+            if not isinstance(key, str):
+                raise Malformed(line, "a key must be text. If this is a value, put it in quotes.")
+            following = next(self.events)
+            if key == "prompt" and isinstance(following, yaml.ScalarEvent):
+                self._note_cut_prompt(following)
+            table.add(str(key), self.value(following, depth), line)
+        if "<<" in table:
+            _merge(table)
+        return table
 
     def _note_cut_prompt(self, event: Any) -> None:
-        key, end = self.open[-1].key, event.end_mark
-        if key and key.value == "prompt" and not event.style and end.line < len(self.lines):
-            rest = self.lines[end.line][end.column :]
+        end = event.end_mark
+        if not event.style and end.line < len(self._lines):
+            rest = self._lines[end.line][end.column :]
             if rest.startswith(" #") and rest[2:3].strip():  # as in `fix issue #12`
                 self.warnings.append(
                     f"line {end.line + 1}: YAML takes '{rest.strip()[:30]}' for a comment. "
                     "If it belongs to the prompt, put the prompt in quotes."
                 )
 
-    def _count(self, size: int, line: int) -> int:
-        self.size += size
-        if self.size > self.most:
+    def _count(self, event: Any, size: int, depth: int) -> None:
+        self._size += size
+        self._deepest = max(self._deepest, depth)
+        if self._size > self._most:
             raise Malformed(
-                line,
-                f"with its aliases expanded, this passes the limit of {format_size(self.most)}. "
+                _line(event),
+                f"with its aliases expanded, this passes the limit of {format_size(self._most)}. "
                 "Split it, or raise limits.task_file in config.toml.",
             )
-        return size
-
-    def _check_depth(self, below: int, line: int) -> None:
-        if len(self.open) + below > DEEPEST:
-            raise too_deep(line)
-
-    def _close(self, node: _Node) -> None:
-        self._check_depth(node.depth, node.line)
-        if node.anchor:
-            self.anchors[node.anchor] = node
-        parent = self.open[-1]
-        parent.size += node.size
-        parent.depth = max(parent.depth, node.depth + 1)
-        if isinstance(parent.value, LinedList):
-            parent.value.add(node.value, node.line)
-        elif parent.key is None:
-            parent.key = node
-        elif isinstance(parent.value, LinedTable):
-            key, parent.key = parent.key, None
-            _set(parent.value, key, node.value)
-        if isinstance(node.value, LinedTable) and "<<" in node.value:
-            _merge(node.value)
+        if depth > DEEPEST:
+            raise too_deep(_line(event))
 
 
-def _set(table: LinedTable, key: _Node, value: object) -> None:
-    if not isinstance(key.value, str):
-        raise Malformed(key.line, "a key must be text. If this is a value, put it in quotes.")
-    if key.value in table:
-        raise given_twice(key.value, key.line, table.lines[key.value])
-    table[str(key.value)], table.lines[key.value] = value, key.line
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _scalar(event: Any) -> str:
+    if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+        advice = "Put it in quotes."
+        raise Malformed(_line(event), f"YAML takes text that starts with ! for a tag. {advice}")
+    return str(event.value) if event.style or event.tag else Bare(event.value)
 
 
 def _merge(table: LinedTable) -> None:
@@ -143,4 +133,4 @@ def _merge(table: LinedTable) -> None:
             raise Malformed(table.lines["<<"], "<< takes an alias of keys with values.")
         for key in other:
             if key not in table:
-                table[key], table.lines[key] = other[key], other.lines[key]
+                table.add(key, other[key], other.lines[key])
