@@ -17,7 +17,7 @@ from autogen_core.model_context import BufferedChatCompletionContext
 from pydantic import BaseModel
 
 from sandtower.core.spec import Credentials, ModelSpec, TaskSpec
-from sandtower.models.calls import Caller
+from sandtower.models.calls import ModelCaller
 from sandtower.models.messages import Message
 from sandtower.teams.api import Brief
 from sandtower.teams.autogen.client import SupervisedClient
@@ -65,7 +65,7 @@ async def run(bench, make, history=(), context=lambda: None, **fields):
     bench.prepare(spec, Credentials())
     session = TeamSession(Brief("t", "n", bench.spec, Credentials(), IMAGE, (), history), bench)
     endpoint = await connect(bench.spec.model, Credentials(), session.secrets)
-    caller = await Caller.open(endpoint, bench, session.secrets)
+    caller = await ModelCaller.open(endpoint, bench, session.secrets)
     client = SupervisedClient(session, caller.complete, endpoint)
     planner, coder, reviewer = (
         AssistantAgent(name, client, system_message=name, model_context=context())

@@ -10,7 +10,7 @@ from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_duration
 from sandtower.models.address import address_of
 from sandtower.models.api import ModelPrompt
-from sandtower.models.calls import Caller
+from sandtower.models.calls import ModelCaller
 from sandtower.models.memory import Memory
 from sandtower.models.messages import USER, Message
 from sandtower.models.pace.pace import Pace
@@ -29,7 +29,7 @@ async def call_once(spec: TaskSpec, credentials: Credentials) -> str:
     host, secrets = _LoneCall(spec, credentials), Secrets(model, credentials)
     endpoint = await connect(model, credentials, secrets)
     try:
-        caller = await Caller.open(endpoint, host, secrets)
+        caller = await ModelCaller.open(endpoint, host, secrets)
         await caller.complete(ModelPrompt(agent="doctor", messages=(_QUESTION,)))
     finally:
         await endpoint.close()
@@ -49,7 +49,7 @@ def _describe(reply: Replied) -> str:
 
 
 class _LoneCall:
-    """Implements `models.calling_task.CallingTask` for a call that belongs to no task."""
+    """Implements `models.api.CallingTask` for a call that belongs to no task."""
 
     id = "doctor"
 

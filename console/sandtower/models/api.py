@@ -1,14 +1,18 @@
-"""One model call: what is asked, what arrives meanwhile, and what comes back."""
+"""One model call: what is asked, what comes back, and who takes part."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from sandtower.core.events import Compacted, Noted, Replied, Retrying
 from sandtower.core.model import Model
+from sandtower.core.spec import TaskSpec
 from sandtower.models.address import Address
-from sandtower.models.faults import Fault
+from sandtower.models.faults import Fault, Lesson
+from sandtower.models.memory import Memory
 from sandtower.models.messages import Message
-from sandtower.models.quirks import Lesson
+from sandtower.models.pace.pace import Pace
 
 Finish = Literal["whole", "cut", "filtered", "refused"]
 
@@ -78,3 +82,36 @@ class Endpoint(Protocol):
         """Empty if it does not tell."""
 
     async def close(self) -> None: ...
+
+
+class CallingTask(Protocol):
+    """The task that makes a model call: its limits, its pace, and where the call is recorded."""
+
+    memory: Memory  # each checkpoint stores it as it is then
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def spec(self) -> TaskSpec:
+        """The spec as it is now, since an operator can raise limits."""
+
+    @property
+    def pace(self) -> Pace: ...
+
+    async def interruption(self) -> None:
+        """Returns when the operator interrupts. The call is then dropped, and begun anew."""
+
+    async def news(self) -> None:
+        """Returns at a message or a pause. A call that still waits is then prepared again."""
+
+    def require_budget(self) -> None:
+        """Raises if a budget has run out."""
+
+    def waiting_for_pace(self) -> AbstractContextManager[None]:
+        """The time spent in this context does not count towards the task's time limit."""
+
+    def stream(self, agent: str, text: str, reasoning: bool) -> None:
+        """An empty text is a sign of progress that has nothing to show."""
+
+    def record(self, event: Replied | Compacted | Retrying | Noted) -> None: ...

@@ -9,8 +9,7 @@ from sandtower.core.pacing import WindowUse
 from sandtower.core.racing import first_of
 from sandtower.core.spec import Limits
 from sandtower.core.units import format_count, format_size
-from sandtower.models.api import Endpoint, ModelPrompt, Reply
-from sandtower.models.calling_task import CallingTask
+from sandtower.models.api import CallingTask, Endpoint, ModelPrompt, Reply
 from sandtower.models.compaction import size_of_prompt
 from sandtower.models.compactor import Compactor
 from sandtower.models.faults import Fault, refusal
@@ -21,7 +20,7 @@ from sandtower.models.tries import BLOCKS_IN_A_REPLY, Answer, Overtaken, Sender,
 from sandtower.models.window import Window
 
 
-class Caller:
+class ModelCaller:
     """Makes all of one task's model calls. A team needs only `complete`."""
 
     def __init__(
@@ -34,7 +33,7 @@ class Caller:
         self._compactor = Compactor(self._sender, task, secrets, window)
 
     @classmethod
-    async def open(cls, endpoint: Endpoint, task: CallingTask, secrets: Secrets) -> "Caller":
+    async def open(cls, endpoint: Endpoint, task: CallingTask, secrets: Secrets) -> "ModelCaller":
         # The first look-up loads the price list, which takes a while.
         listed = await asyncio.to_thread(listed_window, endpoint.address)
         return cls(endpoint, task, secrets, Window(task, listed))
@@ -127,13 +126,9 @@ def _accepted(reply: Reply, secrets: Secrets) -> Reply:
 
 
 def _loss(size: int) -> Fault:
-    return Fault(
-        kind="full",
-        code="model_context",
-        cause="The endpoint silently dropped a part of the conversation, at about "
-        f"{format_count(size)} tokens",
-        fix="Give the server a larger context window, or split the task.",
-    )
+    cause = "The endpoint silently dropped a part of the conversation"
+    fix = "Give the server a larger context window, or split the task."
+    return Fault("full", "model_context", f"{cause}, at about {format_count(size)} tokens", fix)
 
 
 def _limit_met(agent: str, answer: Answer, limits: Limits) -> str | None:

@@ -8,10 +8,9 @@ from typing import Any
 from sandtower.core.text import well_formed
 from sandtower.models import quirks
 from sandtower.models.api import Finish, ModelPrompt, Reply, ReplyPiece
-from sandtower.models.faults import BadResponse, NotAChat, StreamCut
+from sandtower.models.faults import BadResponse, Lesson, NotAChat, StreamCut
 from sandtower.models.messages import Message, Opaque, ToolCall
 from sandtower.models.opaque import merge_own
-from sandtower.models.quirks import Lesson
 from sandtower.models.shaping import parts_of
 from sandtower.models.stream import Json, ReplyReader, read_usage
 

@@ -5,20 +5,19 @@ Each compaction spoils the provider's cache, so it comes late and then frees hal
 
 import asyncio
 from dataclasses import dataclass
+from typing import Any
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Compacted, Noted
 from sandtower.core.fences import without_thoughts
 from sandtower.core.text import clip
 from sandtower.core.units import KIB, format_count
-from sandtower.models.api import ModelPrompt, TokenUsage
-from sandtower.models.calling_task import CallingTask
-from sandtower.models.compaction import AgentContext, size_of_prompt
+from sandtower.models.api import CallingTask, ModelPrompt, TokenUsage
+from sandtower.models.compaction import AgentContext, size_of_prompt, summary_prompt
 from sandtower.models.faults import Fault
 from sandtower.models.memory import Compaction
-from sandtower.models.prices import Bill, bill
+from sandtower.models.prices import bill
 from sandtower.models.secrets import Secrets
-from sandtower.models.summary import summary_prompt
 from sandtower.models.tries import Sender, Tries
 from sandtower.models.watch import Show
 from sandtower.models.window import Window
@@ -33,7 +32,7 @@ _LONGEST_SUMMARY, _SHORTEST_SUMMARY = 12 * KIB, 200
 _SUMMARY_CALL = 0.6  # the share of the window that a call for a summary may fill
 _SMALLEST_SUMMARY_CALL = 600
 _NO_SUMMARY = "(The model wrote no summary.)"
-_NOTHING_SPENT = Bill(tokens_in=0, tokens_out=0, cost=0.0)
+_NOTHING_SPENT = {"tokens_in": 0, "tokens_out": 0, "cost": 0.0}
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,12 @@ class Compactor:
         return lambda _text, _reasoning: self._task.stream(agent, "", False)
 
     def _commit(
-        self, context: AgentContext, agent: str, old: Compaction, new: Compaction, spent: Bill
+        self,
+        context: AgentContext,
+        agent: str,
+        old: Compaction,
+        new: Compaction,
+        spent: dict[str, Any],
     ) -> None:
         task = self._task
         compactions = {**task.memory.compactions, agent: new}

@@ -1,6 +1,5 @@
 """Putting together the fields of a provider's own, which a stream brings in pieces."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from sandtower.models.stream import Json
@@ -14,7 +13,7 @@ def merge_own(kept: Json, delta: Json, standard: tuple[str, ...]) -> int:
     for name, value in delta.items():
         if name not in standard and value not in (None, "", [], {}):
             kept[name] = _merged(kept.get(name), value)
-            size += sum(map(len, _strings(value)))
+            size += _size(value)
     return size
 
 
@@ -43,13 +42,10 @@ def _continues(last: Any, item: Any) -> bool:
     return same and any(isinstance(last.get(name), str) for name in _WORDS)
 
 
-def _strings(value: Any) -> Iterator[str]:
-    """The texts in a field. Any other value counts as one character towards the reply's cap."""
+def _size(value: Any) -> int:
+    """The length of the texts in a field. Any other value counts as one character."""
     if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _strings(inner if name not in ("type", "format") else None)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _strings(inner)
-    else:
-        yield value if isinstance(value, str) else "."
+        return sum(1 if name in ("type", "format") else _size(value[name]) for name in value)
+    if isinstance(value, list):
+        return sum(map(_size, value))
+    return len(value) if isinstance(value, str) else 1

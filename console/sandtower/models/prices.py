@@ -2,7 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any
 
 import genai_prices
 from genai_prices.types import PriceCalculation
@@ -20,18 +20,12 @@ class ListedWindow:
     hosted: bool = False  # the list knows the URL too, so the size is that of this very endpoint
 
 
-class Bill(TypedDict):
+def bill(model: ModelSpec, address: Address, usage: TokenUsage | None) -> dict[str, Any]:
     """The fields of `events.Billed`."""
-
-    tokens_in: int | None
-    tokens_out: int | None
-    cost: float | None
-
-
-def bill(model: ModelSpec, address: Address, usage: TokenUsage | None) -> Bill:
     if usage is None:
-        return Bill(tokens_in=None, tokens_out=None, cost=None)
-    return Bill(tokens_in=usage.read, tokens_out=usage.written, cost=cost_of(model, address, usage))
+        return {"tokens_in": None, "tokens_out": None, "cost": None}
+    cost = cost_of(model, address, usage)
+    return {"tokens_in": usage.read, "tokens_out": usage.written, "cost": cost}
 
 
 def knows_price(model: ModelSpec, address: Address) -> bool:

@@ -5,52 +5,10 @@ endpoint says.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 
-from sandtower.core.spec import Api
-
-
-class Lesson(StrEnum):
-    """A change to its requests that an endpoint has asked for. It is remembered for all tasks."""
-
-    USE_RESPONSES = "it is called through the Responses API"
-    NO_RESPONSES = "it has no Responses API, and is called through Chat Completions"
-    NO_REASONING_WITH_TOOLS = "calls with tools go with reasoning_effort none"
-    UNSTREAMED = "its replies are not streamed"
-    NO_USAGE_OPTION = "it is not asked for usage"
-    NO_SUMMARY = "it is not asked to summarise its reasoning"
-    NO_ENCRYPTED_REASONING = "it is not asked for encrypted reasoning"
-    RETURN_REASONING = "its reasoning goes back with every reply"
-    NO_OPAQUE = "its own fields do not go back to it"
-    SIGN_CALLS = "tool calls that another model made get a stand-in signature"
-    MAX_COMPLETION_TOKENS = "max_tokens is sent as max_completion_tokens"
-
-
-def api_of(lessons: frozenset[Lesson]) -> Api:
-    switched = Lesson.USE_RESPONSES in lessons and Lesson.NO_RESPONSES not in lessons
-    return "responses" if switched else "chat"
-
-
-class Meaning(StrEnum):
-    """What a refusal comes to."""
-
-    KEY_REFUSED = "key refused"
-    FORBIDDEN = "forbidden"
-    NO_CREDIT = "no credit"
-    RATE_LIMIT = "rate limit"
-    OVER_TOKEN_RATE = "one call is over the tokens of a minute"
-    TOO_MANY_AT_ONCE = "too many calls at once"
-    SHARED_WINDOW_FULL = "the calls in flight fill a shared window"
-    LOADING = "loading"
-    WINDOW_FULL = "window full"
-    FILTERED = "filtered"
-    BAD_SAMPLE = "the model's own reply was unusable"
-    NO_SUCH_MODEL = "no such model"
-    WRONG_PATH = "wrong path"
-    SERVER_ERROR = "server error"
-    BAD_REQUEST = "bad request"
+from sandtower.models import faults
+from sandtower.models.faults import Fault, Lesson
 
 
 @dataclass(frozen=True)
@@ -58,7 +16,7 @@ class Quirk:
     """What a refusal with these words and one of these statuses means. `who` is a remark."""
 
     who: str
-    means: Lesson | Meaning
+    means: Lesson | Fault
     words: str = ""  # a pattern, sought in any case in the whole body
     statuses: tuple[int, ...] | range = range(1000)
 
@@ -68,7 +26,7 @@ _PASSING = (200, 429, 500, 503)
 # Whatever a server's own error says, it may pass. So only these statuses stop a queue.
 _OURS = (200, *range(400, 500))
 
-# Every lesson that fits is tried in turn. After those, the first meaning that fits holds.
+# Every lesson that fits is tried in turn. After those, the first fault that fits holds.
 QUIRKS = (
     Quirk("OpenAI", Lesson.USE_RESPONSES, r"v1/responses|responses api", (400, 404, 422)),
     Quirk("Copilot", Lesson.USE_RESPONSES, r"unsupported_api_for_model", _BAD),
@@ -88,49 +46,49 @@ QUIRKS = (
     Quirk("Groq, Cerebras", Lesson.NO_OPAQUE, r"messages\.\d.{0,200}is unsupported", _BAD),
     Quirk("Mistral, vLLM", Lesson.NO_OPAQUE, r"messages.{0,200}extra inputs are not", _BAD),
     #
-    Quirk("all", Meaning.KEY_REFUSED, statuses=(401,)),
-    Quirk("xAI", Meaning.KEY_REFUSED, r"(invalid|incorrect)[ _]api[ _]key", _OURS),
-    Quirk("Gemini", Meaning.KEY_REFUSED, r"key not valid", _OURS),
-    Quirk("OpenAI", Meaning.NO_CREDIT, r"insufficient.(quota|credit|balance)|billing.hard", _OURS),
+    Quirk("all", faults.KEY_REFUSED, statuses=(401,)),
+    Quirk("xAI", faults.KEY_REFUSED, r"(invalid|incorrect)[ _]api[ _]key", _OURS),
+    Quirk("Gemini", faults.KEY_REFUSED, r"key not valid", _OURS),
+    Quirk("OpenAI", faults.NO_CREDIT, r"insufficient.(quota|credit|balance)|billing.hard", _OURS),
     # Gemini says of its rate limits what OpenAI says of spent credit.
-    Quirk("Gemini", Meaning.RATE_LIMIT, r"retryDelay|RESOURCE_EXHAUSTED|please retry in"),
-    Quirk("OpenAI", Meaning.NO_CREDIT, r"exceeded your current quota", _OURS),
-    Quirk("Anthropic", Meaning.NO_CREDIT, r"credit balance", _OURS),
-    Quirk("xAI", Meaning.NO_CREDIT, r"used all available credits|spending limit", _OURS),
-    Quirk("OpenRouter, DeepSeek", Meaning.NO_CREDIT, statuses=(402,)),
-    Quirk("Groq, OpenAI", Meaning.OVER_TOKEN_RATE, r"request too large.{0,300}tokens per min"),
-    Quirk("several", Meaning.TOO_MANY_AT_ONCE, r"concurren|simultaneous|parallel req", _PASSING),
-    Quirk("Ollama", Meaning.TOO_MANY_AT_ONCE, r"server (is )?busy|no slots? available", _PASSING),
-    Quirk("llama.cpp", Meaning.SHARED_WINDOW_FULL, r"context size has been exceeded"),
-    Quirk("llama.cpp", Meaning.LOADING, r"loading model", (503,)),
-    Quirk("all", Meaning.RATE_LIMIT, statuses=(429,)),
-    Quirk("Groq", Meaning.RATE_LIMIT, r"rate[ _]limit|tokens per min", (200, 400, 403, 413)),
-    Quirk("Bedrock", Meaning.RATE_LIMIT, r"throttlingException|too many (tokens|requests), please"),
-    Quirk("Azure", Meaning.FILTERED, r"content_filter|content management policy|ResponsibleAI"),
-    Quirk("OpenRouter", Meaning.FILTERED, r"requires moderation|input was flagged", (403,)),
-    Quirk("OpenAI, vLLM", Meaning.WINDOW_FULL, r"context[ _](length|window|size|limit)"),
-    Quirk("Anthropic, Bedrock", Meaning.WINDOW_FULL, r"(prompt|input) (is )?too (long|large)"),
-    Quirk("xAI, vLLM", Meaning.WINDOW_FULL, r"max(imum)? (context|(prompt|model|sequence) length)"),
-    Quirk("Gemini, Copilot", Meaning.WINDOW_FULL, r"(input|prompt) (token|length).{0,40}exceed"),
-    Quirk("Gemini", Meaning.WINDOW_FULL, r"exceeds the maximum number of tokens|too many tokens"),
-    Quirk("Groq, Cerebras", Meaning.WINDOW_FULL, r"reduce the length of the (messages|prompt)"),
-    Quirk("Kimi", Meaning.WINDOW_FULL, r"exceeded model token limit|token limit exceeded"),
-    Quirk("LM Studio", Meaning.WINDOW_FULL, r"context (the )?overflows|\bn_ctx\b"),
-    Quirk("TGI", Meaning.WINDOW_FULL, r"inputs.{0,40}(must be <=|must have less than)"),
-    Quirk("DashScope", Meaning.WINDOW_FULL, r"range of input length should be"),
-    Quirk("all", Meaning.WINDOW_FULL, statuses=(413,)),
-    Quirk("Groq", Meaning.BAD_SAMPLE, r"failed_generation|tool_use_failed|output_parse_failed"),
-    Quirk("Groq", Meaning.BAD_SAMPLE, r"failed to call a function|tool call validation failed"),
-    Quirk("llama.cpp, Ollama", Meaning.BAD_SAMPLE, r"pars(e|ing) (tool call|input at pos)"),
-    Quirk("OpenAI", Meaning.BAD_SAMPLE, r"model (has )?produced invalid content"),
-    Quirk("LM Studio", Meaning.WRONG_PATH, r"unexpected endpoint or method"),
-    Quirk("OpenAI, Azure", Meaning.NO_SUCH_MODEL, r"model_not_found|DeploymentNotFound", _OURS),
-    Quirk("several", Meaning.NO_SUCH_MODEL, r"(unknown|invalid|no such|not a valid) model", _OURS),
-    Quirk("Ollama, vLLM", Meaning.NO_SUCH_MODEL, r"model.{0,200}(not found|not exist)", _OURS),
-    Quirk("all", Meaning.FORBIDDEN, statuses=(403,)),
-    Quirk("all", Meaning.WRONG_PATH, statuses=(404, 405, 501, *range(300, 400))),
-    Quirk("all", Meaning.SERVER_ERROR, statuses=(200, 408, 409, 425, 498, *range(500, 1000))),
-    Quirk("all", Meaning.BAD_REQUEST),
+    Quirk("Gemini", faults.RATE_LIMIT, r"retryDelay|RESOURCE_EXHAUSTED|please retry in"),
+    Quirk("OpenAI", faults.NO_CREDIT, r"exceeded your current quota", _OURS),
+    Quirk("Anthropic", faults.NO_CREDIT, r"credit balance", _OURS),
+    Quirk("xAI", faults.NO_CREDIT, r"used all available credits|spending limit", _OURS),
+    Quirk("OpenRouter, DeepSeek", faults.NO_CREDIT, statuses=(402,)),
+    Quirk("Groq, OpenAI", faults.OVER_TOKEN_RATE, r"request too large.{0,300}tokens per min"),
+    Quirk("several", faults.TOO_MANY_AT_ONCE, r"concurren|simultaneous|parallel req", _PASSING),
+    Quirk("Ollama", faults.TOO_MANY_AT_ONCE, r"server (is )?busy|no slots? available", _PASSING),
+    Quirk("llama.cpp", faults.SHARED_WINDOW_FULL, r"context size has been exceeded"),
+    Quirk("llama.cpp", faults.LOADING, r"loading model", (503,)),
+    Quirk("all", faults.RATE_LIMIT, statuses=(429,)),
+    Quirk("Groq", faults.RATE_LIMIT, r"rate[ _]limit|tokens per min", (200, 400, 403, 413)),
+    Quirk("Bedrock", faults.RATE_LIMIT, r"throttlingException|too many (tokens|requests), please"),
+    Quirk("Azure", faults.FILTERED, r"content_filter|content management policy|ResponsibleAI"),
+    Quirk("OpenRouter", faults.FILTERED, r"requires moderation|input was flagged", (403,)),
+    Quirk("OpenAI, vLLM", faults.WINDOW_FULL, r"context[ _](length|window|size|limit)"),
+    Quirk("Anthropic, Bedrock", faults.WINDOW_FULL, r"(prompt|input) (is )?too (long|large)"),
+    Quirk("xAI, vLLM", faults.WINDOW_FULL, r"max(imum)? (context|(prompt|model|sequence) length)"),
+    Quirk("Gemini, Copilot", faults.WINDOW_FULL, r"(input|prompt) (token|length).{0,40}exceed"),
+    Quirk("Gemini", faults.WINDOW_FULL, r"exceeds the maximum number of tokens|too many tokens"),
+    Quirk("Groq, Cerebras", faults.WINDOW_FULL, r"reduce the length of the (messages|prompt)"),
+    Quirk("Kimi", faults.WINDOW_FULL, r"exceeded model token limit|token limit exceeded"),
+    Quirk("LM Studio", faults.WINDOW_FULL, r"context (the )?overflows|\bn_ctx\b"),
+    Quirk("TGI", faults.WINDOW_FULL, r"inputs.{0,40}(must be <=|must have less than)"),
+    Quirk("DashScope", faults.WINDOW_FULL, r"range of input length should be"),
+    Quirk("all", faults.WINDOW_FULL, statuses=(413,)),
+    Quirk("Groq", faults.BAD_SAMPLE, r"failed_generation|tool_use_failed|output_parse_failed"),
+    Quirk("Groq", faults.BAD_SAMPLE, r"failed to call a function|tool call validation failed"),
+    Quirk("llama.cpp, Ollama", faults.BAD_SAMPLE, r"pars(e|ing) (tool call|input at pos)"),
+    Quirk("OpenAI", faults.BAD_SAMPLE, r"model (has )?produced invalid content"),
+    Quirk("LM Studio", faults.WRONG_PATH, r"unexpected endpoint or method"),
+    Quirk("OpenAI, Azure", faults.NO_SUCH_MODEL, r"model_not_found|DeploymentNotFound", _OURS),
+    Quirk("several", faults.NO_SUCH_MODEL, r"(unknown|invalid|no such|not a valid) model", _OURS),
+    Quirk("Ollama, vLLM", faults.NO_SUCH_MODEL, r"model.{0,200}(not found|not exist)", _OURS),
+    Quirk("all", faults.FORBIDDEN, statuses=(403,)),
+    Quirk("all", faults.WRONG_PATH, statuses=(404, 405, 501, *range(300, 400))),
+    Quirk("all", faults.SERVER_ERROR, statuses=(200, 408, 409, 425, 498, *range(500, 1000))),
+    Quirk("all", faults.BAD_REQUEST),
 )
 
 # The fields in which a refusal quotes the model or the request. Their words are not the server's.
@@ -178,13 +136,12 @@ CACHE_READ_COUNTS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_inp
 CACHE_WRITE_COUNTS = ("cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens")
 
 
-def read_refusal(status: int, body: str) -> tuple[tuple[Lesson, ...], Meaning]:
-    fitting = list(_fitting(status, body))
-    lessons = tuple(means for means in fitting if isinstance(means, Lesson))
-    return lessons, next(means for means in fitting if isinstance(means, Meaning))
-
-
-def _fitting(status: int, body: str) -> Iterator[Lesson | Meaning]:
-    for quirk in QUIRKS:
-        if status in quirk.statuses and re.search(quirk.words, body, re.IGNORECASE):
-            yield quirk.means
+def read_refusal(status: int, body: str) -> tuple[list[Lesson], Fault]:
+    """The lessons that a refusal may be asking for, and what it comes to if none helps."""
+    fitting = [
+        quirk.means
+        for quirk in QUIRKS
+        if status in quirk.statuses and re.search(quirk.words, body, re.IGNORECASE)
+    ]
+    lessons = [means for means in fitting if isinstance(means, Lesson)]
+    return lessons, next(means for means in fitting if isinstance(means, Fault))

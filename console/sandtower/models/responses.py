@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from sandtower.core.text import well_formed
 from sandtower.models.api import Finish, ModelPrompt, Reply, ReplyPiece
-from sandtower.models.faults import BadResponse, NotAChat, StreamCut
+from sandtower.models.faults import BadResponse, Lesson, NotAChat, StreamCut
 from sandtower.models.messages import Message, Opaque, ToolCall
-from sandtower.models.quirks import Lesson
 from sandtower.models.shaping import parts_of
 from sandtower.models.stream import Json, ReplyReader, read_usage
 

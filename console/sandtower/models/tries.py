@@ -4,19 +4,17 @@ import asyncio
 import contextlib
 import difflib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Noted, Retrying
 from sandtower.core.racing import first_of
 from sandtower.core.spec import Api, ModelSpec
 from sandtower.core.text import one_line
-from sandtower.models.api import Endpoint, ModelPrompt, Reply
-from sandtower.models.calling_task import CallingTask
-from sandtower.models.faults import LATER, Fault
+from sandtower.models.api import CallingTask, Endpoint, ModelPrompt, Reply
+from sandtower.models.faults import LATER, Fault, Lesson, api_of
 from sandtower.models.pace.health import DEFAULT_RETRIES, backoff, out_of_patience
 from sandtower.models.pace.pace import Ticket
-from sandtower.models.quirks import Lesson, api_of
 from sandtower.models.watch import ReplyWatch, Show
 
 # A model can repeat itself without end, so a reply may only be as long as this many code blocks.
@@ -91,7 +89,7 @@ class Sender:
         tries.last_failure = now
         most = model.retries
         if most is None and tries.lone_failures >= _MOST_LONE_FAILURES:
-            its_own = fault.model_copy(update={"fix": "Reword the task, or try another model."})
+            its_own = replace(fault, fix="Reword the task, or try another model.")
             raise its_own.error(f"{tries.failures} attempts, while other calls were answered")
         if most is None and tries.own_failures:
             most = DEFAULT_RETRIES + tries.failures - tries.own_failures
@@ -131,9 +129,8 @@ class Sender:
             await self._wait_for_turn(ticket)
             # A call that timed out may only have been slow, so the next is given twice as long.
             silence = model.idle_timeout * 2 ** min(tries.timeouts, _MOST_DOUBLINGS)
-            watch = ReplyWatch(
-                pace, ticket, show, silence, BLOCKS_IN_A_REPLY * task.spec.limits.code
-            )
+            cap = BLOCKS_IN_A_REPLY * task.spec.limits.code
+            watch = ReplyWatch(pace, ticket, show, silence, cap)
             lessons = _with_settings(pace.lessons, model)
             outcome = await watch.run(self._endpoint, _with_effort(prompt, model), lessons)
             if isinstance(outcome, Reply):
@@ -173,16 +170,14 @@ class Sender:
     async def _in_context(self, fault: Fault, ticket: Ticket, api: Api) -> Fault:
         """The fault, in the light of what else is known of this try."""
         if fault.code == "model_context" and fault.kind == "crowded" and not ticket.shared:
-            return fault.model_copy(update={"kind": "full"})
+            return replace(fault, kind="full")
         if fault.kind == "down" and ticket.replying:
-            return fault.model_copy(update={"kind": "fluke"})
+            return replace(fault, kind="fluke")
         if fault.code in ("model_not_found", "model_protocol") and api in self._task.pace.proven:
             # The URL has worked, so this is a gateway whose server is away.
-            return fault.model_copy(update={"kind": "down", "code": "model_server", "fix": LATER})
+            return replace(fault, kind="down", code="model_server", fix=LATER)
         if fault.code == "model_unknown" and (names := await self._nearest_models()):
-            return fault.model_copy(
-                update={"fix": f"The nearest that it has: {names}. {fault.fix}"}
-            )
+            return replace(fault, fix=f"The nearest that it has: {names}. {fault.fix}")
         return fault
 
     async def _nearest_models(self) -> str:

@@ -8,10 +8,9 @@ from sandtower.core.racing import first_of
 from sandtower.core.text import well_formed
 from sandtower.core.units import format_duration
 from sandtower.models.api import Endpoint, ModelPrompt, Reply, ReplyPiece
-from sandtower.models.faults import Fault
+from sandtower.models.faults import Fault, Lesson
 from sandtower.models.messages import Message
 from sandtower.models.pace.pace import Pace, Ticket
-from sandtower.models.quirks import Lesson
 
 # A reply may send nothing but keep-alives for this many times as long as it may be silent.
 SIGNS_OF_LIFE = 15
@@ -85,9 +84,6 @@ class ReplyWatch:
         stalled = self._silence.elapsed < self._silence.limit
         what = "nothing but signs of life" if stalled else "nothing"
         limit = self._stall.limit if stalled else self._silence.limit
-        return Fault(
-            kind="down",
-            code="model_timeout",
-            cause=f"The model sent {what} for {format_duration(limit)}",
-            fix="Raise model_idle_timeout if it is only slow, then try again.",
-        )
+        cause = f"The model sent {what} for {format_duration(limit)}"
+        fix = "Raise model_idle_timeout if it is only slow, then try again."
+        return Fault("down", "model_timeout", cause, fix)

@@ -3,8 +3,7 @@
 import math
 
 from sandtower.core.pacing import WindowUse
-from sandtower.models.api import ModelPrompt
-from sandtower.models.calling_task import CallingTask
+from sandtower.models.api import CallingTask, ModelPrompt
 from sandtower.models.compaction import digest_of, size_of_prompt
 from sandtower.models.memory import Gauge
 from sandtower.models.prices import ListedWindow

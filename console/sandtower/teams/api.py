@@ -8,7 +8,7 @@ from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Noted
 from sandtower.core.readings import FileInfo, Image
 from sandtower.core.spec import Credentials, TaskSpec
-from sandtower.models.calling_task import CallingTask
+from sandtower.models.api import CallingTask
 from sandtower.models.messages import Message
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from sandtower.models.calls import Caller
+from sandtower.models.calls import ModelCaller
 from sandtower.teams.api import Brief, TaskApi
 from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.autogen.connect import connect
@@ -24,7 +24,7 @@ async def run_team(brief: Brief, api: TaskApi) -> str:
         session = TeamSession(brief, api)
         endpoint = await connect(brief.spec.model, brief.credentials, session.secrets)
         stack.push_async_callback(endpoint.close)
-        caller = await Caller.open(endpoint, api, session.secrets)
+        caller = await ModelCaller.open(endpoint, api, session.secrets)
         client = SupervisedClient(session, caller.complete, endpoint)
         tools = [HostTool(schema, session, toolbox.call) for schema in schemas]
         return await session.drive(run_default_team(session, client, tools))

@@ -1,6 +1,7 @@
 """Whether an endpoint is answering, and if it is not, when to try it again and when to give up."""
 
 import random
+from dataclasses import replace
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import ModelSpec
@@ -29,7 +30,7 @@ def backoff(failures: int, lasted: float) -> float:
 
 
 def out_of_patience(fault: Fault, patience: float) -> SandtowerError:
-    worth_waiting = fault.model_copy(update={"fix": LATER}) if fault.kind == "down" else fault
+    worth_waiting = replace(fault, fix=LATER) if fault.kind == "down" else fault
     return worth_waiting.error(f"waited {format_duration(patience)}, the model_patience")
 
 

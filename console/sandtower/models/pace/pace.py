@@ -11,13 +11,12 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.pacing import PaceReading
 from sandtower.core.spec import Api, ModelSpec
 from sandtower.models.address import Address
-from sandtower.models.faults import Fault
+from sandtower.models.faults import Fault, Lesson
 from sandtower.models.headers import read_limits
 from sandtower.models.pace.allowance import Allowance
 from sandtower.models.pace.concurrency import Concurrency, Queueing
 from sandtower.models.pace.health import Health
 from sandtower.models.pace.rate import Rate
-from sandtower.models.quirks import Lesson
 
 N = TypeVar("N", int, float)
 

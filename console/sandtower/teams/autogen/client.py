@@ -1,7 +1,8 @@
-"""The model client that agents are given. It hands every call to the task's `Caller`."""
+"""The model client that agents are given. It hands every call to the task's `ModelCaller`."""
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -14,13 +15,13 @@ from autogen_core.models import (
     ModelFamily,
     ModelInfo,
     RequestUsage,
+    UserMessage,
 )
 from autogen_core.tools import Tool, ToolSchema
 from pydantic import BaseModel
 
 from sandtower.models.api import Endpoint, ModelPrompt, Reply
 from sandtower.models.messages import Message
-from sandtower.teams.autogen.asides import Asides
 from sandtower.teams.autogen.component import ComponentEndpoint
 from sandtower.teams.autogen.messages import content_of, from_autogen
 from sandtower.teams.autogen.session import TeamSession
@@ -41,6 +42,34 @@ _ABLE = ModelInfo(
     multiple_system_messages=True,
     family=ModelFamily.UNKNOWN,
 )
+
+
+class Asides:
+    """Messages that arrive while a team runs. Every agent gets each, and keeps it in its place.
+
+    They are not posted to the team, where they would reach the runner and shift the turns.
+    """
+
+    def __init__(self) -> None:
+        self._messages: list[UserMessage] = []
+        self._anchors: dict[str, list[LLMMessage]] = defaultdict(list)  # what each one follows
+
+    def add(self, message: Message) -> None:
+        self._messages.append(UserMessage(content=message.text, source=message.source))
+
+    def weave(self, agent: str, context: Sequence[LLMMessage]) -> list[LLMMessage]:
+        if not context or not self._messages:
+            return list(context)
+        anchors = self._anchors[agent]
+        anchors += [context[-1]] * (len(self._messages) - len(anchors))
+        places = {id(message): place for place, message in enumerate(context)}
+        # A context that forgets old messages, or is built anew for each call, has lost the anchor.
+        early = next((n for n, m in enumerate(context) if isinstance(m, UserMessage)), None)
+        following = defaultdict(list)
+        for anchor, aside in zip(anchors, self._messages, strict=True):
+            place = places.get(id(anchor), len(context) - 1 if early is None else early)
+            following[place].append(aside)
+        return [m for place, own in enumerate(context) for m in (own, *following[place])]
 
 
 class SupervisedClient(ChatCompletionClient):

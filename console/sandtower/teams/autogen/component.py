@@ -1,6 +1,7 @@
 """Any AutoGen model client but OpenAI's and Azure's, as an endpoint."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
 from autogen_core.models import ChatCompletionClient, CreateResult
@@ -9,8 +10,7 @@ from sandtower.core.errors import SandtowerError
 from sandtower.models.address import Address
 from sandtower.models.api import Finish, ModelPrompt, Reply, ReplyPiece, TokenUsage, Watcher
 from sandtower.models.classify import classify
-from sandtower.models.faults import Fault, StreamCut
-from sandtower.models.quirks import Lesson
+from sandtower.models.faults import Fault, Lesson, StreamCut
 from sandtower.models.secrets import Secrets
 from sandtower.teams.autogen.messages import said_by, to_autogen
 
@@ -43,7 +43,7 @@ class ComponentEndpoint:
             raise
         except Exception as error:
             # The client builds its own requests, so no lesson could be applied to them.
-            return classify(error, self.address, self._secrets).model_copy(update={"lessons": ()})
+            return replace(classify(error, self.address, self._secrets), lessons=())
 
     async def model_names(self) -> list[str]:
         return []

@@ -7,6 +7,8 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from pydantic import BaseModel
+
 from sandtower.core.errors import SandtowerError
 
 Handlers = Mapping[str, Callable[..., Awaitable[Any] | None]]
@@ -17,7 +19,7 @@ class LinkClosed(Exception):
 
 
 class CallLink:
-    """Arguments and results are JSON. Cancelling a call cancels its handler at the other end."""
+    """Values arrive as plain JSON. Cancelling a call cancels its handler at the other end."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
@@ -95,5 +97,10 @@ class CallLink:
 
     def _send(self, kind: str, number: int, method: str, value: Any) -> None:
         if not self._writer.is_closing():
-            body = json.dumps((kind, number, method, value)).encode()
+            body = json.dumps((kind, number, method, value), default=_as_json).encode()
             self._writer.write(len(body).to_bytes(4) + body)
+
+
+def _as_json(value: Any) -> Any:
+    """A model or a dataclass as a table of its fields."""
+    return value.model_dump(mode="json") if isinstance(value, BaseModel) else vars(value)

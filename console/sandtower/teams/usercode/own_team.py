@@ -1,6 +1,7 @@
 """A user's own team, from the supervisor's side: it runs in a child, which asks for everything."""
 
 import contextlib
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from autogen_core.tools import ToolSchema
@@ -9,18 +10,20 @@ from pydantic import TypeAdapter
 from sandtower.core.blocks import Code
 from sandtower.core.errors import SandtowerError
 from sandtower.core.events import Noted
-from sandtower.core.spec import HostCode
-from sandtower.models.address import address_of
-from sandtower.models.api import Endpoint, ModelPrompt
-from sandtower.models.calls import Caller
+from sandtower.core.spec import HostCode, TaskSpec
+from sandtower.models.address import Address, address_of
+from sandtower.models.api import Endpoint, ModelPrompt, Reply, ReplyPiece, Watcher
+from sandtower.models.calls import ModelCaller
+from sandtower.models.faults import Fault, Lesson
 from sandtower.models.messages import Message
 from sandtower.models.secrets import Secrets
 from sandtower.teams.api import Brief, TaskApi
 from sandtower.teams.autogen.connect import connect
 from sandtower.teams.usercode.child import ChildDied, ChildProcess
 from sandtower.teams.usercode.link import Handlers
-from sandtower.teams.usercode.remote_endpoint import RemoteEndpoint
 from sandtower.teams.usercode.toolbox import Toolbox
+
+_OUTCOME: TypeAdapter[Reply | Fault] = TypeAdapter(Reply | Fault)
 
 
 async def run_own_team(
@@ -35,7 +38,7 @@ async def run_own_team(
         endpoint = await connect(model, credentials, secrets)
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(endpoint.close)
-        caller = await Caller.open(endpoint, api, secrets)
+        caller = await ModelCaller.open(endpoint, api, secrets)
         child: ChildProcess = await ChildProcess.start(
             "sandtower.teams.usercode.team_worker",
             factory.folder,
@@ -43,34 +46,53 @@ async def run_own_team(
             {**_handlers(api, caller, toolbox), "piece": remote.on_piece},
         )
         stack.push_async_callback(child.close)
-        sent = TypeAdapter(Brief).dump_python(brief, mode="json")
         try:
-            return str(await child.call("run", factory.model_dump(), sent, schemas))
+            return str(await child.call("run", factory, brief, schemas))
         except ChildDied as error:
             raise SandtowerError(f"The process of team {factory.target} {error}.", "team") from None
 
 
-def _handlers(api: TaskApi, caller: Caller, toolbox: Toolbox) -> Handlers:
-    async def before_model_call() -> Any:
-        messages = await api.before_model_call()
-        return [message.model_dump() for message in messages], api.spec.model_dump(mode="json")
-
-    async def complete(prompt: Any) -> Any:
-        reply = await caller.complete(ModelPrompt.model_validate(prompt))
-        return None if reply is None else reply.model_dump(mode="json")
-
-    async def run_blocks(blocks: list[Any]) -> Any:
-        ran = await api.run_blocks([Code.model_validate(block) for block in blocks])
-        return [block.model_dump() for block in ran]
-
-    async def finish_turn(messages: list[Any]) -> None:
-        await api.finish_turn([Message.model_validate(message) for message in messages])
+def _handlers(api: TaskApi, caller: ModelCaller, toolbox: Toolbox) -> Handlers:
+    async def before_model_call() -> tuple[list[Message], TaskSpec]:
+        return await api.before_model_call(), api.spec
 
     return {
         "before_model_call": before_model_call,
-        "complete": complete,
+        "complete": lambda prompt: caller.complete(ModelPrompt.model_validate(prompt)),
         "record": lambda note: api.record(Noted.model_validate(note)),
-        "run_blocks": run_blocks,
+        "run_blocks": lambda blocks: api.run_blocks([Code.model_validate(b) for b in blocks]),
         "call_tool": toolbox.call,
-        "finish_turn": finish_turn,
+        "finish_turn": lambda said: api.finish_turn([Message.model_validate(m) for m in said]),
     }
+
+
+class RemoteEndpoint:
+    """Implements `models.api.Endpoint` for an AutoGen client that runs in the team's process.
+
+    There the client has the submitter's environment and modules, as the rest of the team does.
+    """
+
+    def __init__(self, address: Address, call: Callable[..., Awaitable[Any]]) -> None:
+        self.address = address
+        self._call = call
+        self._watchers: dict[int, Watcher] = {}
+
+    async def send(
+        self, prompt: ModelPrompt, lessons: frozenset[Lesson], watcher: Watcher
+    ) -> Reply | Fault:
+        self._watchers[id(watcher)] = watcher
+        try:
+            outcome = await self._call("send", id(watcher), prompt)
+        finally:
+            del self._watchers[id(watcher)]
+        return _OUTCOME.validate_python(outcome)
+
+    def on_piece(self, watcher: int, text: str) -> None:
+        if watcher in self._watchers:
+            self._watchers[watcher].on_piece(ReplyPiece(text))
+
+    async def model_names(self) -> list[str]:
+        return []
+
+    async def close(self) -> None:
+        """Does nothing: the client ends with its process."""

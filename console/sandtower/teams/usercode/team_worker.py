@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,14 @@ from autogen_agentchat.base import Team
 from autogen_core.tools import ToolSchema
 from pydantic import TypeAdapter
 
+from sandtower.core.blocks import Block, Code
 from sandtower.core.errors import SandtowerError
-from sandtower.core.spec import HostCode
+from sandtower.core.events import Noted
+from sandtower.core.spec import HostCode, TaskSpec
 from sandtower.models.address import address_of
-from sandtower.models.api import Endpoint
+from sandtower.models.api import Endpoint, ModelPrompt, Reply, ReplyPiece
+from sandtower.models.faults import Fault
+from sandtower.models.messages import Message
 from sandtower.teams.api import Brief
 from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.autogen.runner import RunnerAgent
@@ -22,9 +27,51 @@ from sandtower.teams.briefing import HOW_TO_RUN_CODE
 from sandtower.teams.usercode.context import TeamContext, TeamTask
 from sandtower.teams.usercode.converse import converse
 from sandtower.teams.usercode.link import CallLink, Handlers
-from sandtower.teams.usercode.remote_endpoint import serve_call
-from sandtower.teams.usercode.remote_task import RemoteTask
 from sandtower.teams.usercode.worker import explain, is_users, load, serve
+
+
+class RemoteTask:
+    """Implements `teams.api.TurnApi` by asking the supervisor's process."""
+
+    def __init__(self, link: CallLink, spec: TaskSpec) -> None:
+        self._link = link
+        self.spec = spec
+
+    async def before_model_call(self) -> list[Message]:
+        messages, spec = await self._link.call("before_model_call")
+        self.spec = TaskSpec.model_validate(spec)
+        return [Message.model_validate(message) for message in messages]
+
+    async def complete(self, prompt: ModelPrompt) -> Reply | None:
+        reply = await self._link.call("complete", prompt)
+        return None if reply is None else Reply.model_validate(reply)
+
+    def record(self, event: Noted) -> None:
+        self._link.tell("record", event)
+
+    async def run_blocks(self, blocks: Sequence[Code]) -> list[Block]:
+        ran = await self._link.call("run_blocks", blocks)
+        return [Block.model_validate(block) for block in ran]
+
+    async def call_tool(self, name: str, arguments: str) -> str:
+        """The supervisor makes the call itself, in the tools' own process."""
+        return str(await self._link.call("call_tool", name, arguments))
+
+    async def finish_turn(self, messages: Sequence[Message]) -> None:
+        await self._link.call("finish_turn", messages)
+
+
+class _Relay:
+    """Passes the pieces of a reply on to the supervisor's watcher with this number."""
+
+    def __init__(self, link: CallLink, watcher: int) -> None:
+        self._link, self._watcher = link, watcher
+
+    def on_headers(self, headers: Mapping[str, str]) -> None:
+        """An AutoGen client shows none."""
+
+    def on_piece(self, piece: ReplyPiece) -> None:
+        self._link.tell("piece", self._watcher, piece.text)
 
 
 class TeamWorker:
@@ -56,9 +103,10 @@ class TeamWorker:
         )
         return await session.drive(_build_and_run(factory, context, session))
 
-    async def _send(self, watcher: int, prompt: Any) -> Any:
+    async def _send(self, watcher: int, sent: Any) -> Reply | Fault:
         assert self._endpoint is not None
-        return await serve_call(self._link, self._endpoint, watcher, prompt)
+        prompt = ModelPrompt.model_validate(sent)
+        return await self._endpoint.send(prompt, frozenset(), _Relay(self._link, watcher))
 
 
 async def _build_and_run(factory: HostCode, context: TeamContext, session: TeamSession) -> str:

@@ -48,7 +48,7 @@ class Toolbox:
             "sandtower.teams.usercode.tool_worker", codes[0].folder, self._brief.credentials, {}
         )
         try:
-            return child, await child.call("load", [code.model_dump() for code in codes])
+            return child, await child.call("load", codes)
         except ChildDied as error:
             raise SandtowerError(f"The tools' process {error} as they loaded.", "tool") from None
         except SandtowerError as error:
