@@ -109,12 +109,15 @@ async def test_a_cut_does_not_wait_for_a_read_back(tower, gates):
 
 async def test_a_task_that_ends_while_its_network_opens_leaves_no_gateway(tower, gates):
     task = await running(tower)
-    with gates.hold("spawn service") as relay:
-        adjust = cmd.Adjust(task=task, adjust=Adjustment(network="ask"))
-        opening = asyncio.create_task(tower.call(adjust))
-        await relay.reached()
-        await tower.call(cmd.Kill(select=only(task)))
+    with gates.hold("remove") as removal:
+        with gates.hold("spawn service") as relay:
+            adjust = cmd.Adjust(task=task, adjust=Adjustment(network="ask"))
+            opening = asyncio.create_task(tower.call(adjust))
+            await relay.reached()
+            killing = asyncio.create_task(tower.call(cmd.Kill(select=only(task))))
+            await removal.reached()
         await promptly(opening)
+    await killing
     assert not [work for work in asyncio.all_tasks() if "Gateway" in work.get_coro().__qualname__]
     assert (await tower.events(task))[-1].type == "ended"
 
