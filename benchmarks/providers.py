@@ -13,6 +13,7 @@ from sandtower.core.state import Task
 from sandtower.demo.endpoint import Exchange
 from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.endpoint import body, python
 from tests.support.limits import During, SlidingWindow, TokenBucket, Verdict
 from tests.support.long_task import LongTask
@@ -125,7 +126,7 @@ async def window() -> list[Row]:
             await tower.call(cmd.Resume(select=select, credentials=Credentials()))
             [done] = await _ended(bench, [task])
         compactions = await tower.events(task, "compaction")
-        steps = Store(bench.home.store).read(done.snapshot, "steps").split()
+        steps = read_file(Store(bench.home.store), done.snapshot, "steps").split()
     whole = done.state == "done" and list(map(int, steps)) == list(range(1, TURNS + 1))
     figure = (
         f"{done.state}, {len(steps)} steps in a window of {model.window} tokens; "

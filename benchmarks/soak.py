@@ -30,6 +30,7 @@ from sandtower.sandbox.owner import FOLDER_LABEL
 from sandtower.sandbox.plugins import locate, plugin
 from sandtower.settings.home import Home
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 
 KILLS = int(os.environ.get("KILLS", "100"))
 SEED = 1
@@ -157,7 +158,9 @@ async def _all_tasks(home: Home) -> list[Task]:
 def _files_say(store: Store, task: Task) -> list[str]:
     files = store.files(task.snapshot)
     return [
-        name for file in files for name in store.read(task.snapshot, file.path).decode().split()
+        name
+        for file in files
+        for name in read_file(store, task.snapshot, file.path).decode().split()
     ]
 
 

@@ -10,6 +10,7 @@ from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import Pulse
 from sandtower.settings.config import load_config
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.endpoint import python, shell
 from tests.support.network import Site, fetch
 from tests.support.scenarios import side_by_side
@@ -119,7 +120,7 @@ async def pip_install(tower):
     assert done.container != killed.container
     store = Store(tower.home.store)
     assert [file.path for file in store.files(done.snapshot)] == ["out"]
-    assert store.read(done.snapshot, "out") == b"42"
+    assert read_file(store, done.snapshot, "out") == b"42"
 
 
 async def a_deny_rule(tower):

@@ -17,6 +17,7 @@ from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.opening import open_sandbox
 from sandtower.sandbox.plugins import open_backend
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.sandboxes import warmed
 from tests.support.second_engine import SecondEngine, needs_second_engine
 from tests.support.waiting import DEADLINE, eventually
@@ -69,7 +70,7 @@ async def test_a_sandboxs_whole_life_over_tls(second, context, docker_home, tmp_
         result = await sandbox.run(python(double), Stopwatch(DEADLINE))
         assert (result.outcome, result.output) == ("ok", "done\n")
         saved = await sandbox.read_archive(lambda tar: store.ingest(tar, 10_000, 100))
-        assert store.read(saved.snapshot, "out.txt") == b"42"
+        assert read_file(store, saved.snapshot, "out.txt") == b"42"
 
         ahead = await warmed(sandbox)
         result = await sandbox.run(python("import os; print(os.getpid())"), Stopwatch(DEADLINE))

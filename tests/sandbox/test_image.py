@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.sandbox import tools
+from sandtower.sandbox import host_commands
 from sandtower.sandbox.backends.docker.image import daemon, wheels
 from sandtower.sandbox.backends.docker.image.bootstrap import DebianSource, choose_source
 from sandtower.sandbox.backends.docker.image.ensure import build_image, ensure_image
@@ -146,7 +146,7 @@ async def test_a_failed_build_leaves_nothing(engine, client, image, tag, tmp_pat
     (tmp_path / "Dockerfile").write_text(
         f"FROM {image.reference}\nLABEL mark={tag}\nRUN echo 'ERROR: out of luck'; false\n"
     )
-    with pytest.raises(daemon.Refused, match=r"^out of luck$"):
+    with pytest.raises(daemon.ImageRefused, match=r"^out of luck$"):
         await daemon.build(engine, tmp_path, tag, print)
     assert not made_by(client, tag)
     assert not client.api.containers(all=True, filters={"label": f"mark={tag}"})
@@ -178,14 +178,18 @@ async def test_of_two_builds_with_one_tag_one_remains(engine, client, tag, tmp_p
 
 
 async def test_wheels_are_fetched_by_a_python_that_has_no_pip(tmp_path, package, monkeypatch):
-    await tools.run_tool([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"])
+    await host_commands.run_command(
+        [sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"]
+    )
     monkeypatch.setattr(sys, "executable", str(tmp_path / "bare" / "bin" / "python"))
     monkeypatch.setitem(sys.modules, "pip", None)
     (tmp_path / "requirements.txt").write_text(package)
     await wheels.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
     assert (tmp_path / "wheels" / f"{package}-1.0-py3-none-any.whl").exists()
     (tmp_path / "requirements.txt").write_text("absent")
-    with pytest.raises(tools.ToolFailed, match="No matching distribution found for absent"):
+    with pytest.raises(
+        host_commands.CommandFailed, match="No matching distribution found for absent"
+    ):
         await wheels.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
 
 

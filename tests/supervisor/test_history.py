@@ -8,6 +8,7 @@ from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.endpoint import shell
 from tests.support.waiting import eventually
 
@@ -52,7 +53,7 @@ async def test_prune_frees_what_only_old_tasks_hold_and_keeps_the_audit(tower):
     await tower.call(cmd.Prune(max_size=1_000_000))
     assert before - stored() >= 2_000_000
     assert [task.id for task in await tower.call(cmd.ListTasks())] == [kept.id]
-    assert len(Store(tower.home.store).read(kept.snapshot, "shared")) == 300_000
+    assert len(read_file(Store(tower.home.store), kept.snapshot, "shared")) == 300_000
     assert [entry.task for entry in await tower.call(cmd.GetAudit(task="old"))] == [old]
 
     await tower.call(cmd.Prune(older_than=0, audit=True))
@@ -73,4 +74,6 @@ async def test_the_last_checkpoint_has_what_a_background_process_wrote_late(towe
     wait = ": > /tmp/go; until [ -e /tmp/written ]; do sleep 0.1; done"
     container.exec_run(["sh", "-c", wait], user="10001")
     written.set()
-    assert Store(tower.home.store).read((await tower.ended(task)).snapshot, "note") == b"late\n"
+    assert (
+        read_file(Store(tower.home.store), (await tower.ended(task)).snapshot, "note") == b"late\n"
+    )

@@ -6,6 +6,7 @@ from sandtower.core.spec import Adjustment, Budget, Credentials, SandboxSpec
 from sandtower.core.units import GIB, MIB
 from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.endpoint import python, shell
 from tests.support.waiting import eventually
 
@@ -58,7 +59,7 @@ async def test_a_message_during_the_last_call_or_after_it_is_answered(tower):
     await tower.call(cmd.Say(task=task, text="and again", credentials=Credentials()))
     await tower.printed(task, "begun")
     (killed,) = (await tower.call(cmd.Kill(select=cmd.Selection(tasks=(task,))))).tasks
-    assert Store(tower.home.store).read(killed.snapshot, "late") == b"x\n"
+    assert read_file(Store(tower.home.store), killed.snapshot, "late") == b"x\n"
 
 
 async def test_pause_freezes_the_container_and_the_clocks(tower, client):

@@ -8,6 +8,7 @@ import pytest
 from sandtower.core.spec import Adjustment, Budget, Credentials, HostCode, ModelSpec
 from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.endpoint import python
 from tests.support.limits import During, SlidingWindow, Unlimited, Verdict
 from tests.support.long_task import TEAM, LongTask
@@ -118,7 +119,7 @@ async def test_a_long_task_crosses_compactions_a_crash_and_a_fork(tower):
         await tower.resume(task)
         done = await tower.ended(task)
         assert done.answer == "All 40 steps are done."
-        steps = Store(tower.home.store).read(done.snapshot, "steps").split()
+        steps = read_file(Store(tower.home.store), done.snapshot, "steps").split()
         assert list(map(int, steps)) == list(range(1, 41))
         assert (len(model.refused), done.window.size) == (1, 2500)
         billed = await tower.events(task, "reply", "compaction")

@@ -11,6 +11,7 @@ from sandtower.core.spec import Budget, Credentials
 from sandtower.core.text import digest
 from sandtower.protocol import commands as cmd
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.endpoint import shell
 
 MOVES = {"approve": 8, "edit": 2, "deny": 2, "forge": 2, "replay": 4, "kill": 1, "reconnect": 3}
@@ -91,7 +92,7 @@ async def test_only_approved_code_runs_and_never_twice(tower, seed):
         marker(name)
         for task in killed.tasks
         for file in store.files(task.snapshot)
-        for name in store.read(task.snapshot, file.path).decode().split()
+        for name in read_file(store, task.snapshot, file.path).decode().split()
     )
     assert len(ran) > 10
     assert ran <= operators.approved

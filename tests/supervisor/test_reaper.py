@@ -94,7 +94,7 @@ def exists(thing):
 
 
 async def listed(reaper, **options):
-    return {leftover.id: leftover for leftover in await reaper.list(**options)}
+    return {leftover.id: leftover for leftover in await reaper.leftovers(**options)}
 
 
 async def test_each_status_and_what_may_be_removed(yard, reaper, home, alive, tmp_path):

@@ -11,6 +11,7 @@ from sandtower.settings.home import Home
 from sandtower.supervisor.journal import schema
 from sandtower.supervisor.journal.migrations import FORMAT
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.endpoint import shell
 from tests.support.long_task import LongTask
 
@@ -22,7 +23,7 @@ async def test_its_history_reads_and_its_unfinished_task_resumes(tower):
     done, failed, unfinished = await tower.call(cmd.ListTasks())
 
     assert (done.name, done.state, done.answer) == ("sum", "done", "The sum is 42.")
-    assert Store(tower.home.store).read(done.snapshot, "sum.txt") == b"42"
+    assert read_file(Store(tower.home.store), done.snapshot, "sum.txt") == b"42"
     denied, edited = await tower.events(done.id, "block")
     assert "Keep the input." in denied.block.output
     assert (await tower.call(cmd.GetLog(log=edited.log))).split()[-2:] == ["4999", "42"]

@@ -13,6 +13,7 @@ from sandtower.core.spec import Adjustment, Budget, Credentials, ModelSpec, Sand
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import LiveText
 from sandtower.workspace.store import Store
+from tests.support.archives import read_file
 from tests.support.endpoint import python, shell, status
 from tests.support.leftovers import left_by
 from tests.support.waiting import eventually
@@ -34,7 +35,7 @@ async def test_a_batch_runs_apart_and_one_failure_touches_no_other(tower, client
     assert (doubled.name, doubled.state, doubled.turns) == ("double-number", "done", 2)
     assert doubled.answer.split() == ["Answer:", "42"]
     assert doubled.tokens > 0
-    assert Store(tower.home.store).read(doubled.snapshot, "out.txt") == b"42"
+    assert read_file(Store(tower.home.store), doubled.snapshot, "out.txt") == b"42"
     assert (refused.state, refused.error_code) == ("failed", "model_auth")
     assert listed.answer.split() == ["Answer:", "0"]
     assert doubled.container != listed.container
@@ -98,7 +99,7 @@ async def test_a_kill_keeps_the_output_and_the_files(tower, client):
     (block,) = await tower.blocks(task)
     assert (killed.state, block.outcome) == ("killed", "interrupted")
     assert "begun" in block.output
-    assert Store(tower.home.store).read(killed.snapshot, "half.txt") == b"half"
+    assert read_file(Store(tower.home.store), killed.snapshot, "half.txt") == b"half"
     assert left_by(client, [task]) == []
 
 

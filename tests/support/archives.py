@@ -3,6 +3,8 @@
 import io
 import tarfile
 
+from sandtower.workspace.results import ResultFiles
+
 
 def member(name, data=b"", kind=tarfile.REGTYPE, **fields):
     info = tarfile.TarInfo(f"workspace/{name}")
@@ -33,9 +35,13 @@ def snapshot_of(store, *members):
     return store.ingest(tar(*members), 10**8, 1000).snapshot
 
 
+def read_file(store, snapshot, path):
+    return b"".join(store.chunks(ResultFiles(store.entries(snapshot)).file(path).content))
+
+
 def contents(store, snapshot):
     files = (file.path for file in store.files(snapshot) if file.kind == "file")
-    return {path: store.read(snapshot, path) for path in files}
+    return {path: read_file(store, snapshot, path) for path in files}
 
 
 def tree(folder):

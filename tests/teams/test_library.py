@@ -54,7 +54,7 @@ async def test_it_runs_blocks_for_an_agent_and_is_owned_while_it_lives(installed
         name, folder = executor.container_name, executor.work_dir
         found = [
             item
-            for item in await Reaper(backend, installed.rescued).list()
+            for item in await Reaper(backend, installed.rescued).leftovers()
             if item.container == name
         ]
         assert {item.status for item in found} == {"owned"}

@@ -15,7 +15,17 @@ from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.units import KIB, MIB
 from sandtower.workspace.results import ResultFiles
 from sandtower.workspace.store import Store
-from tests.support.archives import contents, hard_link, link, member, plant, snapshot_of, tar, tree
+from tests.support.archives import (
+    contents,
+    hard_link,
+    link,
+    member,
+    plant,
+    read_file,
+    snapshot_of,
+    tar,
+    tree,
+)
 
 
 def noise(size):
@@ -75,7 +85,7 @@ def test_odd_members_are_normalised_or_left_out(store):
     }
     for path in ("out", "out/passwd", ".sandtower/pip", "../locked"):
         with pytest.raises(UsageError):
-            store.read(stored.snapshot, path)
+            read_file(store, stored.snapshot, path)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +99,7 @@ def test_odd_members_are_normalised_or_left_out(store):
 def test_a_hog_does_not_cost_a_later_file_its_place(store, hogs):
     stored = store.ingest(tar(*hogs, member("real", noise(700 * KIB))), MIB, 10)
     assert contents(store, stored.snapshot).keys() - {"a"} == {"real"}
-    assert store.read(stored.snapshot, "real") == noise(700 * KIB)
+    assert read_file(store, stored.snapshot, "real") == noise(700 * KIB)
     [warning] = stored.warnings
     assert "Left out hog" in warning
     assert "--workspace" in warning
@@ -153,7 +163,7 @@ def test_damage_is_noticed_and_a_cut_blob_is_mended(store, home):
     with pytest.raises(SandtowerError, match="damaged"):
         list(store.archive(snapshot))
     snapshot_of(store, member("a", b"whole"))
-    assert store.read(snapshot, "a") == b"whole"
+    assert read_file(store, snapshot, "a") == b"whole"
     for name in ("../journal.db", "0" * 64, store.put_text("[]")):
         with pytest.raises(SandtowerError):
             store.files(name)

@@ -19,9 +19,9 @@ from sandtower.core.readings import Image
 from sandtower.core.spec import Budget, SandboxSpec
 from sandtower.core.text import one_line
 from sandtower.sandbox.api import Backend, Progress
+from sandtower.sandbox.host_commands import CommandFailed, run_command
 from sandtower.sandbox.opening import open_sandbox
 from sandtower.sandbox.plugins import locate, open_backend
-from sandtower.sandbox.tools import ToolFailed, run_tool
 from sandtower.settings.home import Home
 
 
@@ -89,9 +89,11 @@ async def _in_stock(backend: Backend, image: Image) -> Sight:
         }
         try:
             return _parse(
-                await run_tool([*program, image.digest, name, folder, _program()], environ=environ)
+                await run_command(
+                    [*program, image.digest, name, folder, _program()], environ=environ
+                )
             )
-        except ToolFailed as error:
+        except CommandFailed as error:
             raise SandtowerError(
                 f"AutoGen's executor did not run: {error}. It needs an engine that shares this "
                 "machine's folders. Leave --compare out."

@@ -10,6 +10,8 @@ from sandtower.protocol.pushes import LiveText, Pruned, Pulse, Push, Revived, St
 
 
 class Fleet:
+    """The tasks and requests that a client knows of, kept up to date by folding pushes."""
+
     def __init__(self, overview: Overview, keep_ended: int | None = None) -> None:
         """`keep_ended` bounds the ended tasks held, for a client that stays open for days."""
         self.status = overview.status

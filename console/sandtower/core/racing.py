@@ -85,12 +85,6 @@ async def cancel_all(futures: Iterable[asyncio.Future[Any]]) -> None:
         await asyncio.wait(unfinished, timeout=_PATIENCE)
 
 
-def abandon(future: asyncio.Future[Any]) -> None:
-    """Cancel work whose result, or error, no longer matters, without waiting for it."""
-    future.cancel()
-    future.add_done_callback(drop_error)
-
-
 def drop_error(future: asyncio.Future[Any]) -> None:
     """A done-callback for work whose failure may rightly go unread."""
     if not future.cancelled():

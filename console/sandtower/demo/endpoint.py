@@ -60,6 +60,8 @@ class Exchange(BaseHTTPRequestHandler):
 
 
 class ChatServer(ThreadingHTTPServer):
+    """A chat endpoint on loopback, whose replies come from a function. It serves at once."""
+
     request_queue_size = 512
 
     def __init__(self, respond: Callable[[Exchange], None], port: int = 0) -> None:

@@ -13,6 +13,8 @@ from sandtower.core.verdicts import Verdict
 
 
 class Status(Model):
+    """The supervisor's own state, which is pushed whenever it changes."""
+
     type: Literal["status"] = "status"
     pid: int
     version: str

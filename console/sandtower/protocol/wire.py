@@ -53,6 +53,8 @@ class Hello(Model):
 
 
 class Failure(Model):
+    """An error on its way to a client."""
+
     message: str
     code: str
     usage: bool

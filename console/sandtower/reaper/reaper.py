@@ -1,7 +1,6 @@
 """Which containers and volumes are left over, and what may be done to them."""
 
 import asyncio
-import builtins
 from collections.abc import Awaitable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -41,7 +40,7 @@ class Reaper:
         self._backend = backend
         self._rescued = rescued
 
-    async def list(self, usage: bool = False) -> builtins.list[Leftover]:
+    async def leftovers(self, usage: bool = False) -> list[Leftover]:
         """Orphans first, and the oldest first among equals."""
         found = await self._backend.leftovers()
         leftovers = await self._judge(found)
@@ -53,7 +52,7 @@ class Reaper:
             leftovers = [leftover for leftover in leftovers if leftover.id in present]
         return sorted(leftovers, key=lambda one: (_ORDER.index(one.status), one.created, one.id))
 
-    async def act(self, ids: Iterable[str], action: Action) -> builtins.list[Leftover]:
+    async def act(self, ids: Iterable[str], action: Action) -> list[Leftover]:
         """What became of each, with any refusal or failure in its `error`.
 
         An id that is not in the list, because it has gone or is not ours to list, is passed over.
@@ -67,7 +66,7 @@ class Reaper:
             raise UsageError(f"{one_line(id, 12)} is not in the reaper's list. It may have gone.")
         return await found.describe()
 
-    async def sweep(self, *folders: Path) -> builtins.list[Leftover]:
+    async def sweep(self, *folders: Path) -> list[Leftover]:
         """Remove the proven orphans whose owner was claimed in one of `folders`."""
         ours = await asyncio.to_thread(lambda: {folder.resolve() for folder in folders})
         found = await self._backend.leftovers()
@@ -78,7 +77,7 @@ class Reaper:
     async def _find(self, id: str) -> Remnant | None:
         return next(iter(await self._backend.leftovers(id)), None)
 
-    async def _judge(self, found: Sequence[Remnant]) -> builtins.list[Leftover]:
+    async def _judge(self, found: Sequence[Remnant]) -> list[Leftover]:
         owners = {one.owner for one in found if one.owner}
         checks = await asyncio.to_thread(lambda: {owner: owner.check() for owner in owners})
         leftovers = []

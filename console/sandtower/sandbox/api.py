@@ -67,6 +67,8 @@ class Role(NamedTuple):
 
 
 class Disk(Model):
+    """The size and the free room of one file system in a container."""
+
     size: int
     free: int
     inodes: int

@@ -67,7 +67,7 @@ class Monitor:
             await reaper.sweep(*folders)
         if count:
             self._counted_at = now
-            self.orphans = sum(found.status == "orphan" for found in await reaper.list())
+            self.orphans = sum(found.status == "orphan" for found in await reaper.leftovers())
 
     async def last_sweep(self) -> None:
         home = self._services.home

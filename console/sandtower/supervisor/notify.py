@@ -18,6 +18,8 @@ _AT_ONCE = 4
 
 
 class Notifier:
+    """Runs notify commands, a few at a time, and notes in the transcript when one fails."""
+
     def __init__(self, ledger: Ledger, background: Background) -> None:
         self._ledger = ledger
         self._turns = asyncio.Semaphore(_AT_ONCE)

@@ -19,6 +19,8 @@ _NAMES_SHOWN = 5
 
 
 class Entry(NamedTuple):
+    """One file, folder or link of a snapshot."""
+
     path: str
     kind: Literal["file", "folder", "link"]
     mode: int

@@ -87,9 +87,6 @@ class Store:
     def files(self, snapshot: str) -> list[FileInfo]:
         return ResultFiles(self.entries(snapshot)).listing()
 
-    def read(self, snapshot: str, path: str) -> bytes:
-        return b"".join(self.chunks(ResultFiles(self.entries(snapshot)).file(path).content))
-
     def chunks(self, name: str) -> Iterator[bytes]:
         """A blob's bytes. Raises after the last if they are not the bytes that were stored."""
         return iter([_EMPTY]) if self.is_empty(name) else self._blobs.chunks(name)

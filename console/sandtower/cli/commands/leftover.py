@@ -94,7 +94,7 @@ async def _look_up(home: Home, name: str) -> Leftover:
 
 
 async def _find(reaper: "Reaper", name: str) -> Leftover:
-    for found in await reaper.list():
+    for found in await reaper.leftovers():
         if name in (found.container, found.id):
             return found
     raise UsageError(f"No leftover {one_line(name, 80)!r}. `sandtower reap --dry-run` lists them.")

@@ -80,7 +80,7 @@ def reap(
 
 async def _list(home: Home, *, usage: bool) -> list[Leftover]:
     async with open_reaper(home) as reaper:
-        return await reaper.list(usage=usage)
+        return await reaper.leftovers(usage=usage)
 
 
 async def _remove(home: Home, ids: list[str]) -> list[Leftover]:

@@ -20,6 +20,8 @@ _IDLE_PERIOD = 3
 
 
 class Keeper:
+    """Answers the host's questions about the container, and stores each block's source."""
+
     def __init__(self, gauges: list[str], disks: list[str]) -> None:
         self._disks = disks
         self._scripts: dict[int, str] = {}

@@ -21,6 +21,8 @@ _STOP_SECONDS = 5.0
 
 
 class Warden:
+    """Carries out the host's requests for one block."""
+
     def __init__(self) -> None:
         self.child: int | None = None
         self.output: int | None = None

@@ -41,6 +41,8 @@ def tell(kind: int, value: object) -> None:
 
 
 class Requests:
+    """Reads the host's requests from stdin, and answers each in turn."""
+
     def __init__(self, handlers: Mapping[str, Callable[..., object]]) -> None:
         self._handlers = handlers
         self._unfinished = b""

@@ -15,6 +15,8 @@ class KeeperFacts(Model):
 
 
 class KeeperReading(KeeperFacts):
+    """The container's counters and disks at one moment."""
+
     at: float  # on the monotonic clock of the container's host
     survivors: tuple[str, ...] = ()  # after a block, the state of each process that it left
 

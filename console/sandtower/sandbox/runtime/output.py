@@ -9,6 +9,8 @@ _MARK_ROOM = 48
 
 
 class Output:
+    """Keeps the start and the end of what a block prints, `limit` bytes in all."""
+
     def __init__(
         self, limit: int, masker: Masker, on_text: Callable[[str], None] | None = None
     ) -> None:

@@ -15,6 +15,8 @@ _SILENCE = 5.0
 
 
 class Sampler:
+    """Makes a sample from each reading and the one before it."""
+
     def __init__(self, handle: ContainerHandle, on_sample: Callable[[Sample], None]) -> None:
         self._handle = handle
         self._on_sample = on_sample

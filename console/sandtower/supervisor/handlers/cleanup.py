@@ -17,7 +17,7 @@ _PRUNED_AT_ONCE = 20
 
 
 async def on_leftovers(caller: Caller, command: cmd.ListLeftovers) -> list[Leftover]:
-    found = await (await _reaper(caller)).list(command.usage)
+    found = await (await _reaper(caller)).leftovers(command.usage)
     caller.supervisor.monitor.orphans = sum(leftover.status == "orphan" for leftover in found)
     return found
 

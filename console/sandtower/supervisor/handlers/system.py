@@ -48,9 +48,8 @@ async def on_attach(caller: Caller, command: cmd.Attach) -> cmd.Overview:
 
 async def on_watch(caller: Caller, command: cmd.Watch) -> list[LiveText]:
     for task in command.tasks:
-        caller.services.broadcaster.flush(
-            task
-        )  # the reply holds it, so it must not be pushed later
+        # The reply holds the text so far, so it must not be pushed later.
+        caller.services.broadcaster.flush(task)
     caller.listener.watched = frozenset(command.tasks)
     running = caller.scheduler.running
     texts = (running[task].live_text() for task in command.tasks if task in running)

@@ -75,9 +75,8 @@ class Attempt:
         except (SandboxLost, BackendUnavailable) as error:
             self._worth_saving = False
             self._context.recent.sandbox_fault = str(error)
-            if self.sandbox and isinstance(
-                cause := await self.sandbox.cause_of_loss(), SandboxKilled
-            ):
+            cause = await self.sandbox.cause_of_loss() if self.sandbox else None
+            if isinstance(cause, SandboxKilled):
                 raise cause from error
             raise
         self._worth_saving = False  # the answer was committed with its files

@@ -10,6 +10,8 @@ _HISTORY = 300
 
 
 class RecentHistory:
+    """The last few samples and blocks of a task, and what is under way."""
+
     def __init__(self, peaks: Peaks) -> None:
         self.peaks = peaks
         self.history: list[Sample] = []  # of its whole life, thinned as it grows

@@ -8,7 +8,7 @@ import requests
 
 from sandtower.core.units import KIB
 from sandtower.sandbox.api import WORKSPACE
-from sandtower.sandbox.backends.docker.engine import Api
+from sandtower.sandbox.backends.docker.engine import SdkClient
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 _SILENCE = 300
 
 
-def put(api: Api, container: str, tar: Iterable[bytes]) -> None:
+def put(api: SdkClient, container: str, tar: Iterable[bytes]) -> None:
     failures: list[OSError] = []
 
     def pieces() -> Iterator[bytes]:
@@ -36,7 +36,7 @@ def put(api: Api, container: str, tar: Iterable[bytes]) -> None:
         raise
 
 
-def read(api: Api, container: str, consume: Callable[[IO[bytes]], T]) -> T:
+def read(api: SdkClient, container: str, consume: Callable[[IO[bytes]], T]) -> T:
     response = api.send_request(
         "GET",
         f"/containers/{container}/archive",

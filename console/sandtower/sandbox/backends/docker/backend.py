@@ -18,7 +18,7 @@ from sandtower.sandbox.backends.docker import doctor, hardening, leftovers
 from sandtower.sandbox.backends.docker.container import DockerContainer, remove_container
 from sandtower.sandbox.backends.docker.engine import Engine, explain
 from sandtower.sandbox.backends.docker.image import ensure
-from sandtower.sandbox.backends.docker.streams import Stream
+from sandtower.sandbox.backends.docker.streams import EngineStream
 from sandtower.sandbox.owner import Owner
 
 _ATTACH = "attach?stream=1&stdin=1&stdout=1&stderr=1"
@@ -32,7 +32,7 @@ class DockerBackend:
         self.info = engine.info.summary()
         self.engine = engine
         self._cache = cache
-        self._finder = leftovers.Finder(engine)
+        self._finder = leftovers.LeftoverFinder(engine)
 
     def validate(self, spec: SandboxSpec) -> None:
         hardening.validate(self.engine.info, spec)
@@ -67,7 +67,7 @@ class DockerBackend:
         try:
             # A request in flight cannot be called back, and would outlive the clean-up.
             await to_the_end(engine.call(engine.api.create_container_from_config, config, name))
-            lifeline = await Stream.open(engine, "POST", f"/containers/{name}/{_ATTACH}")
+            lifeline = await EngineStream.open(engine, "POST", f"/containers/{name}/{_ATTACH}")
             await to_the_end(engine.call(engine.api.start, name))
         except BaseException as error:
             if lifeline:

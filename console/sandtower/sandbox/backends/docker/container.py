@@ -17,7 +17,7 @@ from sandtower.sandbox.backends.docker import archives, hardening, readback
 from sandtower.sandbox.backends.docker.engine import Engine, explain
 from sandtower.sandbox.backends.docker.shell import DockerShell
 from sandtower.sandbox.backends.docker.stats import follow_stats
-from sandtower.sandbox.backends.docker.streams import Stream
+from sandtower.sandbox.backends.docker.streams import EngineStream
 
 T = TypeVar("T")
 
@@ -29,14 +29,14 @@ _CONFLICT, _NOT_FOUND = 409, 404
 class DockerContainer:
     """Implements `api.Container`, `Pausable`, `Resizable` and `Metered`."""
 
-    def __init__(self, engine: Engine, name: str, image: Image, lifeline: Stream) -> None:
+    def __init__(self, engine: Engine, name: str, image: Image, lifeline: EngineStream) -> None:
         self.name = name
         self.lifeline = lifeline
         self._engine = engine
         self._image = image
         self._gvisor = False  # known once it has been read back
 
-    async def spawn(self, argv: Sequence[str], role: Role) -> Stream:
+    async def spawn(self, argv: Sequence[str], role: Role) -> EngineStream:
         _, stream = await self._exec(argv, role, {}, terminal=False)
         return stream
 
@@ -104,7 +104,7 @@ class DockerContainer:
 
     async def _exec(
         self, argv: Sequence[str], role: Role, environment: Mapping[str, str], terminal: bool
-    ) -> tuple[str, Stream]:
+    ) -> tuple[str, EngineStream]:
         """The exec's id, and its stream."""
         with _explained():
             made = await self._engine.call(
@@ -117,7 +117,9 @@ class DockerContainer:
                 environment=dict(environment),
             )
             path = f"/exec/{made['Id']}/start"
-            return made["Id"], await Stream.open(self._engine, "POST", path, {"Tty": terminal})
+            return made["Id"], await EngineStream.open(
+                self._engine, "POST", path, {"Tty": terminal}
+            )
 
     def _was_killed(self) -> bool:
         api = self._engine.api

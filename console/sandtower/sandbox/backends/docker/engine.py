@@ -35,6 +35,8 @@ _BROKEN = (
 
 
 class EngineInfo(Model):
+    """What the engine said of itself when it was first reached."""
+
     id: str
     version: str
     cpus: int
@@ -52,7 +54,7 @@ class EngineInfo(Model):
         )
 
 
-class Api(docker.APIClient):
+class SdkClient(docker.APIClient):
     """The SDK's client, on Sandtower's transports and deaf to the host's proxy settings."""
 
     def __init__(self, adapter: DialingAdapter, version: str) -> None:
@@ -78,7 +80,9 @@ class Api(docker.APIClient):
 class Engine:
     """Makes the SDK's blocking calls in threads, and puts a broken connection into words."""
 
-    def __init__(self, address: EngineAddress, dialer: Dialer, api: Api, info: EngineInfo) -> None:
+    def __init__(
+        self, address: EngineAddress, dialer: Dialer, api: SdkClient, info: EngineInfo
+    ) -> None:
         self.address = address
         self.dialer = dialer
         self.api = api
@@ -93,7 +97,7 @@ class Engine:
         adapter = DialingAdapter(dialer, _THREADS)
         try:
             try:
-                api = Api(adapter, _agree_version(address, adapter))
+                api = SdkClient(adapter, _agree_version(address, adapter))
                 return cls(address, dialer, api, _describe(address, api.info(), api.api_version))
             except (docker.errors.DockerException, OSError, KeyError, TypeError) as error:
                 raise _unavailable(address, dialer, error) from error
@@ -129,7 +133,7 @@ def explain(refusal: docker.errors.APIError) -> str:
 
 
 def _agree_version(address: EngineAddress, adapter: DialingAdapter) -> str:
-    api = Api(adapter, _OLDEST_API)
+    api = SdkClient(adapter, _OLDEST_API)
     api.timeout = _GREETING_SECONDS
     found = api.version(api_version=False)
     if version_lt(found["ApiVersion"], _OLDEST_API):

@@ -30,6 +30,8 @@ _KILL_SECONDS = 60
 
 @dataclass(frozen=True, kw_only=True)
 class DockerRemnant(Remnant):
+    """A container or a volume, as the engine lists it."""
+
     engine: Engine
 
     async def usage(self) -> tuple[float | None, int | None]:
@@ -85,7 +87,7 @@ async def remove(engine: Engine, remnant: Remnant) -> None:
             await force_removal(engine, remnant.id)
 
 
-class Finder:
+class LeftoverFinder:
     """Lists Sandtower's containers and unused volumes, and AutoGen's containers."""
 
     def __init__(self, engine: Engine) -> None:

@@ -27,6 +27,8 @@ _Seen = str | None  # None where it cannot be read
 
 @dataclass(frozen=True)
 class Evidence:
+    """The engine's record of a container, together with the view from inside it."""
+
     inspected: Mapping[str, Any]
     inside: InsideView
 

@@ -9,7 +9,7 @@ from sandtower.core.errors import SandboxLost
 from sandtower.core.readings import TerminalSize
 from sandtower.sandbox.api import ShellOutput
 from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.streams import STDOUT, Stream
+from sandtower.sandbox.backends.docker.streams import STDOUT, EngineStream
 
 # The engine learns of an exec's start and end a moment after its stream does.
 _TRIES, _BETWEEN_TRIES = 50, 0.1
@@ -18,7 +18,9 @@ _TRIES, _BETWEEN_TRIES = 50, 0.1
 class DockerShell:
     """Implements `api.Shell`."""
 
-    def __init__(self, engine: Engine, execution: str, stream: Stream, terminal: bool) -> None:
+    def __init__(
+        self, engine: Engine, execution: str, stream: EngineStream, terminal: bool
+    ) -> None:
         self._engine = engine
         self._execution = execution
         self._stream = stream

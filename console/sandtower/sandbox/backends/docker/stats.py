@@ -9,14 +9,14 @@ from docker.errors import APIError
 
 from sandtower.sandbox.api import Counters
 from sandtower.sandbox.backends.docker.engine import Engine
-from sandtower.sandbox.backends.docker.streams import Stream
+from sandtower.sandbox.backends.docker.streams import EngineStream
 from sandtower.sandbox.runtime.cgroup import memory_in_use
 
 
 async def follow_stats(engine: Engine, container: str) -> AsyncIterator[Counters]:
     unfinished = b""
     with contextlib.suppress(APIError):
-        stream = await Stream.open(engine, "GET", f"/containers/{container}/stats")
+        stream = await EngineStream.open(engine, "GET", f"/containers/{container}/stats")
         with contextlib.closing(stream):
             while data := await stream.read_raw():
                 *lines, unfinished = (unfinished + data).split(b"\n")

@@ -13,13 +13,13 @@ from sandtower.core.units import KIB
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.runtime.frames import BadFrame, FrameParser
 
-STDOUT, STDERR = 1, 2
+STDOUT = 1  # the kind of its frames
 
 _CHUNK = 256 * KIB
 _ANSWER_SECONDS = 60
 
 
-class Stream:
+class EngineStream:
     """A connection that an engine's endpoint has taken over. To a process, it is a Channel.
 
     The engine frames stdout and stderr as the programs in `guest` frame their messages.
@@ -34,7 +34,7 @@ class Stream:
     @classmethod
     async def open(
         cls, engine: Engine, method: str, path: str, body: Mapping[str, object] | None = None
-    ) -> "Stream":
+    ) -> "EngineStream":
         """Refusals are raised as the SDK raises them."""
         dialer, content = engine.dialer, json.dumps(body).encode() if body else b""
         # HTTP/1.0, so that no answer comes in chunks.

@@ -14,7 +14,7 @@ from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import daemon
 from sandtower.sandbox.backends.docker.image.recipe import FOLDER
-from sandtower.sandbox.tools import ToolFailed, run_tool
+from sandtower.sandbox.host_commands import CommandFailed, run_command
 
 # The releases whose Python has wheels for every pin. The first serves any other machine.
 _SUITES = ("bookworm", "trixie")
@@ -62,7 +62,7 @@ async def ensure_base(engine: Engine, progress: Progress, rebuild: bool = False)
     async with aiofiles.tempfile.TemporaryDirectory(prefix="sandtower-base-") as folder:
         arguments = [folder, source.suite, await daemon.architecture(engine)]
         arguments += [source.mirror] if source.mirror else []
-        await run_tool(["sh", FOLDER / "bootstrap.sh", *arguments], report, await _apt_proxies())
+        await run_command(["sh", FOLDER / "bootstrap.sh", *arguments], report, await _apt_proxies())
         context = Path(folder, "context")
         await asyncio.to_thread(shutil.copyfile, FOLDER / "base.Dockerfile", context / "Dockerfile")
         progress("Installing Debian's packages")
@@ -72,17 +72,17 @@ async def ensure_base(engine: Engine, progress: Progress, rebuild: bool = False)
 
 async def _apt_source() -> DebianSource:
     command = ["apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE) $(LABEL)"]
-    with contextlib.suppress(ToolFailed):
+    with contextlib.suppress(CommandFailed):
         return choose_source(
-            await run_tool(command) or await run_tool([*command, "--no-release-info"])
+            await run_command(command) or await run_command([*command, "--no-release-info"])
         )
     return DebianSource()
 
 
 async def _apt_proxies() -> dict[str, str]:
     settings = ["http_proxy", "Acquire::http::Proxy", "https_proxy", "Acquire::https::Proxy"]
-    with contextlib.suppress(ToolFailed, ValueError):
-        lines = await run_tool(["apt-config", "shell", *settings])
+    with contextlib.suppress(CommandFailed, ValueError):
+        lines = await run_command(["apt-config", "shell", *settings])
         pairs = (shlex.split(line)[0].partition("=") for line in lines)
         return {name: value for name, _, value in pairs if value.startswith("http")}
     return {}

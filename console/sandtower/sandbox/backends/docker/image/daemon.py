@@ -19,14 +19,14 @@ from sandtower.core.racing import to_the_end
 from sandtower.core.text import one_line
 from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine, explain
-from sandtower.sandbox.tools import last_error
+from sandtower.sandbox.host_commands import last_error
 
 _STEP = re.compile(r"Step (\d+)/(\d+) : (?:COPY|RUN) ")  # the others take no time
 _STEP_RESULT = re.compile(r"---> ([0-9a-f]{12})")
 _RELEASE_ATTEMPTS = 40
 
 
-class Refused(SandtowerError):
+class ImageRefused(SandtowerError):
     """The engine's own words for a pull or a build that failed."""
 
     code = "image"
@@ -57,13 +57,13 @@ async def pull(engine: Engine, reference: str, progress: Progress) -> None:
         stream = await engine.call(engine.api.pull, reference, stream=True, decode=True)
         async for message in _messages(engine, stream):
             if "error" in message:
-                raise Refused(one_line(message["error"], 300))
+                raise ImageRefused(one_line(message["error"], 300))
             if message.get("status") in ("Pulling fs layer", "Pull complete"):
                 done = layers[message["id"]] = message["status"] == "Pull complete"
                 if done:
                     progress(f"Pulled layer {sum(layers.values())} of {len(layers)}")
     except docker.errors.DockerException as error:
-        raise Refused(explanation(error)) from error
+        raise ImageRefused(explanation(error)) from error
 
 
 async def build(
@@ -118,7 +118,7 @@ async def _follow(
     try:
         async for message in _messages(engine, stream):
             if "error" in message:
-                raise Refused(last_error([*output, message["error"]]))
+                raise ImageRefused(last_error([*output, message["error"]]))
             for line in re.sub(r"\x1b\[\d*m", "", message.get("stream", "")).splitlines():
                 output.append(line := line.strip())
                 if result := _STEP_RESULT.fullmatch(line):
@@ -127,7 +127,7 @@ async def _follow(
                     progress(f"Build step {step[1]} of {step[2]}")
                 elif line.startswith("Successfully built "):
                     return
-        raise Refused("the engine broke off the build")
+        raise ImageRefused("the engine broke off the build")
     finally:
         with contextlib.suppress(docker.errors.DockerException, AttributeError, OSError):
             stream.close()  # which makes the engine stop a build that is still running

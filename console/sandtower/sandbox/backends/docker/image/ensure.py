@@ -20,7 +20,7 @@ from sandtower.core.text import one_line
 from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import bootstrap, daemon
-from sandtower.sandbox.backends.docker.image.daemon import Refused, explanation, find, pull
+from sandtower.sandbox.backends.docker.image.daemon import ImageRefused, explanation, find, pull
 from sandtower.sandbox.backends.docker.image.facts import describe, remembered
 from sandtower.sandbox.backends.docker.image.recipe import (
     Recipe,
@@ -29,8 +29,8 @@ from sandtower.sandbox.backends.docker.image.recipe import (
     registry_base,
 )
 from sandtower.sandbox.backends.docker.image.wheels import fetch_wheels
+from sandtower.sandbox.host_commands import CommandFailed
 from sandtower.sandbox.private import private_folder
-from sandtower.sandbox.tools import ToolFailed
 
 # The name becomes part of a URL, so it is checked before the engine sees it.
 _REFERENCE = re.compile(r"(?!.*(?:\.\.|//))[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,510}")
@@ -119,13 +119,13 @@ async def _build(
             architecture = await daemon.architecture(engine)
             await fetch_wheels(context, base.python, architecture, progress)
             await build(network=False)
-        except (ToolFailed, Refused) as first:
+        except (CommandFailed, ImageRefused) as first:
             # The engine may reach an index that we do not, and can build a package with no wheel.
             progress(f"{first}. Letting the build fetch the packages itself.")
             await asyncio.to_thread(shutil.rmtree, context / "wheels", ignore_errors=True)
             try:
                 await build(network=True)
-            except Refused:
+            except ImageRefused:
                 raise first from None
 
 
@@ -136,7 +136,7 @@ async def _base(engine: Engine, progress: Progress, rebuild: bool) -> str:
         return base
     try:
         await pull(engine, base, progress)
-    except Refused as refusal:
+    except ImageRefused as refusal:
         if present:
             return base
         if sys.platform != "linux":
@@ -144,7 +144,7 @@ async def _base(engine: Engine, progress: Progress, rebuild: bool) -> str:
         progress(f"No registry gave {base}, so a base made from Debian's packages takes its place.")
         try:
             return await bootstrap.ensure_base(engine, progress, rebuild)
-        except (ToolFailed, Refused) as error:
+        except (CommandFailed, ImageRefused) as error:
             raise SandtowerError(
                 f"Cannot pull {base}: {refusal}.\nNor make a base from Debian's packages: {error}. "
                 f"Mend either, or bring {base} from another machine with `docker load`.",
@@ -160,7 +160,7 @@ async def _known(engine: Engine, reference: str, cache: Path) -> Image | None:
 
 async def _describe(engine: Engine, reference: str, cache: Path) -> Image:
     if not (digest := await find(engine, reference)):
-        raise Refused(f"{reference} was removed meanwhile")
+        raise ImageRefused(f"{reference} was removed meanwhile")
     return await describe(engine, reference, digest, cache)
 
 
@@ -168,7 +168,7 @@ async def _describe(engine: Engine, reference: str, cache: Path) -> Image:
 def _explained(what: str, fix: str) -> Iterator[None]:
     try:
         yield
-    except (Refused, ToolFailed, docker.errors.DockerException, OSError) as error:
+    except (ImageRefused, CommandFailed, docker.errors.DockerException, OSError) as error:
         raise SandtowerError(f"{what}: {explanation(error)}. {fix}.", "image") from error
 
 

@@ -21,6 +21,8 @@ _REQUIREMENT = re.compile(rf"{_NAME}(?:\[{_NAME}(?:,{_NAME})*\])?(?:{_BOUND}(?:,
 
 @dataclass(frozen=True)
 class Recipe:
+    """The files from which an image is built. Its tag holds their hash."""
+
     requirements: str
     base: str | None = None  # None is the Dockerfile's own
 

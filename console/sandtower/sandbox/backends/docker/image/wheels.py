@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sandtower.core.text import one_line
 from sandtower.sandbox.api import Progress
-from sandtower.sandbox.tools import ToolFailed, run_tool
+from sandtower.sandbox.host_commands import CommandFailed, run_command
 
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 _GLIBC_MINORS = range(36, 16, -1)  # Debian 12 has 2.36
@@ -34,13 +34,13 @@ async def fetch_wheels(context: Path, python: str, architecture: str, progress: 
 
     environ = {"PIP_REQUIRE_VIRTUALENV": "0"}
     try:
-        await run_tool(command, report, environ)
-    except ToolFailed as error:
+        await run_command(command, report, environ)
+    except CommandFailed as error:
         # An older pip trusts only its own list of authorities, and not this machine's.
         bundle = ssl.get_default_verify_paths().cafile
         if not bundle or not any("CERTIFICATE_VERIFY_FAILED" in line for line in error.output):
             raise
-        await run_tool([*command, f"--cert={bundle}"], report, environ)
+        await run_command([*command, f"--cert={bundle}"], report, environ)
 
 
 def _pip() -> list[str]:
@@ -55,4 +55,4 @@ def _pip() -> list[str]:
         return [program]
     if program := shutil.which("uv"):
         return [program, "tool", "run", "pip"]
-    raise ToolFailed(["This machine has no pip. Install it, as with `apt install python3-pip`"])
+    raise CommandFailed(["This machine has no pip. Install it, as with `apt install python3-pip`"])

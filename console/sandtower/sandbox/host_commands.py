@@ -12,7 +12,9 @@ from sandtower.core.text import one_line
 from sandtower.sandbox.api import Progress
 
 
-class ToolFailed(SandtowerError):
+class CommandFailed(SandtowerError):
+    """The program could not start, or exited with an error. `output` is what it printed."""
+
     code = "image"
 
     def __init__(self, output: Sequence[str]) -> None:
@@ -27,7 +29,7 @@ def last_error(output: Sequence[str]) -> str:
     return one_line(line.removeprefix("E: ").removeprefix("ERROR: "), 300).rstrip(".")
 
 
-async def run_tool(
+async def run_command(
     command: Sequence[str | Path],
     on_line: Progress = lambda _: None,
     environ: Mapping[str, str] | None = None,
@@ -44,7 +46,7 @@ async def run_tool(
             limit=1 << 20,
         )
     except OSError as error:
-        raise ToolFailed([f"Cannot run {command[0]}: {error.strerror}"]) from error
+        raise CommandFailed([f"Cannot run {command[0]}: {error.strerror}"]) from error
     assert process.stdout is not None
     output = []
     try:
@@ -59,5 +61,5 @@ async def run_tool(
     finally:
         status = await process.wait()
     if status:
-        raise ToolFailed(output)
+        raise CommandFailed(output)
     return output
