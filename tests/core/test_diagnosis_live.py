@@ -16,20 +16,6 @@ from tests.support.waiting import eventually
 SMALL = SandboxSpec(memory=128 * MIB, workspace=16 * MIB, pids=32)
 
 
-async def test_blocks_that_run(tower):
-    await side_by_side(tower, cpu, blocked, healthy_then_paused, retrying_at_the_process_limit)
-
-
-async def test_blocks_that_failed(tower):
-    await side_by_side(tower, memory, disk, no_network, refused_host, loop)
-
-
-async def test_waiting_and_ending(tower):
-    await queued(tower)
-    await tower.call(cmd.SetSlots(slots=8))
-    await side_by_side(tower, silent_model, failing_model, out_of_turns, lost_sandbox)
-
-
 async def diagnosed(tower, task, verdict, evidence=""):
     async def found():
         why = await tower.call(cmd.Why(task=task))
@@ -140,7 +126,7 @@ async def loop(tower):
     assert (await tower.reaches(task, "done")).answer == "No such column."
 
 
-async def queued(tower):
+async def test_a_queued_task(tower):
     await tower.call(cmd.SetSlots(slots=1))
     first = await tower.start(python("print(1)"), approve="ask")
     assert (await diagnosed(tower, first, "approval")).fix.action == "review"
@@ -181,3 +167,10 @@ async def lost_sandbox(tower):
     await tower.ended(task)
     await remedy(tower, task, "sandbox")
     assert (await outcomes(tower, task))[-1] == "ok"
+
+
+test_a_block_that_runs = side_by_side(
+    cpu, blocked, healthy_then_paused, retrying_at_the_process_limit
+)
+test_a_block_that_failed = side_by_side(memory, disk, no_network, refused_host, loop)
+test_waiting_and_ending = side_by_side(silent_model, failing_model, out_of_turns, lost_sandbox)

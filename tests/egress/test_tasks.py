@@ -33,15 +33,6 @@ async def host_decisions(tower, task):
     return [(e.content, e.decision) for e in entries if e.kind == "network" and e.decision]
 
 
-async def test_an_allowlist(tower):
-    scenarios = only_the_listed_host, a_cut, pip_install, a_deny_rule, a_rule_for_other_tasks
-    await side_by_side(tower, *scenarios, allowed_while_paused)
-
-
-async def test_asking(tower):
-    await side_by_side(tower, held_then_released, once_then_denied, one_tasks_grant, always)
-
-
 async def only_the_listed_host(tower):
     with Site() as allowed, Site() as other:
         direct = (
@@ -218,3 +209,14 @@ async def always(tower):
         approval = ApprovalSpec(mode="auto", rules=load_config(tower.home).rules)
         later = await tower.start(fetch(site.url), network=ASK, approval=approval)
         assert await outputs(tower, later) == ["hello"]
+
+
+test_an_allowlist = side_by_side(
+    only_the_listed_host,
+    a_cut,
+    pip_install,
+    a_deny_rule,
+    a_rule_for_other_tasks,
+    allowed_while_paused,
+)
+test_asking = side_by_side(held_then_released, once_then_denied, one_tasks_grant, always)
