@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from sandtower.core.blocks import Block, Code, Execution, report
 from sandtower.core.diagnosis import diagnose, flag
 from sandtower.core.events import HostBlocked, Retrying
-from sandtower.core.hosts import NOT_PUBLIC
 from sandtower.core.readings import Frame, Process, Sample, Stack
 from sandtower.core.requests import Request
 from sandtower.core.spec import Adjustment, ApprovalSpec, NetworkSpec, Rule, SandboxSpec, TaskSpec
@@ -28,7 +27,8 @@ def task(state, spec=None, **fields):
 
 def seen(state, *blocks, spec=None, blocked=(), **fields):
     found = task(state, spec, blocked=blocked)
-    return Observation(task=found, now=NOW, blocks=blocks, block_started=NOW - 20, **fields)
+    past = {"blocks": blocks, "block_limits": SandboxSpec(), "block_started": NOW - 20}
+    return Observation(task=found, now=NOW, **past, **fields)
 
 
 def running(*blocks, code="work()", silent=3.0, age=0.0, figures=None, **fields):
@@ -53,8 +53,8 @@ def process(state, role="block"):
     return Process(pid=9, parent=1, state=state, command="python job.py", role=role)
 
 
-def refusal(ago=1.0, host="b.example.com", reason="it is not on the allowlist"):
-    return [HostBlocked(host=host, port=443, reason=reason, at=NOW - ago)]
+def refusal(ago=1.0, host="b.example.com"):
+    return [HostBlocked(host=host, port=443, reason="it is not on the allowlist", at=NOW - ago)]
 
 
 def retry(attempt=1, ago=1.0):
@@ -151,6 +151,11 @@ CASES = {
         False,
     ),
     "refused just now": (printing(spec={"network": ALLOWLIST}, blocked=refusal()), "network", True),
+    "refused, and still complaining": (
+        printing("no: b.example.com:443\n", spec={"network": ALLOWLIST}, blocked=refusal(ago=15)),
+        "network",
+        True,
+    ),
     "refused, and went on": (
         printing(spec={"network": ALLOWLIST}, blocked=refusal(ago=15)),
         "healthy",
@@ -252,7 +257,9 @@ def test_one_key_opens_neither_a_denied_host_nor_a_private_address():
     rules = ApprovalSpec(rules=(Rule(name="no", action="deny", hosts=("b.example.com",)),))
     denied = printing(spec={"network": ALLOWLIST, "approval": rules}, blocked=refusal())
     private = printing(
-        spec={"network": ALLOWLIST}, blocked=refusal(host="a.example.com", reason=NOT_PUBLIC)
+        spec={"network": ALLOWLIST},
+        blocked=refusal(host="a.example.com"),
+        not_public={"a.example.com:443"},
     )
     for diagnosis in map(diagnose, (denied, private)):
         assert (diagnosis.verdict, diagnosis.fix.adjust) == ("network", None)

@@ -119,6 +119,17 @@ async def refused_host(tower):
         assert await outcomes(tower, task) == ["error", "ok"]
 
 
+async def private_address(tower):
+    with Site() as site:
+        name = f"localhost:{site.port}"
+        step, network = fetch(f"http://{name}"), NetworkSpec(mode="allowlist", allow=(name,))
+        task = await tower.start(step, once_told(tower, "stays so", "Done."), network=network)
+        await eventually(lambda: tower.blocks(task))
+        await remedy(tower, task, "network", "not a public address")
+        assert await outcomes(tower, task) == ["error"]
+        assert not site.requests
+
+
 async def loop(tower):
     steps = [python(f"{{'a': {n}}}['Revenue']") for n in range(3)]
     task = await tower.start(*steps, once_told(tower, "repeating yourself", "No such column."))
@@ -172,5 +183,7 @@ async def lost_sandbox(tower):
 test_a_block_that_runs = side_by_side(
     cpu, blocked, healthy_then_paused, retrying_at_the_process_limit
 )
-test_a_block_that_failed = side_by_side(memory, disk, no_network, refused_host, loop)
+test_a_block_that_failed = side_by_side(
+    memory, disk, no_network, refused_host, private_address, loop
+)
 test_waiting_and_ending = side_by_side(silent_model, failing_model, out_of_turns, lost_sandbox)

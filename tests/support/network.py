@@ -100,5 +100,5 @@ class ListPolicy:
     def listed(self, address, port):
         return matches(self.allow, address, port)
 
-    def blocked(self, host, port, reason):
+    def blocked(self, host, port, reason, not_public):
         self.refusals.append((host, port, reason))

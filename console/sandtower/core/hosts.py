@@ -14,7 +14,6 @@ from sandtower.core.text import one_line
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 WEB_PORTS = (80, 443)
-NOT_PUBLIC = "it is not a public address"  # begins the reason for such a refusal
 
 _LONGEST_NAME = 253
 _LABEL = re.compile(r"[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?")

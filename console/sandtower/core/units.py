@@ -27,7 +27,7 @@ _SECONDS = {
 
 
 def parse_size(text: str) -> int:
-    """Bytes in `512m`, `512MB` or `1.5g`. Units are powers of 1024, as in Docker."""
+    """Bytes in `512m`, `512MB` or `1.5g`. Units are powers of 1024."""
     match = _SIZE.fullmatch(text.strip())
     if not match:
         raise UsageError(f"{text!r} is not a size. Write it like 512m or 1.5g.")

@@ -9,7 +9,7 @@ from sandtower.core.model import Model
 from sandtower.core.pacing import PaceReading
 from sandtower.core.readings import Process, Sample, Stack
 from sandtower.core.requests import Request
-from sandtower.core.spec import Adjustment
+from sandtower.core.spec import Adjustment, SandboxSpec
 from sandtower.core.state import Task
 
 Verdict = Literal[
@@ -43,6 +43,7 @@ class Observation(Model):
     requests: tuple[Request, ...] = ()  # waiting for a person
     samples: tuple[Sample, ...] = ()  # the last few, oldest first, about a second apart
     blocks: tuple[Block, ...] = ()  # the last few that finished, oldest first
+    block_limits: SandboxSpec | None = None  # the limits under which the last of them finished
     block_started: float | None = None  # when the running block began, or else the last one
     running: Code | None = None
     output: str = ""  # the tail of the running block's output
@@ -54,6 +55,7 @@ class Observation(Model):
     retry: Retrying | None = None  # the model call's last failure, until a call succeeds
     pace: PaceReading | None = None  # of the task's endpoint
     paced: bool = False  # whether that pace is what the task waits for
+    not_public: frozenset[str] = frozenset()  # each HOST:PORT last refused for its address
     sandbox_fault: str | None = None
     # Costly, so gathered only when the operator asks why.
     processes: tuple[Process, ...] = ()

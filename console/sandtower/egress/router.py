@@ -10,7 +10,7 @@ from typing import NoReturn, Protocol
 
 import h11
 
-from sandtower.core.hosts import NOT_PUBLIC, Address, is_loopback, join_host
+from sandtower.core.hosts import Address, is_loopback, join_host
 from sandtower.egress.addresses import Resolver, is_public
 from sandtower.egress.frames import LARGEST_BODY
 from sandtower.egress.link import Link, Stream
@@ -38,8 +38,8 @@ class Policy(Protocol):
     def listed(self, address: str, port: int) -> bool:
         """Whether this very address and port is allowed, as one that is not public must be."""
 
-    def blocked(self, host: str, port: int, reason: str) -> None:
-        """Told of every refusal, those of `admit` too."""
+    def blocked(self, host: str, port: int, reason: str, not_public: bool) -> None:
+        """Told of every refusal. With `not_public`, the host passed but its address did not."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,12 @@ class Router:
         # An upstream proxy picks the address itself, so there every one of them must pass.
         if len(allowed) < len(found) and (upstream or not allowed):
             near = join_host(str(next(a for a in found if a not in allowed)), target.port)
-            self._refuse(target, f"{NOT_PUBLIC}; to reach it, allow {near} itself")
+            reason = f"it is not a public address; to reach it, allow {near} itself"
+            self._refuse(target, reason, not_public=True)
         return allowed
 
-    def _refuse(self, target: Target, reason: str) -> NoReturn:
-        self._policy.blocked(target.host, target.port, reason)
+    def _refuse(self, target: Target, reason: str, not_public: bool = False) -> NoReturn:
+        self._policy.blocked(target.host, target.port, reason, not_public)
         own = " (No server in the sandbox listens there.)" if is_loopback(target.host) else ""
         raise Rejection(403, f"{target} is blocked: {reason}{own}")
 

@@ -29,7 +29,7 @@ class _Allowlist:
     def listed(self, address: str, port: int) -> bool:
         return hosts.matches(self._patterns, address, port)
 
-    def blocked(self, host: str, port: int, reason: str) -> None:
+    def blocked(self, host: str, port: int, reason: str, not_public: bool) -> None:
         _log.info("Blocked %s: %s", hosts.join_host(host, port), reason)
 
 

@@ -8,7 +8,7 @@ from sandtower.core.text import one_line
 from sandtower.core.units import format_duration
 from sandtower.core.verdicts import Diagnosis, Fix, Observation
 
-# Percent of one core. On a crowded engine a spinning block gets far less than it may use.
+# Percent of one core. On a crowded machine a spinning block gets far less than it may use.
 _BUSY_THOUGH_CAUGHT_ASLEEP = 20.0
 _BUSY = 5.0
 _BUSY_IF_CAUGHT_RUNNING = 2.0

@@ -79,12 +79,12 @@ def limit_reached(seen: Observation) -> Diagnosis | None:
 
 def limit_hit(seen: Observation) -> Diagnosis | None:
     """The last block failed at a limit, which has not been raised since."""
-    block = last_block(seen)
+    block, spec = last_block(seen), seen.task.spec.sandbox
+    if block is None or seen.block_limits is None:
+        return None
     for limit in _LIMITS:
-        if block and block.outcome == limit.outcome:
-            cause = limit.cause(seen.task.spec.sandbox)
-            if cause in block.output:  # it names the limit as it was then
-                return _diagnosis(seen, limit, [cause, *_usage(seen, limit)])
+        if block.outcome == limit.outcome and limit.size(seen.block_limits) == limit.size(spec):
+            return _diagnosis(seen, limit, [limit.cause(spec), *_usage(seen, limit)])
     return None
 
 

@@ -5,14 +5,14 @@ import shlex
 
 from sandtower.core.causes.facts import is_quiet, last_lines, whereabouts
 from sandtower.core.events import HostBlocked
-from sandtower.core.hosts import NOT_PUBLIC, join_host, matches
+from sandtower.core.hosts import join_host, matches
 from sandtower.core.policy import forbidden
 from sandtower.core.requests import Request
 from sandtower.core.spec import Adjustment
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Diagnosis, Fix, Observation
 
-_PROXY_REFUSAL = re.compile(r"Sandtower: \S+ is blocked|\b403\b")
+_FORBIDDEN_STATUS = re.compile(r"\b403\b")
 _RECENT = 3.0
 _HOSTS_SHOWN = 3
 
@@ -65,7 +65,9 @@ def host_refused(seen: Observation, refusals: list[HostBlocked]) -> Diagnosis:
 def _still_trying(seen: Observation, refusal: HostBlocked, spinning: bool) -> bool:
     if is_quiet(seen):
         return not spinning
-    complains = any(_PROXY_REFUSAL.search(line) for line in last_lines(seen.output))
+    host = join_host(refusal.host, refusal.port)
+    lines = last_lines(seen.output)
+    complains = any(host in line or _FORBIDDEN_STATUS.search(line) for line in lines)
     return complains or seen.now - refusal.at <= _RECENT
 
 
@@ -81,4 +83,4 @@ def _stands_regardless(seen: Observation, refusal: HostBlocked) -> bool:
     request = Request(
         id="", task=task.id, task_name=task.name, kind="network", content=host, sha256="", at=0
     )
-    return refusal.reason.startswith(NOT_PUBLIC) or forbidden(task, request) is not None
+    return host in seen.not_public or forbidden(task, request) is not None

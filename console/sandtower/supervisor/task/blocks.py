@@ -35,6 +35,7 @@ class BlockRunner:
         for place, code in enumerate(blocks, 1):
             results.append(await self._decide_and_run(code, (place, len(blocks))))
             self._context.recent.blocks.append(results[-1])
+            self._context.recent.block_limits = self._context.task.spec.sandbox
             if results[-1].outcome != "ok":
                 break
         return results

@@ -86,13 +86,17 @@ class TaskNetwork:
             or any(r.action == "allow" and rules.matches(r, draft) for r in spec.approval.rules)
         )
 
-    def blocked(self, host: str, port: int, reason: str) -> None:
+    def blocked(self, host: str, port: int, reason: str, not_public: bool) -> None:
         target, now = hosts.join_host(host, port), time.monotonic()
         if now - self._refused_at.get(target, -_SAME_REFUSAL) >= _SAME_REFUSAL:
             with contextlib.suppress(SandtowerError):
                 self._count_record()
                 self._refused_at[target] = now
                 self._context.emit(ev.HostBlocked(host=host, port=port, reason=reason))
+                if not_public:
+                    self._context.recent.not_public.add(target)
+                else:
+                    self._context.recent.not_public.discard(target)
 
     async def _admit(self, target: str) -> str | None:
         context = self._context

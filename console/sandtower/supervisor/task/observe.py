@@ -22,6 +22,7 @@ def glance(context: TaskContext) -> Observation:
         requests=tuple(context.services.approvals.pending(context.id)),
         samples=tuple(recent.samples),
         blocks=tuple(recent.blocks),
+        block_limits=recent.block_limits,
         block_started=recent.block_started,
         running=recent.running,
         output=activity.text[-_TAIL:] if recent.running else "",
@@ -30,6 +31,7 @@ def glance(context: TaskContext) -> Observation:
         tool=recent.tool,
         retry=recent.retry,
         paced=activity.paced,
+        not_public=frozenset(recent.not_public),
         sandbox_fault=recent.sandbox_fault,
     )
 

@@ -5,6 +5,7 @@ from collections import deque
 from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Retrying
 from sandtower.core.readings import Peaks, Sample
+from sandtower.core.spec import SandboxSpec
 
 _HISTORY = 300
 
@@ -17,10 +18,12 @@ class RecentHistory:
         self.history: list[Sample] = []  # of its whole life, thinned as it grows
         self.samples: deque[Sample] = deque(maxlen=8)
         self.blocks: deque[Block] = deque(maxlen=6)
+        self.block_limits: SandboxSpec | None = None  # under which the last block finished
         self.running: Code | None = None
         self.block_started: float | None = None
         self.tool: str | None = None  # the host tool that runs
         self.retry: Retrying | None = None
+        self.not_public: set[str] = set()  # each HOST:PORT last refused for its address
         self.sandbox_fault: str | None = None
         self._seen = 0
         self._stride = 1
