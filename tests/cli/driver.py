@@ -73,6 +73,18 @@ class Driver(Tower):
             os.close(keyboard)
             os.close(terminal)
 
+    def interrupted_at_the_question(self, *arguments):
+        """Run with a terminal as stdin, and press Ctrl+C in place of an answer."""
+        keyboard, terminal = pty.openpty()
+        try:
+            with self.background(*arguments, stdin=terminal) as running:
+                running.prints("[y/N]")
+                running.process.send_signal(signal.SIGINT)
+                running.ends(130)
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+
     def shown_on_terminal(self, *arguments):
         """Run with a terminal as stdout, and return the first few lines that reached it."""
         screen, terminal = pty.openpty()
@@ -88,14 +100,14 @@ class Driver(Tower):
             os.close(terminal)
 
     @contextlib.contextmanager
-    def background(self, *arguments):
+    def background(self, *arguments, stdin=subprocess.DEVNULL):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
                 process = subprocess.Popen(
                     [sys.executable, "-m", "sandtower", *map(str, arguments)],
                     env=self.environ,
-                    stdin=subprocess.DEVNULL,
+                    stdin=stdin,
                     stdout=out,
                     stderr=err,
                     # A test run that a shell put in the background has SIGINT ignored.

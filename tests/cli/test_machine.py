@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sandtower.cli.backend import run_tidily
+from sandtower.cli.backend import run_with_cleanup
 from sandtower.sandbox.owner import Owner
 from tests.support.second_engine import SecondEngine, needs_second_engine
 from tests.support.waiting import DEADLINE
@@ -45,6 +45,7 @@ def test_one_leftover_is_inspected_rescued_and_removed(direct, orphan, client):
     rescued = direct.json("leftover", "rescue", record["Id"])
     assert "Unsaved work" in (Path(rescued["rescued_to"]) / "notes.txt").read_text()
     assert "--yes" in direct.refused("leftover", "kill", orphan)
+    direct.interrupted_at_the_question("leftover", "remove", orphan)
     assert "Not confirmed" in direct.answering("n", "leftover", "remove", orphan, status=1).stderr
     assert client.containers.get(orphan).status == "paused"
 
@@ -117,5 +118,5 @@ def test_sigterm_lets_work_on_the_engine_clean_up():
             cleaned.append(True)
 
     with pytest.raises(SystemExit, match="143"):
-        run_tidily(work())
+        run_with_cleanup(work())
     assert cleaned

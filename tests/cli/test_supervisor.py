@@ -29,6 +29,7 @@ def test_a_crash_is_noticed_and_its_tasks_resume(own):
     assert "--yes" in own.cli(*everything, status=2).stderr
     plan = own.json(*everything, "--dry-run", "--yes")
     assert ([t["id"] for t in plan["tasks"]], plan["removed"]) == ([task["id"]], False)
+    own.interrupted_at_the_question(*everything)
     assert "Deleted 1 task" in own.answering("y", *everything).stdout
     assert own.json("ps", "--all") == []
     assert own.json("audit")

@@ -11,7 +11,7 @@ import pytest
 
 from sandtower import __version__
 from sandtower.cli.app import COMMANDS
-from sandtower.cli.completion import completion_script
+from sandtower.cli.commands.completion import completion_script
 from sandtower.cli.main import main
 
 

@@ -13,8 +13,7 @@ from sandtower.core.requests import Request
 from sandtower.core.state import begin
 from sandtower.core.steps import Narrator
 from sandtower.reports.render import render
-from sandtower.reports.report import Report, TaskReport
-from sandtower.reports.transcript import tell
+from sandtower.reports.report import Report, TaskReport, report_steps
 from sandtower.ui.draw.line import plain
 from sandtower.ui.draw.scroll import Scroll
 from sandtower.ui.draw.story import Story
@@ -44,7 +43,7 @@ async def every_view(event, capsys):
     await LogPrinter(None, "t", as_json=False, full=False).show(event)
     await Progress(None, [begin(first)]).on_event(event)
     printed = capsys.readouterr()
-    report = Report([TaskReport(begin(first), [], list(tell([event])), [], [], [], [], [])], 0)
+    report = Report([TaskReport(begin(first), [], report_steps([event]), [], [], [], [], [])], 0)
     return {
         "console": "\n".join(map(plain, Scroll(story.sections).view(200, 50))),
         "logs": printed.out,

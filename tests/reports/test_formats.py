@@ -16,10 +16,9 @@ from sandtower.core.requests import AuditEntry, Request
 from sandtower.core.spec import TaskSpec
 from sandtower.core.state import begin
 from sandtower.core.text import has_hidden
-from sandtower.reports.audit import audit_csv
 from sandtower.reports.render import render
-from sandtower.reports.report import Chart, Report, TaskReport
-from sandtower.reports.transcript import tell
+from sandtower.reports.report import Chart, Report, TaskReport, report_steps
+from sandtower.reports.spreadsheet import audit_csv
 
 ATTACKS = [
     *("<script>alert(1)</script>", '"><img src=x onerror=1>', "</pre></style>", "&#x202e;", "<!--"),
@@ -59,7 +58,7 @@ def report_of(text, **fields):
     one = TaskReport(
         task=begin(submitted).model_copy(update=ending | fields),
         blocks=[block],
-        steps=list(tell(events)),
+        steps=report_steps(events),
         audit=[audit_entry(text)],
         samples=[Sample(at=0)],
         files=[FileInfo(path=text, size=1)],

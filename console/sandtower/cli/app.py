@@ -18,21 +18,19 @@ from sandtower.core.text import one_line
 # The sections of the help. In each, the modules of `commands`, and the commands that they hold.
 _SECTIONS = {
     "Start tasks": {"run": "run", "demo": "demo", "restart": "resume retry fork"},
-    "Look": {"look": "ps show wait why", "logs": "logs", "results": "files export", "cat": "cat"},
-    "Look into sandboxes": {
-        "readings": "top samples hosts receipt",
-        "processes": "processes signal",
-    },
+    "Look": {"look": "ps show wait why", "logs": "logs", "results": "files export cat"},
+    "Look into sandboxes": {"sandboxes": "top samples hosts receipt processes signal"},
     "Approve": {
         "approvals": "approvals approve deny grant revoke",
         "rule": "rule",
         "audit": "audit",
     },
     "Act": {"act": "say interrupt pause unpause set cut shell kill"},
-    "Clean up": {"reap": "reap", "leftover": "leftover", "prune": "prune"},
+    "Clean up": {"leftovers": "reap leftover", "prune": "prune"},
     "Manage": {
         "supervisor": "status slots shutdown",
-        "setup": "config doctor probe image completion",
+        "setup": "config doctor probe image",
+        "completion": "completion",
     },
 }
 COMMANDS = {
@@ -60,6 +58,7 @@ def build_app(names: Iterable[str] = COMMANDS) -> App:
     for order, name in enumerate(names):
         title, module = COMMANDS[name]
         members = vars(importlib.import_module(f"sandtower.cli.commands.{module}"))
+        # A command whose name is one of Python's own, such as `set`, has an underscore after it.
         app.command(members.get(name) or members[f"{name}_"], name=name)
         app[name].group, app[name].sort_key = groups[title], order
     return app
@@ -84,6 +83,7 @@ def execute(arguments: list[str]) -> int:
 
 
 def _needed(arguments: list[str]) -> Iterable[str]:
+    """The commands to load for these arguments."""
     word = arguments[0]
     if word in COMMANDS:
         return [word]
@@ -96,7 +96,7 @@ def _needed(arguments: list[str]) -> Iterable[str]:
 
 def _command_first(arguments: list[str]) -> list[str]:
     """Make `sandtower --read-only ps` mean `sandtower ps --read-only`."""
-    flags = list(itertools.takewhile(_COMMON_FLAGS.__contains__, arguments))
+    flags = list(itertools.takewhile(lambda word: word in _COMMON_FLAGS, arguments))
     rest = arguments[len(flags) :]
     words = list(itertools.takewhile(lambda word: not word.startswith("-"), rest))
     return [*words, *flags, *rest[len(words) :]]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def run_tidily(work: Awaitable[T]) -> T:
+def run_with_cleanup(work: Awaitable[T]) -> T:
     """For work that makes containers or images: SIGTERM lets it clean up, as Ctrl+C does."""
 
     async def cancellable() -> T:

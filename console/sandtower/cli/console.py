@@ -11,10 +11,8 @@ def console(*, read_only: bool = False) -> int:
     With no command, this opens the console. TASK is an id, a unique prefix of one, or a name.
     Exit status: 0 success, 1 a task or the action failed, 2 bad usage or input.
 
-    Parameters
-    ----------
-    read_only
-        Watch, and change nothing.
+    Args:
+        read_only: Watch, and change nothing.
     """
     if not on_terminal():
         raise UsageError(

@@ -9,9 +9,6 @@ from cyclopts import Group, Parameter
 from sandtower.settings.setting import Change, Flag, Heading, TaskSetting
 from sandtower.settings.table import SETTINGS
 
-Text = str | None
-Texts = list[str] | None
-
 # The groups of each command's own parameters come before these.
 _GROUPS = {section: Group(section.value, sort_key=n) for n, section in enumerate(Heading, 2)}
 

@@ -11,7 +11,7 @@ from sandtower.client.connection import Connection, Disconnected
 from sandtower.core.blocks import Block, format_stacks
 from sandtower.core.hints import find_hints
 from sandtower.core.requests import Request
-from sandtower.core.state import Task
+from sandtower.core.state import Task, total_usage
 from sandtower.core.text import clip, has_hidden, one_line
 from sandtower.core.units import format_cost, format_count, format_duration, plural
 from sandtower.core.verdicts import Diagnosis
@@ -27,30 +27,22 @@ _ANSWER_AMONG_MANY = 1000  # bytes
 
 
 def show_tasks(tasks: Sequence[Task]) -> None:
-    now = time.time()
-    rows = [
-        (
-            *(task.id, task.name, task.batch, task.state, format_duration(now - task.created)),
-            format_count(task.tokens),
-            one_line(task.error or task.answer or task.detail or task.spec.prompt, 60),
-        )
-        for task in tasks
-    ]
+    rows, now = [], time.time()
+    for task in tasks:
+        age, tokens = format_duration(now - task.created), format_count(task.tokens)
+        detail = one_line(task.error or task.answer or task.detail or task.spec.prompt, 60)
+        rows.append((task.id, task.name, task.batch, task.state, age, tokens, detail))
     show_table(("ID", "NAME", "BATCH", "STATE", ">AGE", ">TOKENS", "DETAIL"), rows)
 
 
 def show_answers(tasks: Sequence[Task]) -> None:
-    def ending(task: Task) -> str:
-        text = task.answer or task.error or ""
-        return text if len(tasks) == 1 else clip(text, _ANSWER_AMONG_MANY)
-
-    rows = [
-        (
-            *(task.name, task.state, format_duration(task.worked)),
-            *(format_count(task.tokens), format_cost(task.cost), ending(task)),
-        )
-        for task in tasks
-    ]
+    rows = []
+    for task in tasks:
+        spent = (format_duration(task.worked), format_count(task.tokens), format_cost(task.cost))
+        ending = task.answer or task.error or ""
+        if len(tasks) > 1:
+            ending = clip(ending, _ANSWER_AMONG_MANY)
+        rows.append((task.name, task.state, *spent, ending))
     show_table(("TASK", "STATE", ">TIME", ">TOKENS", ">COST", "ANSWER"), rows)
     if len(tasks) > 1:
         output.show(f"\n{_totals(tasks)}")
@@ -61,8 +53,7 @@ def show_answers(tasks: Sequence[Task]) -> None:
 
 def _totals(tasks: Sequence[Task]) -> str:
     states = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in tasks).items())
-    tokens = sum(t.tokens_counted for t in tasks) if all(t.usage_known for t in tasks) else None
-    cost = sum(t.cost_counted for t in tasks) if all(t.cost_known for t in tasks) else None
+    tokens, cost = total_usage(tasks)
     spent = f"Tokens {format_count(tokens)}, cost {format_cost(cost)}."
     return f"{plural(len(tasks), 'task')}: {states}. {spent}"
 

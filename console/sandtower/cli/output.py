@@ -4,8 +4,10 @@ Text is made visible here, so that no caller can forget to.
 """
 
 import json
+import signal
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.text import visible
@@ -50,7 +52,12 @@ def fail(error: SandtowerError, *, as_json: bool) -> None:
 
 
 def show_json(value: object, *, indent: int | None = 2) -> None:
-    _write_json(json.dumps(value, indent=indent) + "\n")
+    """The value may be one of Sandtower's models, or hold some."""
+    _write_json(json.dumps(value, indent=indent, default=_fields_of) + "\n")
+
+
+def _fields_of(model: Any) -> object:
+    return model.model_dump(mode="json")
 
 
 class JsonList:
@@ -91,6 +98,12 @@ def confirm(question: str, flag: str) -> None:
     """Returns only on a yes. `flag` is what gives that answer where nobody can be asked."""
     if not can_ask():
         raise UsageError(f"There is no terminal to confirm this on. Add {flag} to go ahead.")
-    note(f"{question} [y/N] ", end="")
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    # Under asyncio, Ctrl+C only cancels the task, which would not end the wait for a line.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        note(f"{question} [y/N] ", end="")
+        answer = sys.stdin.readline()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if answer.strip().lower() not in ("y", "yes"):
         raise SandtowerError("Not confirmed, so nothing was done.", "declined")

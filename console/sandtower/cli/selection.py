@@ -20,6 +20,8 @@ TaskName = Annotated[str, Parameter(name="TASK", help="An id, a unique prefix of
 @Parameter(name="*", group=Group("Choose tasks", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class Filter:
+    """The flags that choose tasks without naming them."""
+
     batch: Annotated[str | None, Parameter(help="The tasks of this batch.", metavar="ID")] = None
     state: Annotated[
         list[State] | None, Parameter(help="The tasks in this state. Repeatable.", metavar="STATE")
@@ -32,12 +34,14 @@ class Filter:
         states = tuple(self.state or (() if tasks else usual))
         return Selection(tasks=tasks, batch=self.batch, states=states)
 
+    def select_all(self, tasks: tuple[str, ...], kind: str, states: tuple[str, ...]) -> Selection:
+        """What --all chooses: every task in `states`, which are called `kind`."""
+        if tasks or self.state:
+            raise UsageError(f"--all means every {kind} task. Drop it to choose tasks yourself.")
+        return Selection(batch=self.batch, states=states)
+
 
 NO_FILTER = Filter()
-
-
-async def find_task(connection: Connection, name: str) -> Task:
-    return (await connection.call(ListTasks(select=Selection(tasks=(name,)))))[0]
 
 
 async def find_tasks(connection: Connection, selection: Selection) -> list[Task]:

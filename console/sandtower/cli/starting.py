@@ -16,12 +16,15 @@ from sandtower.core.errors import UsageError
 from sandtower.core.units import plural
 from sandtower.protocol.commands import Outcome
 
+# Sends the command that starts the tasks.
 Begin = Callable[[Connection], Awaitable[Outcome]]
 
 
 @Parameter(name="*", group=Group("Instead of opening the console", sort_key=8))
 @dataclass(frozen=True, kw_only=True)
-class Attendance:
+class StartFlags:
+    """The flags that say what a command does once it has started its tasks."""
+
     detach: Annotated[bool, Parameter(help="Return at once.")] = False
     headless: Annotated[
         bool, Parameter(help="Wait, and print progress. Implied by --json, or with no terminal.")
@@ -60,4 +63,4 @@ class Attendance:
             return status, tasks[0].id if tasks else None
 
 
-ATTENDED = Attendance()
+NO_START_FLAGS = StartFlags()

@@ -4,16 +4,20 @@ import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from sandtower.cli.output import show
 from sandtower.core.text import one_line, visible
+
+Row = Sequence[str]
+
+VERDICTS = {True: "ok", False: "FAIL", None: "n/a"}  # of a check
 
 _GAP = "  "
 _NARROWEST = 24
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(header: Row, rows: Iterable[Row]) -> None:
     """A title that starts with `>` aligns its column right. Only the last column may wrap."""
     titles = [title.removeprefix(">") for title in header]
     body = [[*(one_line(cell, 120) for cell in row[:-1]), row[-1]] for row in rows]
@@ -25,12 +29,17 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
             _pad(cell, width, right=title.startswith(">"))
             for cell, width, title in zip(cells, widths, header, strict=False)
         ]
-        show(_GAP.join([*padded, ("\n" + " " * indent).join(_wrap(last, indent))]).rstrip())
+        wrapped = ("\n" + " " * indent).join(_wrap(last, indent))
+        show(_GAP.join([*padded, wrapped]).rstrip())
 
 
 def show_fields(fields: Iterable[tuple[str, str | None]]) -> None:
     """Names and values, without those that have no value."""
     show_table(("", ""), [(name, value) for name, value in fields if value])
+
+
+def or_dash(figure: float | None, describe: Callable[[float], str]) -> str:
+    return "-" if figure is None else describe(figure)
 
 
 def timestamp(at: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:

@@ -1,5 +1,6 @@
 """A task's state, folded from its events. The supervisor and every client fold alike."""
 
+from collections.abc import Sequence
 from typing import Any, get_args
 
 from sandtower.core import events as ev
@@ -96,6 +97,13 @@ class Task(Model):
         if blocks is not None:
             fields["blocks"] = [block.model_dump() for block in blocks]
         return fields
+
+
+def total_usage(tasks: Sequence[Task]) -> tuple[int | None, float | None]:
+    """Their tokens and their cost. Each is None if it is unknown for any of them."""
+    tokens = sum(t.tokens_counted for t in tasks) if all(t.usage_known for t in tasks) else None
+    cost = sum(t.cost_counted for t in tasks) if all(t.cost_known for t in tasks) else None
+    return tokens, cost
 
 
 def begin(event: ev.Submitted) -> Task:

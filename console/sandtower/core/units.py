@@ -63,6 +63,10 @@ def format_count(count: int | None) -> str:
     return _short(count / 1e3) + "k" if count < 999_500 else _short(count / 1e6) + "M"
 
 
+def format_percent(percent: float) -> str:
+    return f"{percent:.0f}%"
+
+
 def format_duration(seconds: float) -> str:
     """`0.8s`, `90s`, `5m`, `1.5h`: one unit, for limits and ages."""
     for unit, length, least in (("d", 86400, 2), ("h", 3600, 1), ("m", 60, 2)):

@@ -22,7 +22,7 @@ _SIGNATURES = {
 }
 
 
-class Gallery:
+class ChartCollector:
     """Collects the charts of one report, up to a size that a browser still opens."""
 
     def __init__(self, connection: Connection) -> None:

@@ -1,4 +1,4 @@
-"""Reading all that a report needs from the supervisor and the store."""
+"""Reading all that a report needs from the supervisor."""
 
 import asyncio
 import time
@@ -12,15 +12,14 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
-from sandtower.reports.charts import Gallery
+from sandtower.reports.charts import ChartCollector
 from sandtower.reports.redact import Redactor
-from sandtower.reports.report import Chart, Report, TaskReport
-from sandtower.reports.transcript import tell
+from sandtower.reports.report import Chart, Report, TaskReport, report_steps
 from sandtower.settings.home import Home
 
 
 async def gather(connection: Connection, home: Home, tasks: list[Task]) -> Report:
-    gallery = Gallery(connection)
+    collector = ChartCollector(connection)
     reports = []
     for task in tasks:
         events, blocks, audit, samples, (files, charts, gaps) = await asyncio.gather(
@@ -28,14 +27,14 @@ async def gather(connection: Connection, home: Home, tasks: list[Task]) -> Repor
             connection.call(cmd.GetBlocks(tasks=(task.id,))),
             connection.call(cmd.GetAudit(task=task.id)),
             connection.call(cmd.GetSamples(task=task.id)),
-            _workspace(connection, gallery, task),
+            _workspace(connection, collector, task),
         )
         redact = Redactor(task.spec, home)
         reports.append(
             TaskReport(
                 task=redact.model(task),
                 blocks=[redact.model(block) for block in blocks.get(task.id, ())],
-                steps=list(tell(map(redact.model, events))),
+                steps=report_steps(map(redact.model, events)),
                 audit=[redact.model(entry) for entry in audit],
                 samples=samples,
                 files=[redact.model(file) for file in files],
@@ -51,11 +50,11 @@ async def _events(connection: Connection, task: Task) -> list[ev.Event]:
 
 
 async def _workspace(
-    connection: Connection, gallery: Gallery, task: Task
+    connection: Connection, collector: ChartCollector, task: Task
 ) -> tuple[list[FileInfo], list[Chart], list[str]]:
     try:
         async with await TaskFiles.open(connection, task.id, "checkpoint") as stored:
-            charts, gaps = await gallery.collect(task, stored)
+            charts, gaps = await collector.collect(task, stored)
     except SandtowerError as error:
         return [], [], [f"Its files cannot be shown. {error}"]
     return [file for file in stored.listing if file.kind == "file"], charts, gaps

@@ -53,7 +53,7 @@ def _step(step: Step) -> str:
     return f"{line}\n\n{_fenced(visible(step.text), step.syntax)}"
 
 
-def _table(table: tables.Table) -> str:
+def _table(table: tables.ReportTable) -> str:
     rule = ["---:" if n in table.numbers else "---" for n in range(len(table.header))]
     rows = ([_inline(cell).replace("|", r"\|") for cell in row] for row in table.rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (table.header, rule, *rows))

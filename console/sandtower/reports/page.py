@@ -45,7 +45,7 @@ def to_html(report: Report) -> str:
 
 def _header(report: Report) -> Markup:
     summary = tables.summary(report)
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (tag("a", name, href=f"#task-{one.task.id}"), _state(state), *rest)
         for one, (name, state, *rest) in zip(report.tasks, summary.rows, strict=True)
     ]
@@ -54,7 +54,7 @@ def _header(report: Report) -> Markup:
         tag("p", f"Sandtower report · {tables.moment(report.made)}", class_="quiet"),
         tag("h1", tables.title(report)),
         _pairs(tables.totals(report), "totals"),
-        _table(tables.Table(summary.header, rows, summary.numbers)),
+        _table(tables.ReportTable(summary.header, rows, summary.numbers)),
     )
 
 
@@ -134,13 +134,14 @@ def _pairs(pairs: dict[str, str], kind: str) -> Markup:
     return tag("dl", items, class_=kind)
 
 
-def _table(table: tables.Table) -> Markup:
+def _table(table: tables.ReportTable) -> Markup:
+    def cell(name: str, column: int, text: str) -> Markup:
+        if column in table.numbers:
+            return tag(name, text, class_="number")
+        return tag(name, text, class_="long" if len(text) > 24 else "short")
+
     def row(cells: tuple[str, ...], name: str) -> Markup:
-        kinds = [
-            "number" if n in table.numbers else "long" if len(cell) > 24 else "short"
-            for n, cell in enumerate(cells)
-        ]
-        return tag("tr", (tag(name, c, class_=k) for c, k in zip(cells, kinds, strict=True)))
+        return tag("tr", (cell(name, column, text) for column, text in enumerate(cells)))
 
     body = tag("tbody", (row(cells, "td") for cells in table.rows))
     return tag("div", tag("table", tag("thead", row(table.header, "th")), body), class_="scroll")

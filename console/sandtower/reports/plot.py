@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
-from sandtower.core.units import format_duration, format_size
+from sandtower.core.units import format_duration, format_percent, format_size
 from sandtower.reports.markup import Markup, tag
 
 _WIDTH, _HEIGHT, _HEADROOM = 240, 64, 1.15
@@ -14,7 +14,7 @@ def plots(task: Task, samples: list[Sample]) -> Iterator[Markup]:
     """One small plot for each figure that was sampled, scaled to its own peak."""
     limits, peaks = task.spec.sandbox, task.peaks
     figures: list[tuple[str, str, float, Callable[[float], str]]] = [
-        ("CPU", "cpu", limits.cpus * 100, "{:.0f}%".format),
+        ("CPU", "cpu", limits.cpus * 100, format_percent),
         ("Memory", "memory", limits.memory, format_size),
         ("Processes", "pids", limits.pids, "{:.0f}".format),
         ("Workspace", "disk", limits.workspace, format_size),

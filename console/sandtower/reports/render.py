@@ -16,7 +16,8 @@ _COLUMNS = (
 
 
 def render(report: Report, format: Format) -> str:
-    return {"html": to_html, "md": to_markdown, "json": _to_json, "csv": _to_csv}[format](report)
+    renderers = {"html": to_html, "md": to_markdown, "json": _to_json, "csv": _to_csv}
+    return renderers[format](report)
 
 
 def _to_json(report: Report) -> str:
@@ -36,6 +37,7 @@ def _to_csv(report: Report) -> str:
     rows = []
     for one in report.tasks:
         cost = one.task.cost and round(one.task.cost, 8)
-        cells = map({**one.task.public(), "cost": cost}.get, _COLUMNS)
+        fields = {**one.task.public(), "cost": cost}
+        cells = [fields[column] for column in _COLUMNS]
         rows.append([readable(cell) if isinstance(cell, str) else cell for cell in cells])
     return to_csv(_COLUMNS, rows)

@@ -1,12 +1,17 @@
 """What a report holds, whatever its format. It has no host path left in it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
+from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.core.readings import FileInfo, Sample
 from sandtower.core.requests import AuditEntry
 from sandtower.core.state import Task
-from sandtower.core.steps import Step
+from sandtower.core.steps import Narrator, Step, StepKind
+
+# A report gives the prompt, the inputs, the origin and the sandbox in sections of their own.
+_LEFT_OUT: tuple[StepKind, ...] = ("task", "inputs", "origin", "sandbox")
 
 
 @dataclass(frozen=True)
@@ -38,3 +43,15 @@ class Report:
 
     tasks: list[TaskReport]
     made: float
+
+
+def report_steps(events: Iterable[ev.Event]) -> list[Step]:
+    narrator, steps = Narrator(), []
+    for event in events:
+        for step in narrator.tell(event):
+            if step.kind == "ending":
+                # An error can be long, so it goes under the line. The answer has its own section.
+                steps.append(replace(step, reason="", body=step.reason))
+            elif step.kind not in _LEFT_OUT and not step.repeated:
+                steps.append(step)
+    return steps

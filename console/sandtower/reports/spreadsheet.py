@@ -4,7 +4,9 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
+from sandtower.core.requests import AuditEntry
 from sandtower.core.text import visible
+from sandtower.reports.tables import moment
 
 # With their full-width forms, which spreadsheets in East Asian locales accept too.
 _FORMULA_STARTS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
@@ -26,3 +28,11 @@ def _inert(cell: Cell) -> Cell:
         return cell
     text = visible(cell)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) or text[:1] == "\t" else text
+
+
+def audit_csv(entries: Iterable[AuditEntry]) -> str:
+    """The columns are the JSON's keys, with the time in ISO 8601."""
+    rows = (
+        {**entry.model_dump(), "at": moment(entry.at, "%Y-%m-%dT%H:%M:%SZ")} for entry in entries
+    )
+    return to_csv(list(AuditEntry.model_fields), (list(row.values()) for row in rows))

@@ -1,10 +1,11 @@
 """The tables and the wording that the page and the Markdown share."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sandtower.core.state import Task
+from sandtower.core.state import Task, total_usage
 from sandtower.core.text import one_line, visible
 from sandtower.core.units import format_cost, format_duration, format_size, plural
 from sandtower.reports.report import Report, TaskReport
@@ -15,9 +16,11 @@ _VERDICTS = {True: "holds", False: "DIFFERS", None: "not readable"}
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
+    """Rows of text under a header, for either format to lay out."""
+
     header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
     numbers: tuple[int, ...] = ()  # the columns that align right
 
 
@@ -44,17 +47,17 @@ def title(report: Report) -> str:
 
 def totals(report: Report) -> dict[str, str]:
     tasks = [one.task for one in report.tasks]
-    tokens, costs = [task.tokens for task in tasks], [task.cost for task in tasks]
+    tokens, cost = total_usage(tasks)
     return {
         "Done": f"{sum(task.state == 'done' for task in tasks):,} of {len(tasks):,}",
         "Working time": format_duration(sum(task.worked for task in tasks)),
-        "Tokens": _tokens(None if None in tokens else sum(filter(None, tokens))),
-        "Cost": format_cost(None if None in costs else sum(filter(None, costs))),
+        "Tokens": _tokens(tokens),
+        "Cost": format_cost(cost),
     }
 
 
-def summary(report: Report) -> Table:
-    rows: list[tuple[str, ...]] = [
+def summary(report: Report) -> ReportTable:
+    rows = [
         (
             task.name,
             task.state,
@@ -65,7 +68,7 @@ def summary(report: Report) -> Table:
         )
         for task in (one.task for one in report.tasks)
     ]
-    return Table(("Task", "State", "Answer", "Time", "Tokens", "Cost"), rows, (3, 4, 5))
+    return ReportTable(("Task", "State", "Answer", "Time", "Tokens", "Cost"), rows, (3, 4, 5))
 
 
 def facts(task: Task) -> dict[str, str]:
@@ -85,8 +88,8 @@ def facts(task: Task) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def decisions(one: TaskReport) -> Table:
-    rows: list[tuple[str, ...]] = [
+def decisions(one: TaskReport) -> ReportTable:
+    rows = [
         (
             time_of_day(entry.at),
             entry.kind,
@@ -98,22 +101,22 @@ def decisions(one: TaskReport) -> Table:
         )
         for entry in one.audit
     ]
-    return Table(("Time", "Kind", "Content", "Decision", "By", "Outcome", "SHA-256"), rows)
+    return ReportTable(("Time", "Kind", "Content", "Decision", "By", "Outcome", "SHA-256"), rows)
 
 
-def files(one: TaskReport) -> Table:
-    rows: list[tuple[str, ...]] = [(f.path, format_size(f.size)) for f in one.files[:_FILES_LISTED]]
+def files(one: TaskReport) -> ReportTable:
+    rows = [(f.path, format_size(f.size)) for f in one.files[:_FILES_LISTED]]
     if rest := one.files[_FILES_LISTED:]:
         rows.append((f"and {len(rest):,} more", format_size(sum(file.size for file in rest))))
-    return Table(("File", "Size"), rows, (1,))
+    return ReportTable(("File", "Size"), rows, (1,))
 
 
-def receipt(task: Task) -> Table:
+def receipt(task: Task) -> ReportTable:
     rows: list[tuple[str, ...]] = []
     if found := task.receipt:
         rows = [("image", found.image, found.digest, ""), ("runtime", "", found.runtime, "")]
         rows += [(c.setting, c.expected, c.found, _VERDICTS[c.ok]) for c in found.checks]
-    return Table(("Setting", "Asked for", "Read back", "Result"), rows)
+    return ReportTable(("Setting", "Asked for", "Read back", "Result"), rows)
 
 
 def _tokens(count: int | None) -> str:

@@ -7,14 +7,17 @@ from cyclopts import Parameter
 from sandtower.cli import output
 from sandtower.cli.flags import NO_LIVE_FLAGS, LiveFlags
 from sandtower.cli.invocation import PLAIN, Invocation
-from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task
+from sandtower.cli.selection import NO_FILTER, Filter, TaskName
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment
 from sandtower.core.state import LIVE_STATES, Task
 from sandtower.protocol import commands as cmd
 
+MessageText = Annotated[str, Parameter(help="The message.")]
 
-def report(call: Invocation, outcome: cmd.Outcome, done: str) -> int:
+
+def show_outcome(call: Invocation, outcome: cmd.Outcome, done: str) -> int:
+    """Print what was done to each task, and each problem. Returns the exit status."""
     output.warn(outcome.warnings)
     if call.json:
         output.show_json([task.public() for task in outcome.tasks])
@@ -26,11 +29,8 @@ def report(call: Invocation, outcome: cmd.Outcome, done: str) -> int:
     return output.complain(outcome.problems)
 
 
-def _report_one(call: Invocation, task: Task, done: str) -> None:
-    if call.json:
-        output.show_json(task.public())
-    else:
-        output.show(f"{done} {task.label}.")
+def _show_done(call: Invocation, task: Task, done: str) -> None:
+    call.show(task.public(), f"{done} {task.label}.")
 
 
 async def kill(
@@ -40,46 +40,33 @@ async def kill(
     call: Invocation = PLAIN,
 ) -> int:
     """End tasks and remove their sandboxes. Their files are kept, and they can be resumed."""
-    if everything and (tasks or where.state):
-        raise UsageError("--all means every live task. Drop it to choose tasks yourself.")
-    if everything:
-        selection = cmd.Selection(batch=where.batch, states=LIVE_STATES)
-    else:
-        selection = where.select(tasks)
-    return report(call, await call.send(cmd.Kill(select=selection)), "Killed")
+    selection = where.select_all(tasks, "live", LIVE_STATES) if everything else where.select(tasks)
+    return show_outcome(call, await call.send(cmd.Kill(select=selection)), "Killed")
 
 
 async def pause(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
     """Freeze tasks: container, team and clocks."""
-    return report(call, await call.send(cmd.Pause(select=where.select(tasks))), "Paused")
+    return show_outcome(call, await call.send(cmd.Pause(select=where.select(tasks))), "Paused")
 
 
 async def unpause(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
     """Let paused tasks go on."""
-    return report(call, await call.send(cmd.Unpause(select=where.select(tasks))), "Unpaused")
+    return show_outcome(call, await call.send(cmd.Unpause(select=where.select(tasks))), "Unpaused")
 
 
 async def interrupt(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
     """End the running block or model call. The task goes on."""
-    _report_one(call, await call.send(cmd.Interrupt(task=task)), "Interrupted")
+    _show_done(call, await call.send(cmd.Interrupt(task=task)), "Interrupted")
 
 
-async def say(
-    task: TaskName,
-    text: Annotated[str, Parameter(help="The message.")],
-    /,
-    *,
-    call: Invocation = PLAIN,
-) -> None:
+async def say(task: TaskName, text: MessageText, /, *, call: Invocation = PLAIN) -> None:
     """Send the team a message. A task that has ended continues, with its files."""
     call.require_writable()
     from sandtower.client.credentials import credentials_to_revive
 
-    async with await call.connect() as connection:
-        found = await find_task(connection, task)
-        credentials = credentials_to_revive(found)
-        told = await connection.call(cmd.Say(task=found.id, text=text, credentials=credentials))
-    _report_one(call, told, "Told")
+    found = await call.find_task(task)
+    message = cmd.Say(task=found.id, text=text, credentials=credentials_to_revive(found))
+    _show_done(call, await call.send(message), "Told")
 
 
 async def set_(
@@ -91,13 +78,13 @@ async def set_(
     from sandtower.settings.resolve import parse_adjustment
 
     adjust = cmd.Adjust(task=task, adjust=parse_adjustment(flags.given()))
-    _report_one(call, await call.send(adjust), "Changed")
+    _show_done(call, await call.send(adjust), "Changed")
 
 
 async def cut(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
     """Cut a task off the network at once, open connections included."""
     adjust = cmd.Adjust(task=task, adjust=Adjustment(network="none"))
-    _report_one(call, await call.send(adjust), "Cut the network of")
+    _show_done(call, await call.send(adjust), "Cut the network of")
 
 
 async def shell(task: TaskName, /, *, call: Invocation = PLAIN) -> int:

@@ -9,11 +9,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sandtower.cli import listing, output
-from sandtower.cli.commands.act import report
+from sandtower.cli.commands.act import show_outcome
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import TaskName
 from sandtower.core.errors import UsageError
-from sandtower.core.requests import Request, Scope
+from sandtower.core.requests import Scope
 from sandtower.core.steps import summarise_request
 from sandtower.core.text import one_line
 from sandtower.core.units import format_clock, format_size
@@ -33,7 +33,7 @@ async def approvals(*, call: Invocation = PLAIN) -> None:
     """List the requests that wait for a decision, oldest first."""
     requests = await call.send(cmd.ListRequests())
     if call.json:
-        output.show_json([request.model_dump(mode="json") for request in requests])
+        output.show_json(requests)
         return
     if not requests:
         output.note("Nothing waits for approval.")
@@ -57,16 +57,14 @@ async def approve(
 ) -> int:
     """Approve a request.
 
-    Parameters
-    ----------
-    code_file
-        Run this file's code instead. The model is told. `-` reads stdin.
-    scope
-        Also approve the rest of the `task`, or for code the `batch`, or a host `always`.
-    reason
-        A remark for the audit trail.
+    Args:
+        code_file: Run this file's code instead. The model is told. `-` reads stdin.
+        scope: Also approve the rest of the `task`, or for code the `batch`, or a host `always`.
+        reason: A remark for the audit trail.
     """
-    edited = None if code_file is None else _read_code(code_file, call.home)
+    edited = None if code_file is None else read_text(code_file, call.home)
+    if edited is not None and not edited.strip():
+        raise UsageError(f"{code_file} holds no code. To run nothing, use `sandtower deny`.")
     seen = [cmd.Seen(id=request, sha256=sha256)]
     decide = cmd.Decide(requests=seen, approve=True, edited=edited, scope=scope, reason=reason)
     return await _decide(call, decide)
@@ -77,10 +75,8 @@ async def deny(
 ) -> int:
     """Deny a request. The task goes on, and the team may try another way.
 
-    Parameters
-    ----------
-    reason
-        What the team is told.
+    Args:
+        reason: What the team is told.
     """
     seen = [cmd.Seen(id=request, sha256=sha256)]
     return await _decide(call, cmd.Decide(requests=seen, approve=False, reason=reason))
@@ -101,28 +97,15 @@ async def _decide(call: Invocation, decide: cmd.Decide) -> int:
     return output.complain(decisions.problems)
 
 
-def find_request(waiting: list[Request], request: str) -> Request:
-    for found in waiting:
-        if found.id == request:
-            return found
-    raise UsageError(f"No request {one_line(request)!r} waits. `sandtower approvals` lists them.")
-
-
-def _read_code(path: Path, home: Home) -> str:
-    code = read_text(path, home)
-    if not code.strip():
-        raise UsageError(f"{path} holds no code. To run nothing, use `sandtower deny`.")
-    return code
-
-
 def read_text(path: Path, home: Home) -> str:
     """Read a block's code or a rule from a file, or for `-` from stdin."""
     from sandtower.settings.config import load_config
 
     limit = load_config(home).limits.code
     try:
-        with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as f:
-            data = f.read(limit + 1)
+        source = contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb")
+        with source as file:
+            data = file.read(limit + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its path.") from error
     if len(data) > limit:
@@ -137,16 +120,14 @@ def read_text(path: Path, home: Home) -> str:
 async def grant(task: TaskName, /, *, batch: bool = False, call: Invocation = PLAIN) -> int:
     """Approve the rest of a task's code, while it has no network and no writable mount.
 
-    Parameters
-    ----------
-    batch
-        Do so for the task's whole batch.
+    Args:
+        batch: Do so for the task's whole batch.
     """
     outcome = await call.send(cmd.SetGrant(task=task, grant="batch" if batch else "task"))
-    return report(call, outcome, "Approved the rest of")
+    return show_outcome(call, outcome, "Approved the rest of")
 
 
 async def revoke(task: TaskName, /, *, call: Invocation = PLAIN) -> int:
     """End a standing approval. One for a batch ends for the whole batch."""
     outcome = await call.send(cmd.SetGrant(task=task, grant=None))
-    return report(call, outcome, "Revoked the standing approval of")
+    return show_outcome(call, outcome, "Revoked the standing approval of")

@@ -17,6 +17,7 @@ from sandtower.core.text import one_line
 from sandtower.core.units import parse_duration
 from sandtower.protocol.commands import GetAudit
 
+AuditFormat = Literal["table", "json", "csv"]
 Moment = Annotated[str | None, Parameter(metavar="WHEN")]
 _UNIX_TIMES_FROM = 1e9  # as a duration, over thirty years
 
@@ -27,24 +28,17 @@ async def audit(
     *,
     since: Moment = None,
     until: Moment = None,
-    form: Annotated[
-        Literal["table", "json", "csv"] | None, Parameter(name="--format", metavar="FORMAT")
-    ] = None,
+    form: Annotated[AuditFormat | None, Parameter(name="--format", metavar="FORMAT")] = None,
     csv: bool = False,
     call: Invocation = PLAIN,
 ) -> None:
     """List every decision and intervention, oldest first.
 
-    Parameters
-    ----------
-    since
-        From this time: an age such as 2h, or a date such as 2026-03-01 or 2026-03-01T14:30.
-    until
-        Up to this time. A bare date includes that day.
-    form
-        How to print it.
-    csv
-        Short for `--format csv`.
+    Args:
+        since: From this time: an age such as 2h, or a date such as 2026-03-01 or 2026-03-01T14:30.
+        until: Up to this time. A bare date includes that day.
+        form: How to print it.
+        csv: Short for `--format csv`.
     """
     forms = {name for name in (form, csv and "csv", call.json and "json") if name}
     if len(forms) > 1:
@@ -53,9 +47,9 @@ async def audit(
     end = None if until is None else parse_moment(until, day_ends=True)
     entries = await call.send(GetAudit(task=task, since=start, until=end))
     if "json" in forms:
-        output.show_json([entry.model_dump(mode="json") for entry in entries])
+        output.show_json(entries)
     elif "csv" in forms:
-        from sandtower.reports.audit import audit_csv
+        from sandtower.reports.spreadsheet import audit_csv
 
         output.show_document(audit_csv(entries))
     elif entries:

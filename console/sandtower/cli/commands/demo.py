@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 from sandtower.cli import listing, output
-from sandtower.cli.backend import build_on_first_use, open_reaper, run_tidily
+from sandtower.cli.backend import build_on_first_use, open_reaper, run_with_cleanup
 from sandtower.cli.console import open_console
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.progress import Progress
-from sandtower.cli.starting import Attendance
+from sandtower.cli.starting import StartFlags
 from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
 from sandtower.core.spec import Credentials
@@ -30,29 +30,25 @@ def demo(*, live: bool = False, headless: bool = False, call: Invocation = PLAIN
 
     The model is scripted. The teams, the containers and the results are real.
 
-    Parameters
-    ----------
-    live
-        Give the same questions to the configured model.
-    headless
-        Do without the console: the demo plays the operator too. Implied with no terminal.
+    Args:
+        live: Give the same questions to the configured model.
+        headless: Do without the console: the demo plays the operator too. Implied with no terminal.
     """
-    attendance = Attendance(headless=headless)
-    attendance.check(call)
-    submit = _live_submission(call.home) if live else _scripted_submission()
-    run_tidily(build_on_first_use(call.home))
+    start_flags = StartFlags(headless=headless)
+    start_flags.check(call)
+    if live:
+        submit = _live_submission(call.home)
+    else:
+        submit = cmd.Submit(specs=demo_specs(), credentials=Credentials())
+    run_with_cleanup(build_on_first_use(call.home))
     try:
-        if not attendance.wants_console(call):
-            return run_tidily(_play(call, submit))
-        return open_console(call.home, select=run_tidily(_prepare(call, submit)))
+        if not start_flags.wants_console(call):
+            return run_with_cleanup(_play(call, submit))
+        return open_console(call.home, select=run_with_cleanup(_prepare(call, submit)))
     finally:
         # Whatever keeps the back end away now has been reported, and the supervisor sweeps later.
         with contextlib.suppress(SandtowerError):
-            run_tidily(_remove_orphan(call.home))
-
-
-def _scripted_submission() -> cmd.Submit:
-    return cmd.Submit(specs=demo_specs(), credentials=Credentials())
+            run_with_cleanup(_remove_orphan(call.home))
 
 
 def _live_submission(home: Home) -> cmd.Submit:
@@ -78,7 +74,7 @@ async def _play(call: Invocation, submit: cmd.Submit) -> int:
         outcome = await connection.call(submit)
         orphaning = asyncio.create_task(_leave_orphan())
         try:
-            return await _Operator(connection, outcome.tasks).finish(as_json=call.json)
+            return await _DemoOperator(connection, outcome.tasks).finish(as_json=call.json)
         finally:
             await orphaning
 
@@ -111,7 +107,7 @@ async def _remove_orphan(home: Home) -> None:
             output.note(f"Removed the demo's orphan, {orphan.container}.")
 
 
-class _Operator(Progress):
+class _DemoOperator(Progress):
     """Does what a person at the console would."""
 
     async def on_request(self, request: Request) -> None:

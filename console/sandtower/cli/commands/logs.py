@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from sandtower.cli import output
 from sandtower.cli.invocation import PLAIN, Invocation
-from sandtower.cli.selection import TaskName, find_task
+from sandtower.cli.selection import TaskName
 from sandtower.cli.table import timestamp
 from sandtower.client.connection import Connection
 from sandtower.client.history import pages
@@ -31,15 +31,13 @@ async def logs(
 ) -> None:
     """Print a task's transcript. With --json, its events as JSON Lines.
 
-    Parameters
-    ----------
-    follow
-        Keep printing, with live output, until the task ends.
-    full
-        Print the model's reasoning, and all the output that was kept, not just the model's part.
+    Args:
+        follow: Keep printing, with live output, until the task ends.
+        full: Print the model's reasoning, and all the output that was kept, not just the model's
+            part.
     """
+    found = await call.find_task(task)
     async with await call.connect() as connection:
-        found = await find_task(connection, task)
         printer = LogPrinter(connection, found.id, as_json=call.json, full=full)
         if follow:
             await printer.follow()
@@ -87,7 +85,7 @@ class LogPrinter:
         if isinstance(event, ev.Ended | ev.StateChanged):
             self._ended = isinstance(event, ev.Ended)
         if self._as_json:
-            output.show_json(event.model_dump(mode="json"), indent=None)
+            output.show_json(event, indent=None)
             return
         for step in self._narrator.tell(event):
             if step.kind == "reasoning":

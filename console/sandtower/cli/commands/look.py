@@ -7,13 +7,12 @@ from cyclopts import Parameter
 from sandtower.cli import listing, output
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.progress import Progress
-from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_task, find_tasks
+from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
 from sandtower.cli.table import show_fields, timestamp
 from sandtower.core.blocks import Block
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import LIVE_STATES, Task
 from sandtower.core.units import format_cost, format_count, format_duration, format_size, plural
-from sandtower.core.verdicts import Fix
 from sandtower.protocol import commands as cmd
 
 
@@ -26,22 +25,19 @@ async def ps(
 ) -> None:
     """List the live and the interrupted tasks.
 
-    Parameters
-    ----------
-    everything
-        List ended tasks too, as --batch, --state and --search also do.
-    search
-        The tasks with this text in their name, prompt, answer, replies or output.
+    Args:
+        everything: List ended tasks too, as --batch, --state and --search also do.
+        search: The tasks with this text in their name, prompt, answer, replies or output.
     """
-    narrowed = not (everything or search or where.batch or where.state)
-    states = (*LIVE_STATES, "interrupted") if narrowed else tuple(where.state or ())
+    only_current = not (everything or search or where.batch or where.state)
+    states = (*LIVE_STATES, "interrupted") if only_current else tuple(where.state or ())
     selection = cmd.Selection(batch=where.batch, states=states)
     tasks = await call.send(cmd.ListTasks(select=selection, search=search))
     if call.json:
         output.show_json([task.public() for task in tasks])
     elif tasks:
         listing.show_tasks(tasks)
-    elif narrowed:
+    elif only_current:
         output.note("No live tasks. `sandtower ps --all` lists the ended ones.")
     else:
         output.note("No tasks found. `sandtower run PROMPT` starts one.")
@@ -49,9 +45,8 @@ async def ps(
 
 async def show(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
     """Show a task: its state, its blocks and its answer."""
-    async with await call.connect() as connection:
-        found = await find_task(connection, task)
-        blocks = (await connection.call(cmd.GetBlocks(tasks=(found.id,))))[found.id]
+    found = await call.find_task(task)
+    blocks = (await call.send(cmd.GetBlocks(tasks=(found.id,))))[found.id]
     if call.json:
         output.show_json(found.public(blocks))
     else:
@@ -105,29 +100,20 @@ async def wait(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = P
 async def why(task: TaskName, /, *, fix: bool = False, call: Invocation = PLAIN) -> None:
     """Say why a task is stuck, and what would get it moving.
 
-    Parameters
-    ----------
-    fix
-        Apply the remedy. This never approves anything.
+    Args:
+        fix: Apply the remedy. This never approves anything.
     """
     if fix:
         call.require_writable()
     diagnosis = await call.send(cmd.Why(task=task))
-    if call.json:
-        output.show_json(diagnosis.model_dump(mode="json"))
-    else:
-        output.show(listing.describe_diagnosis(diagnosis))
-    if fix:
-        await _apply(call, task, diagnosis.fix)
-
-
-async def _apply(call: Invocation, name: str, fix: Fix | None) -> None:
-    if fix is None or fix.action == "review":
+    call.show(diagnosis, listing.describe_diagnosis(diagnosis))
+    if not fix:
+        return
+    if diagnosis.fix is None or diagnosis.fix.action == "review":
         raise SandtowerError("There is no remedy here that --fix can apply.")
     from sandtower.client.credentials import credentials_to_revive
 
-    async with await call.connect() as connection:
-        task = await find_task(connection, name)
-        credentials = credentials_to_revive(task)
-        await connection.call(cmd.ApplyFix(task=task.id, fix=fix, credentials=credentials))
-    output.note(f"Applied: {fix.label}.")
+    found = await call.find_task(task)
+    credentials = credentials_to_revive(found)
+    await call.send(cmd.ApplyFix(task=found.id, fix=diagnosis.fix, credentials=credentials))
+    output.note(f"Applied: {diagnosis.fix.label}.")

@@ -1,6 +1,5 @@
 """Freeing the space that ended tasks take."""
 
-import asyncio
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -13,7 +12,7 @@ from sandtower.protocol.commands import Prune, PrunePlan
 _USUAL_AGE = "30d"
 
 
-def prune(
+async def prune(
     *,
     older_than: Annotated[str | None, Parameter(metavar="DURATION")] = None,
     max_size: Annotated[str | None, Parameter(metavar="SIZE")] = None,
@@ -24,18 +23,12 @@ def prune(
 ) -> None:
     """Delete ended tasks and their files. The audit trail is kept.
 
-    Parameters
-    ----------
-    older_than
-        The tasks that ended at least this long ago. 30d, unless --max-size is given.
-    max_size
-        The oldest tasks, until the rest fit in this much space.
-    audit
-        Delete their audit entries too.
-    dry_run
-        Only show what would go.
-    yes
-        Delete without asking.
+    Args:
+        older_than: The tasks that ended at least this long ago. 30d, unless --max-size is given.
+        max_size: The oldest tasks, until the rest fit in this much space.
+        audit: Delete their audit entries too.
+        dry_run: Only show what would go.
+        yes: Delete without asking.
     """
     if older_than is None and max_size is None:
         older_than = _USUAL_AGE
@@ -45,7 +38,7 @@ def prune(
         audit=audit,
         dry_run=True,
     )
-    plan = asyncio.run(call.send(preview))
+    plan = await call.send(preview)
     if plan.tasks and not call.json:
         listing.show_tasks(plan.tasks)
     removed = not dry_run and bool(plan.tasks or plan.audit_entries or plan.freed)
@@ -53,13 +46,13 @@ def prune(
         if not yes:
             output.confirm(f"Delete {_summary(plan)}?", "--yes")
         confirmed = {"dry_run": False, "only": tuple(task.id for task in plan.tasks)}
-        plan = asyncio.run(call.send(preview.model_copy(update=confirmed)))
-    if call.json:
-        tasks = [task.public() for task in plan.tasks]
-        output.show_json({**plan.model_dump(exclude={"tasks"}), "tasks": tasks, "removed": removed})
-    else:
-        verb = "Would delete" if dry_run else "Deleted"
-        output.show(f"{verb} {_summary(plan)}. That leaves {format_size(plan.kept)} in use.")
+        plan = await call.send(preview.model_copy(update=confirmed))
+    tasks = [task.public() for task in plan.tasks]
+    verb = "Would delete" if dry_run else "Deleted"
+    call.show(
+        {**plan.model_dump(exclude={"tasks"}), "tasks": tasks, "removed": removed},
+        f"{verb} {_summary(plan)}. That leaves {format_size(plan.kept)} in use.",
+    )
 
 
 def _summary(plan: PrunePlan) -> str:

@@ -18,9 +18,12 @@ from sandtower.client.files import TaskFiles
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
+from sandtower.core.text import one_line
 from sandtower.core.units import format_size, plural
 from sandtower.protocol.commands import ListTasks
 from sandtower.reports.formats import Format, format_of
+
+FilePath = Annotated[str, Parameter(name="PATH", help="From `sandtower files`.")]
 
 
 async def files(
@@ -33,14 +36,10 @@ async def files(
 ) -> int:
     """List the files in tasks' workspaces, or copy them out.
 
-    Parameters
-    ----------
-    to
-        Copy them into this folder: directly for one task, in a subfolder each for several.
-    paths
-        Only this file or folder. Repeatable.
-    overwrite
-        Replace files that are already there.
+    Args:
+        to: Copy them into this folder: directly for one task, in a subfolder each for several.
+        paths: Only this file or folder. Repeatable.
+        overwrite: Replace files that are already there.
     """
     selection = where.select(tasks)
     listed: list[tuple[Task, FileInfo]] = []
@@ -52,7 +51,10 @@ async def files(
             try:
                 async with await TaskFiles.open(connection, task.id) as stored:
                     if to:
-                        await _save(stored, task, folders[task.id], paths or (), overwrite)
+                        exported = await stored.export(folders[task.id], paths or (), overwrite)
+                        output.warn(exported.warnings)
+                        count = plural(len(exported.written), "file")
+                        output.note(f"Saved {count} of {task.name} in {folders[task.id]}")
                     listed += [(task, file) for file in stored.listing_of(paths or ())]
             except SandtowerError as error:
                 if len(found) == 1:
@@ -67,26 +69,14 @@ async def files(
     return output.complain(problems)
 
 
-async def _save(
-    stored: TaskFiles, task: Task, to: Path, paths: Sequence[str], overwrite: bool
-) -> None:
-    exported = await stored.export(to, paths, overwrite)
-    output.warn(exported.warnings)
-    output.note(f"Saved {plural(len(exported.written), 'file')} of {task.name} in {to}")
-
-
 def _show_files(listed: Sequence[tuple[Task, FileInfo]]) -> None:
     if not listed:
         output.note("No files.")
         return
-    rows = [
-        (
-            task.name,
-            format_size(f.size) if f.kind == "file" else f.kind,
-            f.path.replace("\n", "\\n"),
-        )
-        for task, f in listed
-    ]
+    rows = []
+    for task, file in listed:
+        size = format_size(file.size) if file.kind == "file" else file.kind
+        rows.append((task.name, size, file.path.replace("\n", "\\n")))
     show_table(("TASK", ">SIZE", "PATH"), rows)
 
 
@@ -115,12 +105,9 @@ async def export(
 ) -> None:
     """Write a report as an HTML page, Markdown, JSON or CSV.
 
-    Parameters
-    ----------
-    to
-        The file to write, instead of stdout.
-    form
-        By default the file's suffix decides. On stdout it is html, or md on a terminal.
+    Args:
+        to: The file to write, instead of stdout.
+        form: By default the file's suffix decides. On stdout it is html, or md on a terminal.
     """
     from sandtower.reports.gather import gather
     from sandtower.reports.render import render
@@ -157,4 +144,27 @@ def _choose_format(form: Format | None, to: Path | None, *, as_json: bool) -> Fo
         raise UsageError(
             f"--json and --format {form} both want stdout. Add --to FILE, or drop one."
         )
-    return "json" if as_json else form or ("md" if sys.stdout.isatty() else "html")
+    if as_json:
+        return "json"
+    return form or ("md" if sys.stdout.isatty() else "html")
+
+
+async def cat(task: TaskName, path: FilePath, /, *, call: Invocation = PLAIN) -> None:
+    """Print one of a task's files. Redirected, its bytes are unchanged."""
+    async with await call.connect() as connection, await TaskFiles.open(connection, task) as files:
+        data = await files.read(path)
+    if call.json:
+        output.show_json({"path": path, "size": len(data), "text": _as_text(data, path)})
+    elif sys.stdout.isatty():
+        output.show_document(_as_text(data, path))
+    else:
+        sys.stdout.buffer.write(data)
+
+
+def _as_text(data: bytes, path: str) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise UsageError(
+            f"{one_line(path)} is not UTF-8 text. Redirect it to a file, without --json."
+        ) from None

@@ -6,13 +6,15 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from sandtower.cli import output
-from sandtower.cli.commands.approvals import RequestId, find_request, read_text
+from sandtower.cli.commands.approvals import RequestId, read_text
 from sandtower.cli.commands.audit import show_entries
 from sandtower.cli.invocation import PLAIN, Invocation
+from sandtower.core.errors import UsageError
 from sandtower.core.rules import suggest
-from sandtower.core.spec import Rule
+from sandtower.core.text import one_line
 from sandtower.core.units import plural
 from sandtower.protocol import commands as cmd
+from sandtower.settings.config import format_rule, parse_rule
 
 RuleFile = Annotated[
     Path,
@@ -25,9 +27,11 @@ rule = App(name="rule", help="Draft a rule from a request, preview one, or add o
 @rule.command
 async def draft(request: RequestId, /, *, call: Invocation = PLAIN) -> None:
     """Print the narrowest rule that covers a waiting request. Nothing is saved."""
-    from sandtower.settings.config import format_rule
-
-    drafted = suggest(find_request(await call.send(cmd.ListRequests()), request))
+    waiting = {found.id: found for found in await call.send(cmd.ListRequests())}
+    if request not in waiting:
+        name = one_line(request)
+        raise UsageError(f"No request {name!r} waits. `sandtower approvals` lists them.")
+    drafted = suggest(waiting[request])
     if call.json:
         output.show_json(drafted.model_dump(mode="json", exclude_none=True))
     else:
@@ -37,9 +41,9 @@ async def draft(request: RequestId, /, *, call: Invocation = PLAIN) -> None:
 @rule.command
 async def preview(file: RuleFile, /, *, call: Invocation = PLAIN) -> None:
     """List the recent requests that a rule would have matched, newest first."""
-    matched = await call.send(cmd.PreviewRule(rule=_read_rule(file, call)))
+    matched = await call.send(cmd.PreviewRule(rule=parse_rule(read_text(file, call.home))))
     if call.json:
-        output.show_json([entry.model_dump(mode="json") for entry in matched])
+        output.show_json(matched)
         return
     if matched:
         show_entries(matched)
@@ -51,15 +55,7 @@ async def preview(file: RuleFile, /, *, call: Invocation = PLAIN) -> None:
 async def add(file: RuleFile, /, *, call: Invocation = PLAIN) -> None:
     """Write a rule to config.toml, and give it to the live tasks for their later requests."""
     call.require_writable()
-    added = _read_rule(file, call)
+    added = parse_rule(read_text(file, call.home))
     await call.send(cmd.AddRule(rule=added))
-    if call.json:
-        output.show_json(added.model_dump(mode="json", exclude_none=True))
-    else:
-        output.show(f'Added the rule "{added.name}". It decides later requests.')
-
-
-def _read_rule(file: Path, call: Invocation) -> Rule:
-    from sandtower.settings.config import parse_rule
-
-    return parse_rule(read_text(file, call.home))
+    done = f'Added the rule "{added.name}". It decides later requests.'
+    call.show(added.model_dump(mode="json", exclude_none=True), done)

@@ -8,55 +8,44 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sandtower.cli import output
-from sandtower.cli.backend import build_on_first_use, run_tidily
+from sandtower.cli.backend import build_on_first_use, run_with_cleanup
 from sandtower.cli.flags import NO_TASK_FLAGS, TaskFlags
 from sandtower.cli.invocation import PLAIN, Invocation
-from sandtower.cli.starting import ATTENDED, Attendance
+from sandtower.cli.starting import NO_START_FLAGS, StartFlags
 from sandtower.cli.table import show_fields
 from sandtower.core.spec import TaskSpec
 from sandtower.core.units import format_cost, format_duration, format_size, plural
 from sandtower.protocol.commands import Submit
 from sandtower.settings.resolve import Plan, plan_tasks, require_key
 
+TaskFile = Annotated[str | None, Parameter(alias="-f", metavar="FILE", allow_leading_hyphen=True)]
+
 
 def run(
     *prompts: Annotated[str, Parameter(name="PROMPT")],
-    file: Annotated[
-        str | None, Parameter(alias="-f", metavar="FILE", allow_leading_hyphen=True)
-    ] = None,
+    file: TaskFile = None,
     each: Annotated[str | None, Parameter(metavar="GLOB")] = None,
     dry_run: bool = False,
     trust: bool = False,
     flags: TaskFlags = NO_TASK_FLAGS,
-    attendance: Attendance = ATTENDED,
+    start_flags: StartFlags = NO_START_FLAGS,
     call: Invocation = PLAIN,
 ) -> int:
     """Start a task for each prompt, or for each entry of a task file.
 
-    Parameters
-    ----------
-    prompts
-        Each is one task.
-    file
-        A task file: YAML, JSON, JSON Lines or CSV. `-` reads stdin.
-    each
-        One task for each matching file, with that file as an input. Quote the pattern.
-        `{file}` in the prompt stands for the file's name.
-    dry_run
-        Print the resolved tasks, and start nothing.
-    trust
-        Accept the task file's loosened settings without being asked.
+    Args:
+        prompts: Each is one task.
+        file: A task file: YAML, JSON, JSON Lines or CSV. `-` reads stdin.
+        each: One task for each matching file, with that file as an input. Quote the pattern.
+            `{file}` in the prompt stands for the file's name.
+        dry_run: Print the resolved tasks, and start nothing.
+        trust: Accept the task file's loosened settings without being asked.
     """
     if not dry_run:
-        attendance.check(call)
+        start_flags.check(call)
+    given = flags.given()
     plan = plan_tasks(
-        call.home,
-        os.environ,
-        Path.cwd(),
-        prompts=prompts,
-        file=file,
-        each=each,
-        flags=flags.given(),
+        call.home, os.environ, Path.cwd(), prompts=prompts, file=file, each=each, flags=given
     )
     output.warn(plan.warnings)
     if plan.loosened:
@@ -68,14 +57,14 @@ def run(
         output.confirm("Run it with them?", "--trust")
     require_key(plan.specs, plan.credentials)
     if any(spec.sandbox.image is None for spec in plan.specs):
-        run_tidily(build_on_first_use(call.home))
+        run_with_cleanup(build_on_first_use(call.home))
     submit = Submit(
         specs=list(plan.specs),
         credentials=plan.credentials,
         parallel=plan.parallel,
         cost_budget=plan.batch_cost_budget,
     )
-    return attendance.start(call, lambda connection: connection.call(submit))
+    return start_flags.start(call, lambda connection: connection.call(submit))
 
 
 def _show_plan(plan: Plan, *, as_json: bool) -> None:

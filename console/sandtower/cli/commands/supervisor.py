@@ -19,6 +19,8 @@ from sandtower.core.text import one_line
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import Status
 
+SlotCount = Annotated[int | None, Parameter(name="N", help="Leave it out to see them.")]
+
 
 async def status(*, call: Invocation = PLAIN) -> None:
     """Say whether the supervisor runs, and how busy it is."""
@@ -70,44 +72,32 @@ def _slots(found: Status) -> str:
     return f"{found.busy} of {found.slots} in use, {found.queued} queued"
 
 
-async def slots(
-    count: Annotated[int | None, Parameter(name="N", help="Leave it out to see them.")] = None,
-    /,
-    *,
-    call: Invocation = PLAIN,
-) -> None:
+async def slots(count: SlotCount = None, /, *, call: Invocation = PLAIN) -> None:
     """Set how many tasks may run at once. Lowering it stops nothing that runs."""
     found = await call.send(cmd.GetStatus() if count is None else cmd.SetSlots(slots=count))
-    if call.json:
-        output.show_json({"running": True, **found.public()})
-    else:
-        output.show(f"Slots: {_slots(found)}.")
+    call.show({"running": True, **found.public()}, f"Slots: {_slots(found)}.")
 
 
 async def shutdown(*, drain: bool = False, force: bool = False, call: Invocation = PLAIN) -> None:
     """Stop the supervisor, and wait until it has gone. Refuses while tasks are live.
 
-    Parameters
-    ----------
-    drain
-        Stop live tasks at their next checkpoint. `sandtower resume --all` continues them.
-    force
-        Stop live tasks now. They lose the turn in progress, and can be resumed too.
+    Args:
+        drain: Stop live tasks at their next checkpoint. `sandtower resume --all` continues them.
+        force: Stop live tasks now. They lose the turn in progress, and can be resumed too.
     """
     call.require_writable()
     if drain and force:
         raise UsageError("--drain waits for checkpoints and --force does not. Give one of them.")
+    command = cmd.Shutdown(mode="idle")
+    if drain or force:
+        command = cmd.Shutdown(mode="drain" if drain else "force")
     pid = None
     with contextlib.suppress(NotRunning, Disconnected):
         async with await call.connect(start=False, any_version=True) as connection:
             pid = connection.supervisor.pid
-            await connection.call(
-                cmd.Shutdown(mode="drain" if drain else "force" if force else "idle")
-            )
+            await connection.call(command)
             if drain:
                 output.note("Waiting for live tasks to reach a checkpoint.")
             await connection.closed()
-    if call.json:
-        output.show_json({"running": False, "stopped": pid})
-    else:
-        output.show("The supervisor has stopped." if pid else "No supervisor is running.")
+    done = "The supervisor has stopped." if pid else "No supervisor is running."
+    call.show({"running": False, "stopped": pid}, done)

@@ -1,8 +1,11 @@
 """Shell completion scripts: the argument parser's own, with its script for zsh finished."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
+from cyclopts import Parameter
+
+from sandtower.cli import output
 from sandtower.cli.app import build_app
 
 Shell = Literal["bash", "zsh", "fish"]
@@ -21,8 +24,17 @@ fi
 """
 
 
+def completion(shell: Annotated[Shell, Parameter(help="Your shell.")], /) -> None:
+    """Print a shell completion script.
+
+    For example, in ~/.bashrc: `source <(sandtower completion bash)`
+    """
+    output.show_document(completion_script(shell))
+
+
 def completion_script(shell: Shell) -> str:
     script = build_app().generate_completion(shell=shell)
     if shell != "zsh":
         return script
-    return _TAKES_A_PATH.sub(r"\1:_files'", _NO_ACTION.sub(r"\1:()\2", script)) + _ENDING
+    script = _NO_ACTION.sub(r"\1:()\2", script)
+    return _TAKES_A_PATH.sub(r"\1:_files'", script) + _ENDING
