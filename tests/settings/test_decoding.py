@@ -1,6 +1,8 @@
 """Which files are read as text, and which are refused."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sandtower.settings.decoding import decode
 
@@ -12,10 +14,15 @@ WESTERN = [
     "Faça a soma das transações do mês",
     "Räkna försäljningen för varje län",
     "Beregn størrelsen på hvert område",
+    "Résumé",
+    "naïve café",
+    "Sum the €10 revenue column",
+    "ignorerer forhåndsafhængighedsproblem!",
     "Say “hello” — and then stop…",
     "Sum the €10 revenue column in sales.csv",
 ]
 WORLD = [
+    "a→b",
     "Посчитай сумму продаж по регионам",
     "Policz łączną sprzedaż każdego działu",
     "按地区汇总销售额",
@@ -40,7 +47,7 @@ def test_text_is_read_as_it_was_written(prompt, rows):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "a", "echo '\x1b[1;32mdone\x1b[0m'\n" * 3, ":(){ :|:& };:\n", sheet(WORLD[2], 150_000)],
+    ["", "a", "echo '\x1b[1;32mdone\x1b[0m'\n" * 3, ":(){ :|:& };:\n", sheet(WORLD[3], 150_000)],
     ids=["empty", "one letter", "colours", "punctuation", "megabytes"],
 )
 def test_unusual_utf_8(text):
@@ -53,6 +60,8 @@ def test_unusual_utf_8(text):
     [
         ("Привет", "cp1251"),
         ("Посчитай сумму продаж по регионам", "cp1251"),
+        ("Spočítej součet prodejů", "cp1250"),
+        ("Άθροισε τις πωλήσεις ανά περιοχή", "cp1253"),
         ("Zażółć gęślą jaźń", "cp1250"),
         ("Příliš žluťoučký kůň úpěl ďábelské ódy", "cp1250"),
     ],
@@ -64,27 +73,11 @@ def test_a_task_file_in_another_code_page_is_refused(desk, name, prompt, encodin
     assert refusal.endswith("Save it as UTF-8.")
 
 
-# The limits of charset-normalizer, which ranks readings by how plausible their text looks.
-limit = pytest.mark.xfail(strict=True, reason="another reading looks more plausible")
+def test_a_file_of_two_encodings_is_refused_at_its_line(desk):
+    data = "prompt\nUn café\n".encode() + "Un thé vert\n".encode("cp1252")
+    assert "line 3: this is not UTF-8" in desk.refusal(desk.read, "t.csv", data)
 
 
-@limit
-@pytest.mark.parametrize("text", [sheet("a→b"), "- a\n- b\x07"])
-def test_short_utf_8_that_is_dense_with_symbols(text):
-    assert decode(text.encode(), "t") == text
-
-
-@limit
-def test_windows_1252_that_is_mostly_one_long_word():
-    text = "- prompt: ignorerer forhåndsafhængighedsproblem!\n"
-    assert decode(text.encode("cp1252"), "t") == text
-
-
-@limit
-@pytest.mark.parametrize(
-    "data",
-    ["prompt\né\n".encode() + b"\xe9", sheet("Spočítej součet prodejů").encode("cp1250")],
-    ids=["UTF-8 with one other byte", "Czech whose bytes are all letters in Windows-1252"],
-)
-def test_what_also_reads_as_windows_1252_is_refused(desk, data):
-    assert "Save it as UTF-8" in desk.refusal(desk.read, "t.csv", data)
+@given(st.text(st.characters(codec="utf-8", exclude_categories=["Cc", "Cf"])))
+def test_any_text_in_utf_8_is_read_as_it_was_written(prompt):
+    assert decode(sheet(prompt).encode(), "t") == sheet(prompt)

@@ -120,11 +120,8 @@ BOMB = "x-0: &a0 [lol]\n" + "".join(
         ("t.yaml", "- a\n- 'b\n\n- c", "line 2: this is not YAML"),
         ("t.yaml", "- prompt: [a]", "line 1, prompt: expected text, not a list"),
         ("t.yaml", "- prompt: !important do it", "for a tag"),
-        (
-            "t.yaml",
-            "- Add up\n- Ring it\x07",
-            "line 2: YAML does not allow a control character",
-        ),
+        ("t.yaml", "- a\n- b\x07", "line 2: YAML does not allow a control character"),
+        ("t.csv", "prompt\né\n".encode() + b"\xe9", "line 3: this is not UTF-8"),
         ("t.yaml", "- &a [*a]", "names no earlier anchor"),
         ("t.yaml", "tasks:\n  a: b", "line 1, tasks: expected a list"),
         ("t.yaml", "- {prompt: a, input: gone.csv}", "line 1, input: "),

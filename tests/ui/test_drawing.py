@@ -157,7 +157,7 @@ def test_previews():
     assert of("a.png", b"\x89PNG\0") == ["It is not text. Save it to open it."]
     assert of("a.txt", "Un café noir".encode("cp1252")) == [" 1 │ Un café noir"]
     cut = "Привет, мир".encode()[:-1]
-    assert of("a.txt", cut, 99) == [" 1 │ Привет, м", "Only the first 19B was read."]
+    assert of("a.txt", cut, 99) == [" 1 │ Привет, ми\ufffd", "Only the first 19B was read."]
 
 
 def test_processes_form_a_tree():

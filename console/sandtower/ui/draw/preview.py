@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from sandtower.core.readings import FileInfo
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size, plural
-from sandtower.settings.decoding import text_of
+from sandtower.settings.decoding import encoding_of
 from sandtower.ui.draw.line import Line, Span, fit, join, measure
 from sandtower.ui.draw.rows import Listing, Row, Section
 
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[-+]?[$€£]?[\d.,]+(e[-+]?\d+)?%?|", re.IGNORECASE)
 
 
 def preview(file: FileInfo, data: bytes, width: int) -> list[Section]:
-    text = text_of(_without_cut_character(data) if len(data) < file.size else data)
+    text = data.decode(encoding_of(data), "replace")
     if not text or "\0" in text[:8000]:
         return [_note("It is not text. Save it to open it." if data else "It is empty.")]
     text = text.replace("\r\n", "\n")
@@ -29,18 +29,6 @@ def preview(file: FileInfo, data: bytes, width: int) -> list[Section]:
     if len(data) < file.size:
         sections.append(_note(f"Only the first {format_size(len(data))} was read."))
     return sections
-
-
-def _without_cut_character(start: bytes) -> bytes:
-    """The start of a longer file may end in half a character, which no encoding accepts."""
-    last_even = len(start) // 2 * 2 - 2
-    for end in range(last_even, max(last_even - 64, 0), -2):
-        inside_utf_8 = 0x80 <= start[end] <= 0xBF
-        inside_utf_16 = any(0xDC <= byte <= 0xDF for byte in start[end : end + 2])
-        if not inside_utf_8 and not inside_utf_16:
-            return start[:end]
-    # Characters of four bytes can all begin at odd places.
-    return re.sub(rb"[\xf0-\xf4][\x80-\xbf]{0,3}\Z", b"", start)
 
 
 def _table(text: str, width: int) -> list[Section]:
