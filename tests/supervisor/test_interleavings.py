@@ -11,7 +11,7 @@ from sandtower.protocol import commands as cmd
 from sandtower.supervisor.journal.journal import Journal
 from tests.support.endpoint import shell
 from tests.support.memory.backend import MemoryBackend
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, promptly
 
 SLEEPER = shell("echo ready; sleep 1000")
 STEPS = (shell("echo one >> log"), shell("echo two >> log; cat log"))
@@ -202,7 +202,8 @@ async def test_of_decisions_at_the_same_moment_only_one_counts(tower):
     assert len(await tower.events(task, "block_started")) == 1
 
 
-async def test_no_code_runs_before_its_decision_is_on_the_disk(tower, gates, monkeypatch):
+@pytest.fixture
+def flush_gate(gates, monkeypatch):
     honest = Journal.flush
 
     async def flush(journal):
@@ -210,6 +211,16 @@ async def test_no_code_runs_before_its_decision_is_on_the_disk(tower, gates, mon
         await honest(journal)
 
     monkeypatch.setattr(Journal, "flush", flush)
+
+
+async def test_a_shutdown_is_answered_though_the_disk_is_slow(tower, gates, flush_gate):
+    await tower.ended(await tower.start("hello"))
+    with gates.hold("flush") as flushing:  # the supervisor would be gone before this returned
+        await promptly(tower.call(cmd.Shutdown()))
+    assert not flushing.arrived.is_set()
+
+
+async def test_no_code_runs_before_its_decision_is_on_the_disk(tower, gates, flush_gate):
     with gates.hold("start") as start:
         task = await tower.start(shell("true"))
         await start.reached()

@@ -16,7 +16,9 @@ from typing import Any, Self
 import certifi
 import httpx2
 import openai
-import openai.resources.chat  # the SDK would load these on first use, and stall the event loop
+
+# The SDK would load these on first use, and stall the event loop.
+import openai.resources.chat.completions.completions
 import openai.resources.responses.responses
 from openai.types.chat.completion_create_params import CompletionCreateParamsBase
 

@@ -135,6 +135,7 @@ async def _carry_out(caller: Caller, name: str, fields: bytes, stream: ByteStrea
         result = await handler(caller, command, stream)
     else:
         result = await handler(caller, command)
-    if command_type.changes:
+    # A supervisor that is leaving would be gone before the flush, and the reply with it.
+    if command_type.changes and command_type is not Shutdown:
         await caller.services.journal.flush()
     return wire.replies(command_type).dump_json(result)

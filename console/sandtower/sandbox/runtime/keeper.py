@@ -47,7 +47,7 @@ class KeeperClient:
         )
 
     def start(self, background: Background) -> None:
-        customization = programs.source("layout") + programs.source("sitecustomize")
+        customization = programs.SOURCES["layout"] + programs.SOURCES["sitecustomize"]
         self.program.start(background, "keeper", cgroup.COUNTER_FILES, DISKS, customization)
 
     async def facts(self, paths: Sequence[str]) -> KeeperFacts:

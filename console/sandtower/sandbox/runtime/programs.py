@@ -32,6 +32,11 @@ _MODULES = {
     "keeper": ("layout", "wire", "proc", "keeper"),
     "warden": ("layout", "wire", "proc", "stacks", "outlet", "child", "warden"),
 }
+# Read now, and not on the event loop when the first sandbox starts.
+SOURCES = {
+    module: resources.files(guest).joinpath(f"{module}.py").read_text("utf-8")
+    for module in {"sitecustomize", *_MODULES["keeper"], *_MODULES["warden"]}
+}
 
 
 class ProgramFailed(Exception):
@@ -54,13 +59,8 @@ def load(channel: Channel, python_source: str) -> None:
 
 
 @functools.cache
-def source(module: str) -> str:
-    return resources.files(guest).joinpath(f"{module}.py").read_text("utf-8")
-
-
-@functools.cache
 def _bundle(name: str) -> str:
-    sources = {module: source(module) for module in _MODULES[name]}
+    sources = {module: SOURCES[module] for module in _MODULES[name]}
     return (
         "import sys\n"
         "if sys.version_info < (3, 8): sys.exit('its Python is older than 3.8')\n"
