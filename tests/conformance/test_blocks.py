@@ -119,7 +119,8 @@ async def test_a_shell_ends_with_its_input(sandbox):
 
 
 async def test_the_network_relay_starts_beside_the_code(sandbox):
-    gateway = await Gateway.open(sandbox, ListPolicy(), {})
+    gateway = Gateway(sandbox, ListPolicy(), {})
+    await gateway.start()
     try:
         assert (await shell(sandbox, "echo $http_proxy")).output == "http://127.0.0.1:3128\n"
         assert await commands(sandbox) == []

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandtower.core.blocks import Execution, format_stacks, report
-from sandtower.core.readings import Frame, Stack
+from sandtower.core.readings import Stack, StackFrame
 from sandtower.core.spec import SandboxSpec
 
 CAUSES = {
@@ -14,8 +14,8 @@ CAUSES = {
     "disk": "/workspace holds 512m",
     "interrupted": "operator interrupted",
 }
-LIBRARY = [Frame(file="lib.py", line=n, function="deep") for n in range(30)]
-OWN = Frame(file="block.py", line=3, function="<module>", source="  fit()", in_block=True)
+LIBRARY = [StackFrame(file="lib.py", line=n, function="deep") for n in range(30)]
+OWN = StackFrame(file="block.py", line=3, function="<module>", source="  fit()", in_block=True)
 STACKS = (Stack(pid=7, thread="MainThread", frames=(*LIBRARY, OWN)),)
 
 

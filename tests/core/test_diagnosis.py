@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sandtower.core.blocks import Block, Code, Execution, report
 from sandtower.core.diagnosis import diagnose, flag
 from sandtower.core.events import HostBlocked, Retrying
-from sandtower.core.readings import Frame, Process, Sample, Stack
+from sandtower.core.readings import Process, Sample, Stack, StackFrame
 from sandtower.core.requests import Request
 from sandtower.core.spec import Adjustment, ApprovalSpec, NetworkSpec, Rule, SandboxSpec, TaskSpec
 from sandtower.core.state import END_STATES, LIVE_STATES, Task
@@ -221,8 +221,12 @@ def explained(case):
 
 def test_the_blocks_own_line_is_shown_and_told_to_the_team():
     frames = [
-        Frame(file="/usr/lib/threading.py", line=355, function="wait", source="waiter.acquire()"),
-        Frame(file="block.py", line=4, function="<module>", source="  jobs.get()", in_block=True),
+        StackFrame(
+            file="/usr/lib/threading.py", line=355, function="wait", source="waiter.acquire()"
+        ),
+        StackFrame(
+            file="block.py", line=4, function="<module>", source="  jobs.get()", in_block=True
+        ),
     ]
     stacks = (Stack(pid=9, thread="MainThread", frames=frames),)
     diagnosis = diagnose(running(stacks=stacks))

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sandtower.core.analysis.block import read_block
 from sandtower.core.hints import find_hints
-from sandtower.core.reading.block import read_block
 
 
 def hints(language, code):

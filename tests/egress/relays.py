@@ -7,7 +7,7 @@ import pytest
 
 from sandtower.egress import frames
 from sandtower.egress.frames import Decoder, encode
-from sandtower.egress.link import Link
+from sandtower.egress.link import RelayLink
 
 READY = encode(frames.READY, 0, 3128)
 OPEN = encode(frames.OPEN, 1)
@@ -44,7 +44,7 @@ class ScriptedRelay:
 
 @contextlib.asynccontextmanager
 async def linked(relay, serve):
-    running = asyncio.create_task(Link(relay, serve).run())
+    running = asyncio.create_task(RelayLink(relay, serve).run())
     yield
     running.cancel()
     with pytest.raises(asyncio.CancelledError):

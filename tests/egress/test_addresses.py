@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from sandtower.egress.addresses import Resolver, is_public
-from sandtower.egress.messages import Rejection, Target
+from sandtower.egress.messages import Destination, Rejection
 from sandtower.egress.traffic import Traffic
 from sandtower.egress.upstream import find_upstream
 
@@ -16,7 +16,7 @@ NEAR = (
     "224.0.0.1 255.255.255.255 :: ::1 ::127.0.0.1 ::ffff:10.0.0.1 64:ff9b::10.0.0.1 2001::1 "
     "2002:7f00:1:: fc00::1 fe80::1 fec0::1 ff0e::1"
 )
-TUNNEL = Target("api.example.com", 443)
+TUNNEL = Destination("api.example.com", 443)
 
 
 def test_only_the_public_internet_is_public():
@@ -57,7 +57,7 @@ def test_the_upstream_proxy_follows_the_usual_variables():
     upstream = find_upstream(environ, TUNNEL)
     assert (upstream.host, upstream.port) == ("tls.example", 81)
     assert upstream.headers == [(b"Proxy-Authorization", b"Basic bWU6cEBzcw==")]
-    assert find_upstream(environ, Target("example.com", 80, "/")).host == "any.example"
+    assert find_upstream(environ, Destination("example.com", 80, "/")).host == "any.example"
     assert find_upstream({}, TUNNEL) is None
 
 
@@ -69,7 +69,7 @@ def test_the_upstream_proxy_follows_the_usual_variables():
         ("<local>,example.com:443", TUNNEL, True),
         ("example.com:80", TUNNEL, False),
         ("ample.com,10.0.0.0/8", TUNNEL, False),
-        ("10.0.0.0/8", Target("10.1.2.3", 443), True),
+        ("10.0.0.0/8", Destination("10.1.2.3", 443), True),
     ],
 )
 def test_no_proxy(no_proxy, target, direct):

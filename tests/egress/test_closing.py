@@ -65,7 +65,8 @@ async def test_closing_while_the_relay_is_opened(when_cancelled):
 async def test_closing_while_the_relay_is_restarted(when_cancelled):
     sandbox, reports = ScriptedSandbox(when_cancelled), []
     sandbox.may_open.set()
-    gateway = await Gateway.open(sandbox, ListPolicy(), {}, reports.append)
+    gateway = Gateway(sandbox, ListPolicy(), {}, reports.append)
+    await gateway.start()
     assert sandbox.environment["HTTPS_PROXY"] == "http://127.0.0.1:3128"
     sandbox.may_open.clear()
     sandbox.relays[0].end()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sandtower.egress import frames
 from sandtower.egress.frames import Decoder, FrameError, encode, encode_data
-from sandtower.egress.link import Link
+from sandtower.egress.link import RelayLink
 from tests.egress.relays import OPEN, READY, ScriptedRelay, linked
 from tests.support.waiting import eventually
 
@@ -51,7 +51,7 @@ def test_whatever_the_relay_sends_the_link_ends_with_nothing_left(chunks):
     async def check():
         relay = ScriptedRelay([READY, OPEN, *chunks])
         with contextlib.suppress(FrameError):
-            await Link(relay, idle).run()
+            await RelayLink(relay, idle).run()
         assert relay.closed
         assert asyncio.all_tasks() == {asyncio.current_task()}
 
@@ -70,13 +70,13 @@ def test_whatever_the_relay_sends_the_link_ends_with_nothing_left(chunks):
 )
 async def test_a_broken_rule_ends_the_link(chunks):
     with pytest.raises(FrameError):
-        await Link(ScriptedRelay(chunks), idle).run()
+        await RelayLink(ScriptedRelay(chunks), idle).run()
 
 
 async def test_a_relay_that_never_listens_cannot_pile_up_answers():
     flood = b"".join(encode(frames.OPEN, number) for number in range(1, 260_000, 2))
     with pytest.raises(FrameError, match="without reading"):
-        await Link(ScriptedRelay([READY, flood], listens=False), idle).run()
+        await RelayLink(ScriptedRelay([READY, flood], listens=False), idle).run()
 
 
 async def test_connections_past_the_limit_are_reset():

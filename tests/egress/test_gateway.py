@@ -65,9 +65,8 @@ async def net(sandbox):
     net.run = run
     with Site() as net.site:
         net.policy.allow.append(net.site.host)
-        net.gateway = await Gateway.open(
-            sandbox, net.policy, net.environ, net.reports.append, lookup
-        )
+        net.gateway = Gateway(sandbox, net.policy, net.environ, net.reports.append, lookup)
+        await net.gateway.start()
         yield net
         await net.gateway.close()
 

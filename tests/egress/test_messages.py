@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sandtower.core.hosts import normal_host
 from sandtower.egress import frames, proxy
 from sandtower.egress.addresses import Resolver
-from sandtower.egress.messages import Rejection, Target, answer, onward, read_target
+from sandtower.egress.messages import Destination, Rejection, answer, forwarded_request, read_target
 from sandtower.egress.router import Router
 from tests.egress.relays import OPEN, READY, ScriptedRelay, linked
 from tests.support.network import ListPolicy
@@ -23,16 +23,16 @@ def request(target, method="GET", headers=(("Host", "other.example.com"),)):
 @pytest.mark.parametrize(
     ("method", "text", "target"),
     [
-        ("GET", "http://example.com", Target("example.com", 80, "/")),
-        ("GET", "HTTP://Example.COM.:8080?a=/b#c", Target("example.com", 8080, "/?a=/b")),
-        ("GET", "http://a.example.com@b.example.com/", Target("b.example.com", 80, "/")),
+        ("GET", "http://example.com", Destination("example.com", 80, "/")),
+        ("GET", "HTTP://Example.COM.:8080?a=/b#c", Destination("example.com", 8080, "/?a=/b")),
+        ("GET", "http://a.example.com@b.example.com/", Destination("b.example.com", 80, "/")),
         (
             "GET",
             "http://a.example.com/@b.example.com",
-            Target("a.example.com", 80, "/@b.example.com"),
+            Destination("a.example.com", 80, "/@b.example.com"),
         ),
-        ("GET", "http://0x7f.1:8000//x", Target("127.0.0.1", 8000, "//x")),
-        ("CONNECT", "[0::1]:443", Target("::1", 443)),
+        ("GET", "http://0x7f.1:8000//x", Destination("127.0.0.1", 8000, "//x")),
+        ("CONNECT", "[0::1]:443", Destination("::1", 443)),
     ],
 )
 def test_the_target_comes_from_the_first_line(method, text, target):
@@ -69,7 +69,7 @@ def test_only_headers_for_the_far_end_are_passed_on():
         ("X-Kept", "1"),
     ]
     asked = request("http://example.com:81/a", "POST", headers)
-    assert onward(asked, read_target(asked), None).headers.raw_items() == [
+    assert forwarded_request(asked, read_target(asked), None).headers.raw_items() == [
         (b"Host", b"example.com:81"),
         (b"Transfer-Encoding", b"chunked"),
         (b"X-Kept", b"1"),
@@ -86,7 +86,7 @@ def test_an_upstream_proxy_is_asked_for_the_very_target_that_was_checked(text):
     asked = request(f"http://{text}")
     with contextlib.suppress(Rejection):
         target = read_target(asked)
-        sent = onward(asked, target, [])
+        sent = forwarded_request(asked, target, [])
         assert target.host == normal_host(target.host)
         assert sent.target == f"http://{target.authority}{target.path}".encode()
         assert target.path.startswith("/")

@@ -9,13 +9,13 @@ from sandtower.core.diagnosis import diagnose
 from sandtower.core.readings import (
     BackendInfo,
     Check,
-    Frame,
     HostTraffic,
     Leftover,
     Peaks,
     Receipt,
     Sample,
     Stack,
+    StackFrame,
 )
 from sandtower.core.requests import Request
 from sandtower.core.spec import Budget, NetworkSpec, TaskSpec
@@ -40,7 +40,7 @@ _RECEIPT = Receipt(image="sandtower", digest="sha256:0", runtime="runc", checks=
 _FIRST = 'import pandas as pd\nprint(pd.read_csv("sales.csv")["Revenue"].sum())'
 _RETRY = _FIRST.replace("Revenue", "revenue") + '\nimport shutil\nshutil.rmtree("cache")'
 _SPIN = "n = 27\nwhile n != 1:\n    step(n)"
-_FRAME = Frame(file="block-1.py", line=3, function="<module>", source="step(n)", in_block=True)
+_FRAME = StackFrame(file="block-1.py", line=3, function="<module>", source="step(n)", in_block=True)
 
 
 class Recording:

@@ -10,8 +10,12 @@ from sandtower.core.units import format_duration, format_size
 
 Outcome = Literal["ok", "error", "timeout", "oom", "pids", "disk", "denied", "interrupted"]
 
+_STACK_DEPTH = 8
+
 
 class Code(Model):
+    """A block that has not run yet."""
+
     language: Language
     code: str
 
@@ -37,13 +41,13 @@ class Block(Model):
     output: str  # as the model got it
 
 
-def format_stacks(stacks: tuple[Stack, ...], depth: int = 8) -> str:
+def format_stacks(stacks: tuple[Stack, ...]) -> str:
     lines = []
     for stack in stacks:
         lines.append(f"{stack.thread} of process {stack.pid}, innermost call first:")
         # The block's own lines matter most, however deep in a library the thread is.
-        shown = [f for n, f in enumerate(stack.frames) if n < depth or f.in_block][: 2 * depth]
-        for frame in shown:
+        shown = [f for n, f in enumerate(stack.frames) if n < _STACK_DEPTH or f.in_block]
+        for frame in shown[: 2 * _STACK_DEPTH]:
             source = f": {frame.source.strip()}" if frame.source else ""
             lines.append(f"  {frame.file}, line {frame.line}, in {frame.function}{source}")
     return "\n".join(lines)

@@ -65,7 +65,7 @@ def _while_waiting(seen: Observation) -> Diagnosis:
     approval = waiting.approval(seen)
     setback = None if seen.running else _setback(seen)
     if setback is None or setback.fix is None or not _repeats_last_block(seen):
-        return _mentioning(approval, setback)
+        return _with_earlier_setback(approval, setback)
     # Approving the same code would only repeat the failure, so its cause comes first.
     fix = setback.fix
     if fix.adjust is not None:
@@ -91,11 +91,11 @@ def _while_running(seen: Observation) -> Diagnosis:
 def _while_thinking(seen: Observation) -> Diagnosis:
     model, setback = waiting.model_trouble(seen), _setback(seen)
     if model and (setback is None or seen.retry or seen.paced or seen.silent >= _MODEL_SILENCE):
-        return _mentioning(model, setback)
+        return _with_earlier_setback(model, setback)
     if setback is None:
         return _healthy(f"The model has been replying for {format_duration(seen.elapsed)}.")
     evidence = setback.evidence + (model.evidence if model else ())
-    return _calling_anew(setback).model_copy(update={"evidence": evidence})
+    return _with_interrupt(setback).model_copy(update={"evidence": evidence})
 
 
 def _between_steps(seen: Observation) -> Diagnosis:
@@ -104,16 +104,16 @@ def _between_steps(seen: Observation) -> Diagnosis:
     doing = f"It has been {task.state} for {format_duration(seen.now - task.since)}{detail}"
     # Unless it is starting or calls a host tool, the model's call is about to begin.
     setback = None if task.state == "starting" or seen.tool else _setback(seen)
-    return _calling_anew(setback) if setback else _healthy(doing)
+    return _with_interrupt(setback) if setback else _healthy(doing)
 
 
-def _calling_anew(setback: Diagnosis) -> Diagnosis:
+def _with_interrupt(setback: Diagnosis) -> Diagnosis:
     """A reply that is under way when the remedy is applied knows nothing of it."""
     fix = setback.fix and setback.fix.model_copy(update={"action": "interrupt"})
     return setback.model_copy(update={"fix": fix})
 
 
-def _mentioning(diagnosis: Diagnosis, setback: Diagnosis | None) -> Diagnosis:
+def _with_earlier_setback(diagnosis: Diagnosis, setback: Diagnosis | None) -> Diagnosis:
     if setback is None:
         return diagnosis
     evidence = (*diagnosis.evidence, f"Before that: {setback.evidence[0]}")

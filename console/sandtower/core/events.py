@@ -20,13 +20,16 @@ State = LiveState | EndState
 
 
 class BaseEvent(Model):
-    # The journal fills these in. `seq` rises across all tasks.
+    """What every event has. The journal fills it in, and `seq` rises across all tasks."""
+
     seq: int = 0
     task: str = ""
     at: float = 0.0
 
 
 class Submitted(BaseEvent):
+    """A task's first event."""
+
     type: Literal["submitted"] = "submitted"
     batch: str
     name: str
@@ -38,17 +41,23 @@ class Submitted(BaseEvent):
 
 
 class StateChanged(BaseEvent):
+    """A live task entered a state, or has a new detail for it."""
+
     type: Literal["state"] = "state"
     state: LiveState
     detail: str = ""
 
 
 class SpecChanged(BaseEvent):
+    """The task's settings were changed."""
+
     type: Literal["spec"] = "spec"
     spec: TaskSpec
 
 
 class SandboxReady(BaseEvent):
+    """A sandbox has started, and its hardening has been read back."""
+
     type: Literal["sandbox"] = "sandbox"
     container: str
     receipt: Receipt
@@ -108,12 +117,16 @@ class Retrying(BaseEvent):
 
 
 class Requested(BaseEvent):
+    """The team wants to run code, reach a host or call a tool."""
+
     type: Literal["request"] = "request"
     request: Request
     asked: bool  # False if a rule, a grant or the approval mode decides it at once
 
 
 class Decided(BaseEvent):
+    """A request was approved, denied or withdrawn, or it expired."""
+
     type: Literal["decision"] = "decision"
     request: str
     decision: Decision
@@ -124,12 +137,16 @@ class Decided(BaseEvent):
 
 
 class Granted(BaseEvent):
+    """A standing approval was given or revoked."""
+
     type: Literal["grant"] = "grant"
     grant: Grant | None  # None revokes
     by: str
 
 
 class BlockStarted(BaseEvent):
+    """An approved block began to run."""
+
     type: Literal["block_started"] = "block_started"
     request: str
     language: Language
@@ -149,6 +166,8 @@ class BlockFinished(BaseEvent):
 
 
 class ToolFinished(BaseEvent):
+    """A call of a host tool returned or failed."""
+
     type: Literal["tool"] = "tool"
     request: str
     ok: bool
@@ -157,6 +176,8 @@ class ToolFinished(BaseEvent):
 
 
 class HostBlocked(BaseEvent):
+    """The proxy refused a connection."""
+
     type: Literal["blocked"] = "blocked"
     host: str
     port: int
@@ -181,6 +202,8 @@ class Noted(BaseEvent):
 
 
 class Checkpointed(BaseEvent):
+    """A turn's messages and files were stored, so the task can resume from here."""
+
     type: Literal["checkpoint"] = "checkpoint"
     turn: int
     snapshot: str

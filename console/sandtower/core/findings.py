@@ -7,6 +7,8 @@ from sandtower.core.model import Model
 
 
 class Finding(Model):
+    """What one check found, and how to mend it."""
+
     check: str
     status: Literal["ok", "warn", "fail"]
     detail: str
@@ -25,7 +27,7 @@ def fail(check: str, detail: str, fix: str) -> Finding:
     return Finding(check=check, status="fail", detail=detail, fix=fix)
 
 
-def failed(check: str, error: SandtowerError, otherwise: str = "Mend what it names.") -> Finding:
+def failed(check: str, error: SandtowerError) -> Finding:
     """An error's first sentence is its cause, and the rest is its fix."""
     cause, stop, fix = str(error).partition(". ")
-    return fail(check, cause + stop.strip(), fix or otherwise)
+    return fail(check, cause + stop.strip(), fix or "Mend what it names.")

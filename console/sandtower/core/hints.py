@@ -1,8 +1,8 @@
 """Plain-word pointers at lines worth a second look. Advice only: the container is the boundary."""
 
+from sandtower.core.analysis.block import read_block
+from sandtower.core.analysis.usage import HintKind
 from sandtower.core.model import Model
-from sandtower.core.reading.block import read_block
-from sandtower.core.reading.usage import HintKind
 from sandtower.core.spec import Language
 
 HINTS: dict[HintKind, str] = {
@@ -15,6 +15,8 @@ HINTS: dict[HintKind, str] = {
 
 
 class Hint(Model):
+    """Something that one line of a block does."""
+
     kind: HintKind
     line: int  # from 1
     text: str

@@ -25,6 +25,8 @@ _FORMS = "Write it like example.com, *.example.com or example.com:8443."
 
 @dataclass(frozen=True)
 class HostPattern:
+    """An entry of an allowlist or a rule, such as `*.example.com:8443`."""
+
     host: str
     port: int | None = None
     wildcard: bool = False  # every name below `host`, and not `host` itself
@@ -120,7 +122,8 @@ def _split(text: str) -> tuple[str, int | None]:
 
 
 def _normal_ipv6(text: str) -> str:
-    address = ipaddress.IPv6Address(text[1:-1] if text[0] + text[-1] == "[]" else text)
+    bracketed = text.startswith("[") and text.endswith("]")
+    address = ipaddress.IPv6Address(text[1:-1] if bracketed else text)
     if address.scope_id:
         raise ValueError(text)
     return str(address.ipv4_mapped or address)
@@ -143,11 +146,17 @@ def _normal_ipv4(labels: list[str]) -> str:
     """Reads what a resolver would: `127.1`, `0x7f.0.0.1`, `0177.0.0.1` and `2130706433`."""
     if len(labels) > 4 or not all(_NUMBER.fullmatch(label) for label in labels):
         raise ValueError(labels)
-    *first, last = (int(n, 16 if "x" in n else 8 if n[0] == "0" else 10) for n in labels)
+    *first, last = map(_read_number, labels)
     room = 4 - len(first)
     if last >= 256**room:
         raise ValueError(labels)
     return str(ipaddress.IPv4Address(bytes(first) + last.to_bytes(room)))
+
+
+def _read_number(label: str) -> int:
+    if label.startswith("0x"):
+        return int(label, 16)
+    return int(label, 8 if label.startswith("0") else 10)
 
 
 def _not_a_pattern(text: str) -> UsageError:

@@ -4,5 +4,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Model(BaseModel):
+    """A value that cannot be changed."""
+
     # Schemas are built on first use, which keeps short commands quick to start.
     model_config = ConfigDict(frozen=True, defer_build=True)

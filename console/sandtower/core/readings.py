@@ -39,6 +39,8 @@ class Check(Model):
 
 
 class Receipt(Model):
+    """A sandbox's image and runtime, and each hardening setting as it was read back."""
+
     image: str
     digest: str
     runtime: str
@@ -58,6 +60,8 @@ class Sample(Model):
 
 
 class Peaks(Model):
+    """The most of each resource that a task has used."""
+
     cpu: float = 0.0
     memory: int = 0
     pids: int = 0
@@ -73,6 +77,8 @@ class Peaks(Model):
 
 
 class Process(Model):
+    """A process in a sandbox."""
+
     pid: int
     parent: int
     state: str  # the letter in /proc: R, S, D, T or Z
@@ -84,11 +90,15 @@ class Process(Model):
 
 
 class TerminalSize(Model):
+    """The size of a shell's terminal, in characters."""
+
     rows: int
     columns: int
 
 
-class Frame(Model):
+class StackFrame(Model):
+    """One call in a Python stack."""
+
     file: str
     line: int
     function: str
@@ -97,12 +107,16 @@ class Frame(Model):
 
 
 class Stack(Model):
+    """Where one Python thread in a sandbox is."""
+
     pid: int
     thread: str
-    frames: tuple[Frame, ...]  # innermost first
+    frames: tuple[StackFrame, ...]  # innermost first
 
 
 class HostTraffic(Model):
+    """A task's connections to one host and port."""
+
     host: str
     port: int
     connections: int = 0  # open now
@@ -113,6 +127,8 @@ class HostTraffic(Model):
 
 
 class FileInfo(Model):
+    """An entry of a workspace."""
+
     path: str  # relative to the workspace, with forward slashes
     size: int
     kind: Literal["file", "folder", "link"] = "file"

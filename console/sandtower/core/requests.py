@@ -12,6 +12,8 @@ Scope = Literal["once", "task", "batch", "always"]  # "batch" is for code, "alwa
 
 
 class Request(Model):
+    """Something that a task may do only once it is approved."""
+
     id: str  # digits, rising, never reused in a home
     task: str
     task_name: str
@@ -27,6 +29,8 @@ class Request(Model):
 
 
 class AuditEntry(Model):
+    """One decision, or one of an operator's interventions."""
+
     task: str
     task_name: str
     kind: str  # a request's kind, or an intervention's action

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 
 from sandtower.core import hosts
+from sandtower.core.analysis.block import read_block
+from sandtower.core.analysis.usage import CodeUsage
 from sandtower.core.model import Model
-from sandtower.core.reading.block import read_block
-from sandtower.core.reading.usage import Usage
 from sandtower.core.requests import Request, RequestKind
 from sandtower.core.spec import Language, Rule, RuleAction
 from sandtower.core.text import has_hidden, is_hidden
@@ -147,11 +147,11 @@ def _search(rule: Rule, content: str) -> Answer:
         return f'the pattern of rule "{rule.name}" could not be checked against it'
 
 
-def _unparsed(usage: Usage) -> str:
+def _unparsed(usage: CodeUsage) -> str:
     return f"the code cannot be parsed ({usage.problem})"
 
 
-def _uses_only(rule: Rule, usage: Usage) -> Answer:
+def _uses_only(rule: Rule, usage: CodeUsage) -> Answer:
     if usage.problem:
         return _unparsed(usage)
     kinds = {kind for _, kind in usage.hints}
@@ -173,7 +173,7 @@ def _all_listed(
     return not more and all(any(covers(name, entry) for entry in listed) for name in used)
 
 
-def _uses_any(rule: Rule, usage: Usage) -> Answer:
+def _uses_any(rule: Rule, usage: CodeUsage) -> Answer:
     kinds = {kind for _, kind in usage.hints}
     commands = usage.commands | {name.rpartition("/")[2] for name in usage.commands}
     conditions: list[tuple[bool, bool]] = []  # whether each is met, and whether it might be unseen

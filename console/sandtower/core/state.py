@@ -17,6 +17,8 @@ _BLOCKED_HOSTS_KEPT = 50
 
 
 class Task(Model):
+    """All that is known of a task after its event number `seq`."""
+
     id: str
     batch: str
     name: str

@@ -32,7 +32,7 @@ def parse_size(text: str) -> int:
     if not match:
         raise UsageError(f"{text!r} is not a size. Write it like 512m or 1.5g.")
     power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
-    return int(float(match[1]) * (1 << 10 * power))
+    return int(float(match[1]) * KIB**power)
 
 
 def parse_duration(text: str) -> float:
@@ -52,7 +52,7 @@ def format_size(size: float) -> str:
     if size < KIB:
         return f"{size:.0f}B"
     power = min(int(math.log2(size * KIB / (KIB - 0.5))) // 10, 4)  # what rounds to 1024M is 1G
-    return _short(size / (1 << 10 * power)) + "KMGT"[power - 1]
+    return _short(size / KIB**power) + "KMGT"[power - 1]
 
 
 def format_count(count: int | None) -> str:

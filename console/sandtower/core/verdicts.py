@@ -84,6 +84,8 @@ class Fix(Model):
 
 
 class Diagnosis(Model):
+    """The answer to `why`: a verdict, the evidence for it, and what to do."""
+
     verdict: Verdict
     evidence: tuple[str, ...]
     remedy: str  # a sentence, with the command that does it

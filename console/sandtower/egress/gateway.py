@@ -5,7 +5,6 @@ import functools
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Self
 
 import aiofiles
 
@@ -15,12 +14,10 @@ from sandtower.core.racing import cancel_all
 from sandtower.core.readings import HostTraffic
 from sandtower.egress import frames, proxy
 from sandtower.egress.addresses import Lookup, Resolver, system_lookup
-from sandtower.egress.link import Link
+from sandtower.egress.link import RelayLink
 from sandtower.egress.pipes import alongside
-from sandtower.egress.router import Policy, Router
+from sandtower.egress.router import HostPolicy, Router
 from sandtower.sandbox.live import Sandbox
-
-__all__ = ["Gateway", "Policy"]
 
 _USUAL_PORT = 3128
 _START_TIMEOUT = 60.0
@@ -36,7 +33,7 @@ class Gateway:
     def __init__(
         self,
         sandbox: Sandbox,
-        policy: Policy,
+        policy: HostPolicy,
         environ: Mapping[str, str],
         report: Callable[[str], None] = lambda _: None,
         lookup: Lookup = system_lookup,
@@ -45,24 +42,10 @@ class Gateway:
         self._router = Router(policy, environ, Resolver(lookup))
         self._report = report
         self._port = _USUAL_PORT
-        self._link: Link | None = None
+        self._link: RelayLink | None = None
         self._keeping: asyncio.Task[None] | None = None
         self._started = asyncio.Event()
         self._closed = False
-
-    @classmethod
-    async def open(
-        cls,
-        sandbox: Sandbox,
-        policy: Policy,
-        environ: Mapping[str, str],
-        report: Callable[[str], None] = lambda _: None,
-        lookup: Lookup = system_lookup,
-    ) -> Self:
-        """A started gateway. To be able to close one while it starts, call `start` yourself."""
-        gateway = cls(sandbox, policy, environ, report, lookup)
-        await gateway.start()
-        return gateway
 
     async def start(self) -> None:
         """Start the relay, and point the sandbox's proxy variables at it. Call it once.
@@ -133,7 +116,7 @@ class Gateway:
         if self._closed:
             channel.close()
             return "was closed"
-        self._link = Link(channel, functools.partial(proxy.serve, self._router))
+        self._link = RelayLink(channel, functools.partial(proxy.serve, self._router))
         try:
             await alongside(self._link.run(), self._announce(self._link))
         except frames.FrameError as error:
@@ -146,7 +129,7 @@ class Gateway:
             channel.close()
         return "stopped"
 
-    async def _announce(self, link: Link) -> None:
+    async def _announce(self, link: RelayLink) -> None:
         async with asyncio.timeout(_START_TIMEOUT):
             self._port = await asyncio.shield(link.port)
         # Loopback goes through the proxy too, or a server on the host's could not be allowed.

@@ -14,10 +14,10 @@ _OUTBOX_FULL = 4 * frames.LARGEST_BODY  # data waits from here on
 _OUTBOX_LIMIT = 2 * _OUTBOX_FULL  # only a relay that asks without listening gets here
 
 
-class Stream:
+class RelayStream:
     """One connection in the sandbox. Its own windows keep it from holding up any other."""
 
-    def __init__(self, link: "Link", number: int) -> None:
+    def __init__(self, link: "RelayLink", number: int) -> None:
         self.number = number
         self.hung_up = asyncio.Event()
         self.written = 0
@@ -102,14 +102,18 @@ class Stream:
             raise ConnectionResetError
 
 
-class Link:
+class RelayLink:
+    """Carries many connections over one channel, and starts `serve` for each new one."""
+
     def __init__(
-        self, channel: Channel, serve: Callable[["Link", Stream], Coroutine[Any, Any, None]]
+        self,
+        channel: Channel,
+        serve: Callable[["RelayLink", RelayStream], Coroutine[Any, Any, None]],
     ) -> None:
         self.port: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._channel = channel
         self._serve = serve
-        self._streams: dict[int, Stream] = {}
+        self._streams: dict[int, RelayStream] = {}
         self._serving: dict[int, asyncio.Task[None]] = {}
         self._dials = itertools.count(2, 2)
         self._last_accepted = 0
@@ -130,9 +134,9 @@ class Link:
         for stream in list(self._streams.values()):
             stream.abort()
 
-    async def dial(self, port: int) -> Stream | None:
+    async def dial(self, port: int) -> RelayStream | None:
         """Connect to a server on the sandbox's own loopback, if one listens there."""
-        stream = Stream(self, next(self._dials))
+        stream = RelayStream(self, next(self._dials))
         self._streams[stream.number] = stream
         self.post(frames.encode(frames.DIAL, stream.number, port))
         try:
@@ -153,7 +157,7 @@ class Link:
             self._taken.clear()
             await self._taken.wait()
 
-    def forget(self, stream: Stream) -> None:
+    def forget(self, stream: RelayStream) -> None:
         del self._streams[stream.number]
         task = self._serving.get(stream.number)
         if task and task is not asyncio.current_task():
@@ -195,10 +199,10 @@ class Link:
         if len(self._serving) >= 2 * frames.MOST_CONNECTIONS:
             self.post(frames.encode(frames.RESET, number))
             return
-        stream = self._streams[number] = Stream(self, number)
+        stream = self._streams[number] = RelayStream(self, number)
         self._serving[number] = task = asyncio.create_task(self._serve(self, stream))
         task.add_done_callback(lambda _: self._served(stream))
 
-    def _served(self, stream: Stream) -> None:
+    def _served(self, stream: RelayStream) -> None:
         del self._serving[stream.number]
         stream.abort()

@@ -38,7 +38,9 @@ class Rejection(Exception):
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
+    """The host and port that a request is for."""
+
     host: str
     port: int
     path: str | None = None  # None for a tunnel
@@ -51,7 +53,7 @@ class Target:
         return join_host(self.host, None if self.port == 80 else self.port)
 
 
-class Peer:
+class HttpPeer:
     """One side of an HTTP/1.1 conversation."""
 
     def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], pipe: Pipe) -> None:
@@ -68,20 +70,20 @@ class Peer:
         await self.pipe.write(b"".join(self.state.send(event) or b"" for event in events))
 
 
-def read_target(request: h11.Request) -> Target:
+def read_target(request: h11.Request) -> Destination:
     """Where a request goes. Only its first line counts, and never a Host header."""
     text = request.target.decode("latin-1")
     try:
         if request.method == b"CONNECT":
-            return Target(*split_host(text))
+            return Destination(*split_host(text))
         if url := _HTTP_URL.fullmatch(text):
-            return Target(*split_host(url[1], 80), "/" + url[2].removeprefix("/"))
+            return Destination(*split_host(url[1], 80), "/" + url[2].removeprefix("/"))
     except UsageError as error:
         raise Rejection(400, str(error)) from None
     raise Rejection(400, "This is a proxy. Ask it for a whole http:// URL, or use CONNECT.")
 
 
-def passed_on(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
+def forwarded_headers(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
     """The headers that are meant for the far end, with the body's length stated only once."""
     pairs = [(name.lower(), name, value) for name, value in headers]
     dropped = set(_ONE_HOP)
@@ -93,12 +95,14 @@ def passed_on(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
     return [(name, value) for key, name, value in pairs if key not in dropped]
 
 
-def onward(request: h11.Request, target: Target, proxy: Headers | None) -> h11.Request:
+def forwarded_request(
+    request: h11.Request, target: Destination, proxy: Headers | None
+) -> h11.Request:
     """The request for the host itself, or for an upstream proxy that wants these headers."""
     start = "" if proxy is None else f"http://{target.authority}"
     headers = [
         (b"Host", target.authority.encode()),
-        *passed_on(request.headers.raw_items()),
+        *forwarded_headers(request.headers.raw_items()),
         *(proxy or ()),
         (b"Connection", b"close"),
     ]

@@ -5,8 +5,15 @@ import contextlib
 
 import h11
 
-from sandtower.egress.link import Link, Stream
-from sandtower.egress.messages import Peer, Rejection, answer, onward, passed_on, read_target
+from sandtower.egress.link import RelayLink, RelayStream
+from sandtower.egress.messages import (
+    HttpPeer,
+    Rejection,
+    answer,
+    forwarded_headers,
+    forwarded_request,
+    read_target,
+)
 from sandtower.egress.pipes import alongside, copy
 from sandtower.egress.router import Route, Router
 
@@ -14,9 +21,9 @@ _LINGER = 2.0
 _HALF_CLOSED_FOR = 30.0
 
 
-async def serve(router: Router, link: Link, stream: Stream) -> None:
+async def serve(router: Router, link: RelayLink, stream: RelayStream) -> None:
     """Closes the stream after a clean end. The link resets one that is left open."""
-    client = Peer(h11.SERVER, stream)
+    client = HttpPeer(h11.SERVER, stream)
     with contextlib.suppress(OSError, h11.ProtocolError):
         while await _answer_one(router, link, stream, client):
             client.state.start_next_cycle()
@@ -29,7 +36,9 @@ async def serve(router: Router, link: Link, stream: Stream) -> None:
         stream.close()
 
 
-async def _answer_one(router: Router, link: Link, stream: Stream, client: Peer) -> bool:
+async def _answer_one(
+    router: Router, link: RelayLink, stream: RelayStream, client: HttpPeer
+) -> bool:
     """Returns whether another request may follow."""
     method = b""
     try:
@@ -42,21 +51,23 @@ async def _answer_one(router: Router, link: Link, stream: Stream, client: Peer) 
             if target.path is None:
                 await _tunnel(client, stream, route)
             else:
-                await _forward(client, stream, onward(request, target, route.proxy), route)
+                await _forward(
+                    client, stream, forwarded_request(request, target, route.proxy), route
+                )
     except Rejection as rejection:
         # Raises if an answer has begun, which leaves only a reset to show that it is not whole.
         await client.send(*answer(rejection, with_body=method != b"HEAD"))
     return client.state.our_state is client.state.their_state is h11.DONE
 
 
-async def _receive(client: Peer) -> h11.Event:
+async def _receive(client: HttpPeer) -> h11.Event:
     try:
         return await client.receive()
     except h11.RemoteProtocolError as error:
         raise Rejection(error.error_status_hint, "The request is not valid HTTP/1.1.") from None
 
 
-async def _tunnel(client: Peer, stream: Stream, route: Route) -> None:
+async def _tunnel(client: HttpPeer, stream: RelayStream, route: Route) -> None:
     if not isinstance(await _receive(client), h11.EndOfMessage):
         raise Rejection(400, "A CONNECT request has no body.")
     await client.send(h11.Response(status_code=200, reason=b"Connected", headers=[]))
@@ -76,8 +87,10 @@ async def _tunnel(client: Peer, stream: Stream, route: Route) -> None:
     await alongside(download(), upload())
 
 
-async def _forward(client: Peer, stream: Stream, request: h11.Request, route: Route) -> None:
-    host = Peer(h11.CLIENT, route.pipe)
+async def _forward(
+    client: HttpPeer, stream: RelayStream, request: h11.Request, route: Route
+) -> None:
+    host = HttpPeer(h11.CLIENT, route.pipe)
 
     async def upload() -> None:
         # A host may answer, and close, without reading the whole body.
@@ -91,7 +104,7 @@ async def _forward(client: Peer, stream: Stream, request: h11.Request, route: Ro
     await alongside(_download(host, client, route), upload())
 
 
-async def _download(host: Peer, client: Peer, route: Route) -> None:
+async def _download(host: HttpPeer, client: HttpPeer, route: Route) -> None:
     while True:
         try:
             event = await host.receive()
@@ -103,7 +116,7 @@ async def _download(host: Peer, client: Peer, route: Route) -> None:
             case h11.Response(status_code=407) if route.proxy is not None:
                 raise Rejection(502, "The host's upstream proxy answered 407.")
             case h11.Response(status_code=status, reason=reason):
-                headers = passed_on(event.headers.raw_items())
+                headers = forwarded_headers(event.headers.raw_items())
                 await client.send(h11.Response(status_code=status, reason=reason, headers=headers))
             case h11.Data():
                 await client.send(event)
@@ -111,7 +124,7 @@ async def _download(host: Peer, client: Peer, route: Route) -> None:
                 return await client.send(h11.EndOfMessage())
 
 
-async def _abandoned(stream: Stream) -> None:
+async def _abandoned(stream: RelayStream) -> None:
     """Raises once the client has closed its half and nothing has gone to it for a long time.
 
     Only a write tells a client that has gone from one that still listens, so without this a

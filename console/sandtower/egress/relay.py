@@ -33,7 +33,9 @@ _STDIN, _STDOUT = 0, 1
 _DIAL_TIMEOUT = 0.25  # loopback answers at once, unless the server's backlog is full
 
 
-class Connection:
+class LocalSocket:
+    """One loopback connection, with the bytes that are on their way to it."""
+
     def __init__(self, number: int, sock: socket.socket) -> None:
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -51,9 +53,11 @@ class Connection:
 
 
 class Relay:
+    """Listens on loopback, and turns connections into frames and frames into connections."""
+
     def __init__(self, port: int) -> None:
         self.listener = _listen(port)
-        self.connections: dict[int, Connection] = {}
+        self.connections: dict[int, LocalSocket] = {}
         self.next_number = 1
         self.decoder = Decoder()
         self.scratch = memoryview(bytearray(LARGEST_BODY))  # allocating one for each read is slow
@@ -98,7 +102,7 @@ class Relay:
         self.next_number += 2
 
     def add(self, number: int, sock: socket.socket) -> None:
-        self.connections[number] = Connection(number, sock)
+        self.connections[number] = LocalSocket(number, sock)
         self.outbox += encode(OPEN, number)
 
     def obey(self, kind: int, number: int, value: int, body: bytes) -> None:
@@ -123,7 +127,7 @@ class Relay:
         else:
             self.add(number, sock)
 
-    def serve(self, connection: Connection, events: int) -> None:
+    def serve(self, connection: LocalSocket, events: int) -> None:
         failed = select.POLLERR | select.POLLHUP
         try:
             if events & (select.POLLIN | failed) and connection.interest() & select.POLLIN:
@@ -136,14 +140,14 @@ class Relay:
             self.outbox += encode(RESET, connection.number)
             self.drop(connection, reset=True)
 
-    def receive(self, connection: Connection) -> None:
+    def receive(self, connection: LocalSocket) -> None:
         data = connection.sock.recv(min(connection.credit, LARGEST_BODY))
         connection.credit -= len(data)
         connection.reading = bool(data)
         number = connection.number
         self.outbox += encode_data(number, data) if data else encode(EOF, number)
 
-    def deliver(self, connection: Connection) -> None:
+    def deliver(self, connection: LocalSocket) -> None:
         if connection.undelivered:
             sent = connection.sock.send(connection.undelivered)
             del connection.undelivered[:sent]
@@ -157,7 +161,7 @@ class Relay:
             connection.ending = 0
             connection.sock.shutdown(socket.SHUT_WR)
 
-    def drop(self, connection: Connection, reset: bool) -> None:
+    def drop(self, connection: LocalSocket, reset: bool) -> None:
         del self.connections[connection.number]
         with connection.sock as sock, contextlib.suppress(OSError):
             if reset:  # so that a download that was cut cannot pass for a whole one

@@ -13,8 +13,8 @@ import h11
 from sandtower.core.hosts import Address, is_loopback, join_host
 from sandtower.egress.addresses import Resolver, is_public
 from sandtower.egress.frames import LARGEST_BODY
-from sandtower.egress.link import Link, Stream
-from sandtower.egress.messages import Headers, Peer, Rejection, Target
+from sandtower.egress.link import RelayLink, RelayStream
+from sandtower.egress.messages import Destination, Headers, HttpPeer, Rejection
 from sandtower.egress.pipes import Pipe, SocketPipe, alongside
 from sandtower.egress.traffic import Traffic
 from sandtower.egress.upstream import Upstream, find_upstream
@@ -26,7 +26,7 @@ _CONNECT_TIMEOUT_WITH_MORE_TO_TRY = 4.0
 _HELD_AFTER = 1.0
 
 
-class Policy(Protocol):
+class HostPolicy(Protocol):
     """Hosts arrive in their normal form, as `core.hosts` gives it."""
 
     async def admit(self, host: str, port: int) -> str | None:
@@ -44,20 +44,26 @@ class Policy(Protocol):
 
 @dataclass(frozen=True)
 class Route:
+    """An open way to a destination."""
+
     pipe: Pipe
     proxy: Headers | None = None  # set if an upstream proxy takes the request, with these headers
     early: bytes = b""  # what a tunnel's far end has already sent
 
 
 class Router:
-    def __init__(self, policy: Policy, environ: Mapping[str, str], resolver: Resolver) -> None:
+    """Asks one task's policy about each destination, and opens a route to those that pass."""
+
+    def __init__(self, policy: HostPolicy, environ: Mapping[str, str], resolver: Resolver) -> None:
         self.traffic = Traffic()
         self._policy = policy
         self._environ = environ
         self._resolver = resolver
 
     @asynccontextmanager
-    async def route(self, target: Target, link: Link, client: Stream) -> AsyncIterator[Route]:
+    async def route(
+        self, target: Destination, link: RelayLink, client: RelayStream
+    ) -> AsyncIterator[Route]:
         """Raises Rejection if the target may not or cannot be reached."""
         # Loopback is the sandbox's own wherever it has a server. Such traffic never leaves it.
         if is_loopback(target.host) and (own := await link.dial(target.port)):
@@ -70,7 +76,9 @@ class Router:
         upstream = None if is_loopback(target.host) else find_upstream(self._environ, target)
         addresses = await self._checked_addresses(target, upstream)
         with self.traffic.connection(target.host, target.port) as meter:
-            pipe = await (self._reach(upstream) if upstream else _connect(addresses, target))
+            if upstream:
+                addresses = await self._resolver.resolve(upstream.host, _LOOKUP_TIMEOUT)
+            pipe = await _connect(addresses, upstream or target)
             try:
                 route = await _through(upstream, pipe, target) if upstream else Route(pipe)
                 pipe.meter = meter
@@ -78,12 +86,14 @@ class Router:
             finally:
                 pipe.abort()
 
-    async def _admit(self, target: Target) -> None:
+    async def _admit(self, target: Destination) -> None:
         refusal = await self._policy.admit(target.host, target.port)
         if refusal is not None:
             self._refuse(target, refusal)
 
-    async def _checked_addresses(self, target: Target, upstream: Upstream | None) -> list[Address]:
+    async def _checked_addresses(
+        self, target: Destination, upstream: Upstream | None
+    ) -> list[Address]:
         timeout = _LOOKUP_TIMEOUT_BEHIND_PROXY if upstream else _LOOKUP_TIMEOUT
         found = await self._resolver.resolve(target.host, timeout)
         allowed = [a for a in found if is_public(a) or self._policy.listed(str(a), target.port)]
@@ -94,32 +104,27 @@ class Router:
             self._refuse(target, reason, not_public=True)
         return allowed
 
-    def _refuse(self, target: Target, reason: str, not_public: bool = False) -> NoReturn:
+    def _refuse(self, target: Destination, reason: str, not_public: bool = False) -> NoReturn:
         self._policy.blocked(target.host, target.port, reason, not_public)
         own = " (No server in the sandbox listens there.)" if is_loopback(target.host) else ""
         raise Rejection(403, f"{target} is blocked: {reason}{own}")
 
-    async def _reach(self, upstream: Upstream) -> SocketPipe:
-        addresses = await self._resolver.resolve(upstream.host, _LOOKUP_TIMEOUT)
-        return await _connect(addresses, upstream)
 
-
-async def _give_up_with(client: Stream) -> None:
+async def _give_up_with(client: RelayStream) -> None:
     """A request whose client left while it was held must not be sent when it is approved."""
     await asyncio.sleep(_HELD_AFTER)  # some clients close their half as soon as they have asked
     await client.hung_up.wait()
     raise ConnectionResetError
 
 
-async def _connect(addresses: Sequence[Address], to: Target | Upstream) -> SocketPipe:
+async def _connect(addresses: Sequence[Address], to: Destination | Upstream) -> SocketPipe:
     name = "the host's upstream proxy" if isinstance(to, Upstream) else str(to)
     cause = "its name was not found"
     for address in addresses:
-        last = address == addresses[-1]
+        is_last = address == addresses[-1]
+        timeout = _CONNECT_TIMEOUT if is_last else _CONNECT_TIMEOUT_WITH_MORE_TO_TRY
         try:
-            async with asyncio.timeout(
-                _CONNECT_TIMEOUT if last else _CONNECT_TIMEOUT_WITH_MORE_TO_TRY
-            ):
+            async with asyncio.timeout(timeout):
                 return await _open(address, to)
         except ssl.SSLError as error:
             cause = f"TLS failed ({error.reason})"
@@ -128,20 +133,21 @@ async def _connect(addresses: Sequence[Address], to: Target | Upstream) -> Socke
     raise Rejection(502, f"Cannot reach {name}: {cause}.")
 
 
-async def _open(address: Address, to: Target | Upstream) -> SocketPipe:
-    tls = None
+async def _open(address: Address, to: Destination | Upstream) -> SocketPipe:
+    tls = name = None
     if isinstance(to, Upstream) and to.tls:
         tls = await asyncio.to_thread(ssl.create_default_context, cafile=to.ca_file)
+        name = to.host
     streams = await asyncio.open_connection(
-        str(address), to.port, limit=LARGEST_BODY, ssl=tls, server_hostname=tls and to.host
+        str(address), to.port, limit=LARGEST_BODY, ssl=tls, server_hostname=name
     )
     return SocketPipe(*streams)
 
 
-async def _through(upstream: Upstream, pipe: Pipe, target: Target) -> Route:
+async def _through(upstream: Upstream, pipe: Pipe, target: Destination) -> Route:
     if target.path is not None:
         return Route(pipe, proxy=upstream.headers)
-    proxy = Peer(h11.CLIENT, pipe)
+    proxy = HttpPeer(h11.CLIENT, pipe)
     headers = [(b"Host", str(target).encode()), *upstream.headers]
     request = h11.Request(method="CONNECT", target=str(target), headers=headers)
     try:

@@ -13,6 +13,8 @@ _SHORTEST_SPAN = 0.5  # over less, a rate is mostly noise
 
 @dataclass
 class Meter:
+    """The counters of one host and port."""
+
     connections: int = 0
     sent: int = 0
     received: int = 0
@@ -28,6 +30,8 @@ class Meter:
 
 
 class Traffic:
+    """A task's meters, of which only so many are kept."""
+
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
         self._meters: dict[tuple[str, int], Meter] = {}
         self._now = now

@@ -8,11 +8,13 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from sandtower.core.errors import UsageError
 from sandtower.core.hosts import normal_host
 from sandtower.core.proxies import find_certificates, find_proxy
-from sandtower.egress.messages import Headers, Rejection, Target
+from sandtower.egress.messages import Destination, Headers, Rejection
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """A proxy that connections out of this machine must pass through."""
+
     host: str
     port: int
     tls: bool
@@ -20,7 +22,7 @@ class Upstream:
     ca_file: str | None = None
 
 
-def find_upstream(environ: Mapping[str, str], target: Target) -> Upstream | None:
+def find_upstream(environ: Mapping[str, str], target: Destination) -> Upstream | None:
     plain = target.path is not None or target.port == 80
     found = find_proxy(environ, "http" if plain else "https", target.host, target.port)
     if found is None:

@@ -51,6 +51,7 @@ async def lease(spec: TaskSpec, folder: Path) -> AsyncIterator[tuple[Sandbox, Wo
         )
         sandbox = await stack.enter_async_context(opening)
         if spec.network.allow:
-            gateway = await Gateway.open(sandbox, _Allowlist(spec.network.allow), os.environ)
+            gateway = Gateway(sandbox, _Allowlist(spec.network.allow), os.environ)
+            await gateway.start()
             stack.push_async_callback(gateway.close)
         yield sandbox, WorkDir(folder, Path(scratch, "store"), sandbox, spec)

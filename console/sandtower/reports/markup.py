@@ -19,6 +19,8 @@ _LONGEST_HIGHLIGHTED = 50_000
 
 
 class Markup(str):
+    """HTML that is already safe, so `tag` does not escape it."""
+
     __slots__ = ()
 
 

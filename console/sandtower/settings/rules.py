@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from sandtower.core.analysis.usage import HintKind
 from sandtower.core.errors import UsageError
-from sandtower.core.reading.usage import HintKind
 from sandtower.core.spec import Language, Rule, RuleAction
 from sandtower.settings import values
 from sandtower.settings.place import SettingPlace, shown

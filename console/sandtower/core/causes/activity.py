@@ -2,7 +2,7 @@
 
 import re
 
-from sandtower.core.causes.facts import fresh_samples, silence, whereabouts
+from sandtower.core.causes.facts import describe_position, describe_silence, fresh_samples
 from sandtower.core.readings import Process, Sample
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration
@@ -25,8 +25,8 @@ _WAITS = {
 def judge_silence(seen: Observation) -> Diagnosis:
     samples = fresh_samples(seen)[-2:]
     spinning = _spins(seen, samples)
-    task, places = seen.task, whereabouts(seen)
-    evidence = [silence(seen), _cpu_use(seen, samples), *places]
+    task, places = seen.task, describe_position(seen)
+    evidence = [describe_silence(seen), _cpu_use(seen, samples), *places]
     if not spinning:
         evidence += _waits(seen)
     timeout = format_duration(4 * task.spec.budget.block_timeout)
@@ -87,7 +87,8 @@ def _waits(seen: Observation) -> list[str]:
     clues = [f"{frame.file} {frame.source}" for stack in seen.stacks for frame in stack.frames[:1]]
     clues = clues or [f"{process.command} {process.waiting_in}" for process in own[-1:]]
     for clue in clues:
-        found += [text for text, sign in _WAITS.items() if re.search(sign, clue)][:1]
+        matching = [text for text, sign in _WAITS.items() if re.search(sign, clue)]
+        found += matching[:1]
     if neighbour := _busy_neighbour(seen):
         found.append(f"The CPU goes to another process: {one_line(neighbour.command, 80)}")
     return list(dict.fromkeys(found))

@@ -37,8 +37,9 @@ def ended(seen: Observation) -> Diagnosis:
     task = seen.task
     ago = format_duration(seen.now - task.since)
     evidence = [f"It ended {ago} ago as {task.state}, after {plural(task.turns, 'turn')}."]
-    evidence += [one_line(task.error, 400)] if task.error else []
-    remedy, fix = _way_on(task)
+    if task.error:
+        evidence.append(one_line(task.error, 400))
+    remedy, fix = _remedy_for_ending(task)
     verdict = "sandbox" if task.error_code == "sandbox" else "ended"
     return Diagnosis(verdict=verdict, evidence=tuple(evidence), remedy=remedy, fix=fix)
 
@@ -55,7 +56,7 @@ def sandbox_dead(seen: Observation, fault: str) -> Diagnosis:
     )
 
 
-def _way_on(task: Task) -> tuple[str, Fix | None]:
+def _remedy_for_ending(task: Task) -> tuple[str, Fix | None]:
     resume = f"sandtower resume {task.id}"
     if task.state == "done":
         return f'Nothing is wrong. To go on with it, use `sandtower say {task.id} "..."`.', None

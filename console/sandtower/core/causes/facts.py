@@ -46,7 +46,7 @@ def latest_work(seen: Observation) -> tuple[Code, str] | None:
     return (Code(language=block.language, code=block.code), block.output) if block else None
 
 
-def silence(seen: Observation) -> str:
+def describe_silence(seen: Observation) -> str:
     timeout = format_duration(seen.task.spec.budget.block_timeout)
     return (
         f"The block has printed nothing for {format_duration(seen.silent)}, "
@@ -54,7 +54,7 @@ def silence(seen: Observation) -> str:
     )
 
 
-def whereabouts(seen: Observation) -> list[str]:
+def describe_position(seen: Observation) -> list[str]:
     """The block's own line that each thread is on, or else the block's processes."""
     places = []
     for stack in seen.stacks:
@@ -62,9 +62,8 @@ def whereabouts(seen: Observation) -> list[str]:
         if own is None:
             continue
         inner = stack.frames[0]
-        within = (
-            "" if inner is own else f" (in {inner.function} of {inner.file.rpartition('/')[2]})"
-        )
+        file = inner.file.rpartition("/")[2]
+        within = "" if inner is own else f" (in {inner.function} of {file})"
         places.append(one_line(f"It is at line {own.line}: {one_line(own.source, 120)}{within}"))
     if not places:
         commands = [process.command for process in seen.processes if process.role == "block"]

@@ -1,27 +1,30 @@
 """A task at its limit of memory, processes or disk."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Literal
 
 from sandtower.core.blocks import Execution, Outcome, name_cause
 from sandtower.core.causes.facts import (
+    describe_position,
+    describe_silence,
     fresh_samples,
     is_quiet,
     last_block,
     last_lines,
-    silence,
-    whereabouts,
 )
 from sandtower.core.readings import Sample
 from sandtower.core.spec import Adjustment, SandboxSpec
 from sandtower.core.text import one_line
-from sandtower.core.units import MIB, format_size
+from sandtower.core.units import GIB, MIB, format_size
 from sandtower.core.verdicts import Diagnosis, Fix, Observation
 
 
 @dataclass(frozen=True)
-class Limit:
+class ResourceLimit:
+    """One of a sandbox's limits, and how to tell that a block has met it."""
+
     verdict: Literal["memory", "pids", "disk"]
     outcome: Outcome
     setting: str  # a field of SandboxSpec, and a flag of `sandtower set`
@@ -42,18 +45,12 @@ class Limit:
         return name_cause(Execution(outcome=self.outcome, exit_code=None, output=""), spec, 0) or ""
 
 
+_CANNOT_FORK = r"temporarily unavailable|can't start new thread|[Cc]an(not|'t) fork"
 # Disk comes first: files count as memory, so a full workspace can look like both.
 _LIMITS = (
-    Limit("disk", "disk", "workspace", "the workspace", 0.97, r"No space left|Errno 28"),
-    Limit("memory", "oom", "memory", "memory", 0.9, r"MemoryError|Cannot allocate|Killed"),
-    Limit(
-        "pids",
-        "pids",
-        "pids",
-        "the process limit",
-        0.9,
-        r"temporarily unavailable|can't start new thread|[Cc]an(not|'t) fork",
-    ),
+    ResourceLimit("disk", "disk", "workspace", "the workspace", 0.97, r"No space left|Errno 28"),
+    ResourceLimit("memory", "oom", "memory", "memory", 0.9, r"MemoryError|Cannot allocate|Killed"),
+    ResourceLimit("pids", "pids", "pids", "the process limit", 0.9, _CANNOT_FORK),
 )
 
 
@@ -70,10 +67,10 @@ def limit_reached(seen: Observation) -> Diagnosis | None:
         if complaints and (full or limit.verdict == "disk"):
             symptom = f"The block printed: {one_line(complaints[-1], 160)}"
         elif full and is_quiet(seen):
-            symptom = silence(seen)
+            symptom = describe_silence(seen)
         else:
             continue
-        return _diagnosis(seen, limit, [*_usage(seen, limit), symptom, *whereabouts(seen)])
+        return _diagnosis(seen, limit, [*_usage(seen, limit), symptom, *describe_position(seen)])
     return None
 
 
@@ -88,18 +85,18 @@ def limit_hit(seen: Observation) -> Diagnosis | None:
     return None
 
 
-def _usage(seen: Observation, limit: Limit) -> list[str]:
-    lines = []
-    for sample in fresh_samples(seen)[-1:]:
-        used, size = limit.used(sample), limit.size(seen.task.spec.sandbox)
-        what = "Processes and threads" if limit.verdict == "pids" else limit.setting.capitalize()
-        lines.append(f"{what} in use: {limit.show(used)} of {limit.show(size)}.")
-        if limit.verdict == "memory" and sample.disk and sample.disk >= size / 10:
-            lines.append(f"Files in /workspace are held in memory: {format_size(sample.disk)}.")
+def _usage(seen: Observation, limit: ResourceLimit) -> list[str]:
+    if not (samples := fresh_samples(seen)):
+        return []
+    sample, size = samples[-1], limit.size(seen.task.spec.sandbox)
+    what = "Processes and threads" if limit.verdict == "pids" else limit.setting.capitalize()
+    lines = [f"{what} in use: {limit.show(limit.used(sample))} of {limit.show(size)}."]
+    if limit.verdict == "memory" and sample.disk and sample.disk >= size / 10:
+        lines.append(f"Files in /workspace are held in memory: {format_size(sample.disk)}.")
     return lines
 
 
-def _diagnosis(seen: Observation, limit: Limit, evidence: list[str]) -> Diagnosis:
+def _diagnosis(seen: Observation, limit: ResourceLimit, evidence: list[str]) -> Diagnosis:
     task = seen.task
     raised = 2 * limit.size(task.spec.sandbox)
     if limit.verdict != "pids":
@@ -127,5 +124,9 @@ def _diagnosis(seen: Observation, limit: Limit, evidence: list[str]) -> Diagnosi
 
 def _round_up(size: int) -> int:
     """To a size that is written exactly, so that the key and the command do the same."""
-    step = MIB if size < 1024 * MIB else 512 * MIB if size < 10240 * MIB else 1024 * MIB
-    return -(-size // step) * step
+    step = GIB
+    if size < GIB:
+        step = MIB
+    elif size < 10 * GIB:
+        step = GIB // 2
+    return math.ceil(size / step) * step

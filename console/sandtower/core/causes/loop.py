@@ -20,7 +20,8 @@ def looping(seen: Observation) -> Diagnosis | None:
     runs = _unchanged_runs(seen.blocks)
     failures = sum(_error(block) == error for block in seen.blocks) if error else 0
     evidence = []
-    if runs + same_code(next_code(seen), last.code) >= _REPEATS:
+    coming = 1 if same_code(next_code(seen), last.code) else 0
+    if runs + coming >= _REPEATS:
         evidence.append(f"The team sent the same code {runs} times running, and nothing changed.")
         evidence.append(f"It begins: {one_line(last.code, 100)}")
     if error and failures >= (2 if evidence else _REPEATS):

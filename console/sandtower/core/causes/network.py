@@ -5,7 +5,13 @@ import functools
 import re
 
 from sandtower.core.blocks import Code
-from sandtower.core.causes.facts import is_quiet, last_block, last_lines, latest_work, whereabouts
+from sandtower.core.causes.facts import (
+    describe_position,
+    is_quiet,
+    last_block,
+    last_lines,
+    latest_work,
+)
 from sandtower.core.causes.refusals import describe, host_refused, standing_refusals
 from sandtower.core.errors import UsageError
 from sandtower.core.hints import find_hints
@@ -40,11 +46,13 @@ def network_lacking(seen: Observation, spinning: bool = False) -> Diagnosis | No
     if seen.task.spec.network.mode != "none":
         return host_refused(seen, refusals) if refusals else _ignoring_the_proxy(seen)
     # A task that was cut off still has its proxy, which knows what it wants.
-    evidence = list(map(describe, refusals)) or _wanted(seen, *work, spinning)
+    evidence = list(map(describe, refusals)) or _signs_of_wanting_network(seen, *work, spinning)
     return _no_network(seen, evidence) if evidence else None
 
 
-def _wanted(seen: Observation, code: Code, output: str, spinning: bool) -> list[str] | None:
+def _signs_of_wanting_network(
+    seen: Observation, code: Code, output: str, spinning: bool
+) -> list[str] | None:
     """The evidence that code wants a network, where there is no proxy to see it try."""
     lines = last_lines(output) if seen.running else last_lines(output, 40)
     errors = [line for line in lines if _NO_NETWORK.search(line)]
@@ -84,7 +92,7 @@ def _no_network(seen: Observation, evidence: list[str]) -> Diagnosis:
     then = f", then `sandtower interrupt {task}`" if seen.running else ""
     return Diagnosis(
         verdict="network",
-        evidence=(*evidence, *whereabouts(seen)),
+        evidence=(*evidence, *describe_position(seen)),
         remedy=(
             f"Have it ask you for each host with `sandtower set {task} --network ask`{then}. "
             f'Or tell the team to do without: `sandtower say {task} "..."`.'
@@ -110,7 +118,7 @@ def _ignoring_the_proxy(seen: Observation) -> Diagnosis | None:
         evidence=(
             "The block ignores the proxy, or began before the task had one.",
             f"The block printed: {_end_of(errors[-1])}",
-            *whereabouts(seen),
+            *describe_position(seen),
         ),
         remedy=f"Stop it with `sandtower interrupt {seen.task.id}`, so that the team tries anew.",
         fix=Fix(

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from sandtower.core.causes.facts import is_quiet, last_lines, whereabouts
+from sandtower.core.causes.facts import describe_position, is_quiet, last_lines
 from sandtower.core.events import HostBlocked
 from sandtower.core.hosts import join_host, matches
 from sandtower.core.policy import forbidden
@@ -56,7 +56,7 @@ def host_refused(seen: Observation, refusals: list[HostBlocked]) -> Diagnosis:
         )
     return Diagnosis(
         verdict="network",
-        evidence=(*map(describe, refusals), *whereabouts(seen)),
+        evidence=(*map(describe, refusals), *describe_position(seen)),
         remedy=remedy,
         fix=fix,
     )

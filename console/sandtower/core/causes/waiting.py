@@ -23,16 +23,15 @@ def queued(seen: Observation) -> Diagnosis:
     evidence = [f"It has waited {format_duration(seen.now - task.since)} for its turn to start."]
     if seen.paced and seen.pace:
         evidence.append("No sandbox starts for it while it could only wait for the model.")
-        return Diagnosis(
-            verdict="queued",
-            evidence=(*evidence, *_pace(seen.pace, seen.now)),
-            remedy=_while_paced(seen, seen.pace),
-        )
+        evidence += _pace(seen.pace, seen.now)
+        remedy = _while_paced(seen, seen.pace)
+        return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
     if seen.obstacle:
         evidence.append(_describe_obstacle(seen, seen.obstacle))
     if task.parallel:
         evidence.append(f"Its batch runs at most {plural(task.parallel, 'task')} at once.")
-    if seen.obstacle and (remedy := _WHERE_NO_SLOT_HELPS.get(seen.obstacle)):
+    if seen.obstacle in _WHERE_NO_SLOT_HELPS:
+        remedy = _WHERE_NO_SLOT_HELPS[seen.obstacle]
         return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
     return Diagnosis(
         verdict="queued",
@@ -56,16 +55,16 @@ def approval(seen: Observation) -> Diagnosis:
     first = seen.requests[0]
     evidence = [
         f"Request {request.id} has waited {format_duration(seen.now - request.at)} "
-        f"for approval to {_wish(request)}."
+        f"for approval to {_describe_wish(request)}."
         for request in seen.requests[:_REQUESTS_SHOWN]
     ]
     if len(seen.requests) > _REQUESTS_SHOWN:
         evidence.append(f"{len(seen.requests)} requests wait in all.")
-    evidence += [one_line(first.why)] if first.why else []
+    if first.why:
+        evidence.append(one_line(first.why))
     if first.expires_at is not None:
-        evidence.append(
-            f"It is denied by itself in {format_duration(first.expires_at - seen.now)}."
-        )
+        left = format_duration(first.expires_at - seen.now)
+        evidence.append(f"It is denied by itself in {left}.")
     return Diagnosis(
         verdict="approval",
         evidence=tuple(evidence),
@@ -139,7 +138,7 @@ def _while_paced(seen: Observation, pace: PaceReading) -> str:
     )
 
 
-def _wish(request: Request) -> str:
+def _describe_wish(request: Request) -> str:
     if request.kind == "network":
         return f"connect to {one_line(request.content, 300)}"
     if request.kind == "tool":

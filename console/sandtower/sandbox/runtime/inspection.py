@@ -6,7 +6,7 @@ from typing import Literal
 
 from sandtower.core.masking import Masker
 from sandtower.core.model import Model
-from sandtower.core.readings import Frame, Process, Stack
+from sandtower.core.readings import Process, Stack, StackFrame
 from sandtower.core.text import well_formed
 from sandtower.sandbox.api import CODE_USER
 from sandtower.sandbox.runtime import users
@@ -65,9 +65,9 @@ def describe(
 
 
 def parse_stacks(found: Dumps, script: str, masker: Masker) -> list[Stack]:
-    def frame(file: str, line: str, function: str) -> Frame:
+    def frame(file: str, line: str, function: str) -> StackFrame:
         source = found.sources.get(f"{file}:{line}", "")
-        return Frame(
+        return StackFrame(
             file=masker.mask(_unescape(file)),
             line=int(line),
             function=masker.mask(_unescape(function)),
@@ -77,7 +77,7 @@ def parse_stacks(found: Dumps, script: str, masker: Masker) -> list[Stack]:
 
     stacks = []
     for pid, dump in found.dumps.items():
-        threads: list[tuple[str | None, list[Frame]]] = []
+        threads: list[tuple[str | None, list[StackFrame]]] = []
         for line in dump.split("\n"):
             if header := _THREAD.match(line):
                 threads.append((header[1], []))

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from sandtower.core.reading.usage import Unreadable
+from sandtower.core.analysis.usage import Unreadable
 
 _DEEPEST = 40
 _BLANK = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
@@ -22,6 +22,8 @@ _KEYWORDS = frozenset(
 
 @dataclass(frozen=True)
 class Word:
+    """One word of a command."""
+
     text: str  # without its quotes
     line: int
     fixed: bool = True  # False if a variable, a substitution or a glob changes it
@@ -29,7 +31,9 @@ class Word:
 
 
 @dataclass
-class Command:
+class ShellCommand:
+    """A simple command: its words, with the assignments and redirections around them."""
+
     words: list[Word] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)  # those that it sets
     files: list[Word] = field(default_factory=list)  # of its redirections
@@ -38,20 +42,20 @@ class Command:
     background: bool = False
 
 
-def scan(script: str) -> list[Command]:
-    commands: list[Command] = []
+def scan(script: str) -> list[ShellCommand]:
+    commands: list[ShellCommand] = []
     _Scanner(script, commands, line=1, depth=0).commands(nested=False)
     return commands
 
 
 class _Scanner:
-    def __init__(self, text: str, found: list[Command], line: int, depth: int) -> None:
+    def __init__(self, text: str, found: list[ShellCommand], line: int, depth: int) -> None:
         self.text = text
         self.found = found
         self.line = line
         self.depth = depth
         self.at = 0
-        self.documents: list[tuple[Command, Word, bool]] = []  # to read after this line
+        self.documents: list[tuple[ShellCommand, Word, bool]] = []  # to read after this line
 
     def commands(self, nested: bool) -> None:
         """Read to the end of the text, or if `nested`, to the closing parenthesis."""
@@ -94,8 +98,8 @@ class _Scanner:
             raise Unreadable("a case is not closed")
         self.depth -= 1
 
-    def _begin(self, piped: bool = False) -> Command:
-        self.found.append(Command(piped=piped))
+    def _begin(self, piped: bool = False) -> ShellCommand:
+        self.found.append(ShellCommand(piped=piped))
         return self.found[-1]
 
     def _descend(self) -> None:
@@ -114,7 +118,7 @@ class _Scanner:
             self._advance(match.end())
         return match
 
-    def _redirect(self, command: Command, operator: str) -> None:
+    def _redirect(self, command: ShellCommand, operator: str) -> None:
         self._take(_BLANK)
         target = self._word()
         if operator == "<<<":
@@ -235,7 +239,7 @@ class _Scanner:
         raise Unreadable("a parenthesis is not closed")
 
 
-def _add(command: Command, word: Word) -> bool:
+def _add(command: ShellCommand, word: Word) -> bool:
     """Add a word to its command, leaving out the shell's grammar. True if case patterns follow."""
     words = command.words
     bare = "" if word.quoted else word.text

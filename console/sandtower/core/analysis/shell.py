@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from sandtower.core.reading.scanner import Command, Word, scan
-from sandtower.core.reading.usage import HintKind, Unreadable, Usage
+from sandtower.core.analysis.scanner import ShellCommand, Word, scan
+from sandtower.core.analysis.usage import CodeUsage, HintKind, Unreadable
 from sandtower.core.spec import Language
 
 _HINTED: dict[HintKind, re.Pattern[str]] = {
@@ -48,7 +48,7 @@ _SYSTEM_FOLDER = re.compile(r"^(/usr(/local)?)?/s?bin/(?=[^/]+$)")
 _MOST_WRAPPERS = 20
 
 
-def read_shell(code: str, usage: Usage) -> None:
+def read_shell(code: str, usage: CodeUsage) -> None:
     try:
         for command in scan(code):
             _read_command(command, usage)
@@ -57,18 +57,18 @@ def read_shell(code: str, usage: Usage) -> None:
         raise
 
 
-def skim_shell(code: str, usage: Usage) -> None:
+def skim_shell(code: str, usage: CodeUsage) -> None:
     """Hints by name alone, for a script that cannot be split into commands."""
     for number, line in enumerate(code.split("\n"), 1):
         for part in re.split(r"[;&|(`]|\b(?:then|do|sudo|xargs) ", line):
             _hint(part.strip(), number, usage)
 
 
-def _hint(text: str, line: int, usage: Usage) -> None:
+def _hint(text: str, line: int, usage: CodeUsage) -> None:
     usage.hints.update((line, kind) for kind, pattern in _HINTED.items() if pattern.match(text))
 
 
-def _read_command(command: Command, usage: Usage) -> None:
+def _read_command(command: ShellCommand, usage: CodeUsage) -> None:
     words = command.words
     _note_variables(command.variables, usage)
     for file in command.files:
@@ -82,12 +82,12 @@ def _read_command(command: Command, usage: Usage) -> None:
         _run(words, command, usage, depth=0)
 
 
-def _note_variables(names: Sequence[str], usage: Usage) -> None:
+def _note_variables(names: Sequence[str], usage: CodeUsage) -> None:
     if any(map(_STEERING.match, names)):
         usage.runs_unseen_code()
 
 
-def _run(words: Sequence[Word], command: Command, usage: Usage, depth: int) -> None:
+def _run(words: Sequence[Word], command: ShellCommand, usage: CodeUsage, depth: int) -> None:
     if depth > _MOST_WRAPPERS:
         raise Unreadable("it is nested too deeply")
     if not words or not words[0].fixed:
@@ -111,15 +111,17 @@ def _run(words: Sequence[Word], command: Command, usage: Usage, depth: int) -> N
     elif name == "eval":
         text = " ".join(word.text for word in arguments)
         _embed("sh", Word(text, first.line, all(word.fixed for word in arguments)), usage)
-    elif name == "trap" and (handlers := [w for w in arguments if not w.text.startswith("-")][:-1]):
-        _embed("sh", handlers[0], usage)
+    elif name == "trap":
+        operands = [word for word in arguments if not word.text.startswith("-")]
+        if len(operands) > 1:  # a handler, and its signals
+            _embed("sh", operands[0], usage)
     elif name in _SETTERS:
         _note_variables([word.text for word in arguments], usage)
     elif name in _OPAQUE:
         usage.runs_unseen_code()
 
 
-def _unwrap(name: str, arguments: Sequence[Word], usage: Usage) -> Sequence[Word]:
+def _unwrap(name: str, arguments: Sequence[Word], usage: CodeUsage) -> Sequence[Word]:
     valued, operands = _WRAPPERS[name]
     at = 0
     while at < len(arguments):
@@ -133,7 +135,8 @@ def _unwrap(name: str, arguments: Sequence[Word], usage: Usage) -> Sequence[Word
             if name == "env" and "S" in text:
                 usage.runs_unseen_code()
             takes_value = re.search(f"[{valued}]", text) if valued else None
-            at += bool(takes_value and takes_value.end() == len(text))
+            if takes_value and takes_value.end() == len(text):
+                at += 1  # the next word is its value
         elif name in ("env", "sudo") and "=" in text:
             _note_variables([text], usage)
         elif operands:
@@ -155,7 +158,9 @@ def _find_actions(arguments: Sequence[Word]) -> list[list[Word]]:
     ]
 
 
-def _interpret(language: Language, words: Sequence[Word], command: Command, usage: Usage) -> None:
+def _interpret(
+    language: Language, words: Sequence[Word], command: ShellCommand, usage: CodeUsage
+) -> None:
     options = list(takewhile(lambda word: word.text.startswith("-"), words[1:]))
     operands = words[1 + len(options) :]
     letters = "".join(word.text[1:] for word in options if not word.text.startswith("--"))
@@ -175,7 +180,7 @@ def _interpret(language: Language, words: Sequence[Word], command: Command, usag
             usage.hints.add((words[0].line, "decode"))
 
 
-def _embed(language: Language, script: Word, usage: Usage) -> None:
+def _embed(language: Language, script: Word, usage: CodeUsage) -> None:
     usage.embedded.append((language, script.text, script.line))
     if not script.fixed:
         usage.runs_unseen_code()

@@ -13,7 +13,9 @@ class Unreadable(Exception):
 
 
 @dataclass
-class Usage:
+class CodeUsage:
+    """The modules and commands that a block uses, and the hints for its lines."""
+
     imports: set[str] = field(default_factory=set)  # dotted, as far as the code spells them out
     commands: set[str] = field(default_factory=set)
     # Set when the code chooses modules or commands as it runs, so the sets may lack some.
@@ -27,7 +29,7 @@ class Usage:
     def runs_unseen_code(self) -> None:
         self.more_imports = self.more_commands = True
 
-    def absorb(self, inner: "Usage", first_line: int, last_line: int) -> None:
+    def absorb(self, inner: "CodeUsage", first_line: int, last_line: int) -> None:
         self.imports |= inner.imports
         self.commands |= inner.commands
         self.more_imports |= inner.more_imports

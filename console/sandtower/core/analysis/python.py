@@ -6,7 +6,7 @@ import shlex
 import warnings
 from collections import defaultdict
 
-from sandtower.core.reading.usage import HintKind, Unreadable, Usage
+from sandtower.core.analysis.usage import CodeUsage, HintKind, Unreadable
 
 # Each pattern also covers the names below the one that it matches.
 _PATTERNS: dict[HintKind, str] = {
@@ -39,7 +39,7 @@ _URL = re.compile(r"(https?|ftp|s3|gs)://")
 _MOST_MEANINGS = 8
 
 
-def read_python(code: str, usage: Usage) -> None:
+def read_python(code: str, usage: CodeUsage) -> None:
     try:
         _Reader(usage).read(list(ast.walk(_parse(code))))
     except Unreadable:
@@ -47,7 +47,7 @@ def read_python(code: str, usage: Usage) -> None:
         raise
 
 
-def skim_python(code: str, usage: Usage) -> None:
+def skim_python(code: str, usage: CodeUsage) -> None:
     """Hints by name alone, for code that has no syntax tree."""
     for number, line in enumerate(code.split("\n"), 1):
         for name in set(re.findall(r"[\w.]+", line)):
@@ -78,7 +78,7 @@ def _text(node: ast.AST | None) -> str | None:
 
 
 class _Reader:
-    def __init__(self, usage: Usage) -> None:
+    def __init__(self, usage: CodeUsage) -> None:
         self.usage = usage
         self.aliases: defaultdict[str, set[str]] = defaultdict(set)
         self.starred: set[str] = set()

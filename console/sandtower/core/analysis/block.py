@@ -3,9 +3,9 @@
 from functools import lru_cache
 from itertools import islice
 
-from sandtower.core.reading.python import read_python, skim_python
-from sandtower.core.reading.shell import read_shell, skim_shell
-from sandtower.core.reading.usage import Unreadable, Usage
+from sandtower.core.analysis.python import read_python, skim_python
+from sandtower.core.analysis.shell import read_shell, skim_shell
+from sandtower.core.analysis.usage import CodeUsage, Unreadable
 from sandtower.core.spec import Language
 from sandtower.core.text import has_hidden
 
@@ -13,10 +13,12 @@ from sandtower.core.text import has_hidden
 _LONGEST = 100_000
 _DEEPEST = 4
 _MOST_HIDDEN = 1_000
+# For each language: how to read it, and how to skim code that is too much to read.
+_READERS = {"python": (read_python, skim_python), "sh": (read_shell, skim_shell)}
 
 
 @lru_cache(maxsize=16)
-def read_block(language: Language, code: str) -> Usage:
+def read_block(language: Language, code: str) -> CodeUsage:
     """The result is shared between callers, who must not change it."""
     usage = _read(language, code, depth=0)
     if has_hidden(code):
@@ -26,14 +28,15 @@ def read_block(language: Language, code: str) -> Usage:
     return usage
 
 
-def _read(language: Language, code: str, depth: int) -> Usage:
-    usage = Usage()
+def _read(language: Language, code: str, depth: int) -> CodeUsage:
+    usage = CodeUsage()
+    read, skim = _READERS[language]
     if len(code) > _LONGEST or depth > _DEEPEST:
         usage.problem = "it is too long" if len(code) > _LONGEST else "it is nested too deeply"
-        (skim_python if language == "python" else skim_shell)(code, usage)
+        skim(code, usage)
         return usage
     try:
-        (read_python if language == "python" else read_shell)(code, usage)
+        read(code, usage)
     except Unreadable as problem:
         usage.problem = str(problem)
     last_line = code.rstrip("\n").count("\n") + 1
