@@ -8,8 +8,9 @@ from textual.dom import DOMNode
 
 import sandtower.ui
 from sandtower.ui.actions import ACTIONS, SCOPES
-from sandtower.ui.keymap import Keymap, bound_actions, manual
+from sandtower.ui.keymap import Keymap, bound_actions
 from tests.support.recording import Recording
+from tools.keys import key_tables
 
 MANUAL = Path(__file__).parents[2] / "docs" / "keys.md"
 
@@ -33,7 +34,7 @@ def test_every_action_has_one_name_and_a_handler():
 
 
 def test_the_manual_lists_the_keys():
-    assert manual() in MANUAL.read_text(), "run: python -m sandtower.ui.keymap"
+    assert key_tables() in MANUAL.read_text(), "run: python -m tools.keys"
 
 
 async def test_remapping(play, home):

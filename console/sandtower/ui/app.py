@@ -122,7 +122,7 @@ class Console(App[str], inherit_bindings=False):
         self.update_soon(0)
 
     def on_run_flow(self, message: "RunFlow") -> None:
-        self.spawn(partial(message.flow, self.flow_context))
+        self.spawn(partial(message.flow, self.flow_context, *message.arguments, **message.keywords))
 
     def on_ask_text(self, message: "AskText") -> None:
         self.spawn(partial(self.flow_context.answer, message))

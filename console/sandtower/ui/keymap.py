@@ -120,18 +120,6 @@ class Keymap:
                         )
 
 
-def manual() -> str:
-    """The key tables of docs/keys.md."""
-    parts = []
-    for scope, actions in SCOPES.items():
-        lines = [f"## {scope}", "", "| Keys | Action | Name |", "|---|---|---|"]
-        for action in actions:
-            keys = " ".join(f"`{key}`" for key in action.keys.split())
-            lines.append(f"| {keys} | {action.help} | `{action.name}` |")
-        parts.append("\n".join(lines))
-    return "\n\n".join(parts) + "\n"
-
-
 def _short(key: str) -> str:
     return _SHORT.get(key, key).replace("ctrl+", "^")
 
@@ -139,7 +127,3 @@ def _short(key: str) -> str:
 def _is_key(key: str) -> bool:
     *modifiers, base = [key] if len(key) == 1 else key.split("+")
     return _MODIFIERS.issuperset(modifiers) and (len(base) == 1 or base in _NAMED)
-
-
-if __name__ == "__main__":
-    print(manual(), end="")

@@ -51,13 +51,9 @@ class InputRouter:
                 await self._take_mouse(event)
             self.inputs.task_done()
 
-    async def perform(self, name: str, clicked: DOMNode | None = None) -> bool:
-        """Carry out an action at the nearest node that offers it. False if none does."""
-        nodes = [clicked, *self._chain()] if clicked else self._chain()
-        for node, action in offered(nodes):
-            if action.name == name:
-                return await self._run(name, node)
-        return False
+    async def perform(self, name: str, clicked: DOMNode) -> None:
+        """Carry out an action at the clicked node, or else at the nearest that offers it."""
+        await self._run_nearest([name], [clicked, *self._chain()])
 
     async def _take_key(self, event: events.Key) -> None:
         self._app.app_focus = True
@@ -98,16 +94,21 @@ class InputRouter:
 
     async def _dispatch(self, event: events.Key) -> bool:
         # Textual lets the nearest binding win, but a key that the operator chose beats any default.
-        if chosen := self._state.keymap.remapped_to(_spelling(event)):
-            for node, action in offered(self._chain()):
-                if action.name in chosen:
-                    return await self._run(action.name, node)
+        chosen = self._state.keymap.remapped_to(_spelling(event))
+        if chosen and await self._run_nearest(chosen, self._chain()):
+            return True
         bound = self._app.screen.active_bindings.get(event.key)
         if bound is None:
             return False
         if bound.binding.id in ACTIONS:
             return await self._run(bound.binding.action, bound.node)
         return await self._app.run_action(bound.binding.action, bound.node)  # a text field's own
+
+    async def _run_nearest(self, names: list[str], nodes: list[DOMNode]) -> bool:
+        for node, action in offered(nodes):
+            if action.name in names:
+                return await self._run(action.name, node)
+        return False
 
     async def _run(self, name: str, node: DOMNode) -> bool:
         if refusal := self._state.keymap.refusal(ACTIONS[name]):

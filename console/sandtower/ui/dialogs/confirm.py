@@ -29,8 +29,7 @@ class ConfirmDialog(GuardedDialog[bool]):
     def action_confirm(self) -> None:
         self.finish_if_armed(True)
 
-    def action_decline(self) -> None:
-        self.finish(False)
+    action_decline = GuardedDialog.action_close
 
 
 class QuitDialog(GuardedDialog[Literal["leave", "stop"]]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partialmethod
 from typing import ClassVar, Generic, TypeVar
 
 from textual.app import ComposeResult
@@ -97,24 +98,17 @@ class Picker(Dialog[T]):
         if self._listed:
             self.choose(self._listed[self.options.highlighted or 0])
 
-    def action_down(self) -> None:
-        self._move(1)
-
-    def action_up(self) -> None:
-        self._move(-1)
-
-    def action_page_down(self) -> None:
-        self._move(ROWS)
-
-    def action_page_up(self) -> None:
-        self._move(-ROWS)
-
     def _move(self, rows: int) -> None:
         if self._listed and not self.finished:
             index = max(min((self.options.highlighted or 0) + rows, len(self._listed) - 1), 0)
             self.options.highlighted = index
             if self._highlighted:
                 self._highlighted(self._listed[index].value)
+
+    action_down = partialmethod(_move, 1)
+    action_up = partialmethod(_move, -1)
+    action_page_down = partialmethod(_move, ROWS)
+    action_page_up = partialmethod(_move, -ROWS)
 
     def _row(self, choice: Choice[T]) -> Content:
         width = min(self.app.size.width, 84) - 5  # inside the box, beside the scroll bar

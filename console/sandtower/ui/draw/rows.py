@@ -169,5 +169,10 @@ def subheading(text: str) -> list[Row]:
     return [Row(), Row([Span(text, "bold")])]
 
 
-def fact(label: str, value: str, indent: int = 10) -> Row:
-    return Row([Span(value[:_PIECE])], [Span(f"{label:<{indent - 1}} ", "dim")])
+def labelled(facts: Mapping[str, str | None], indent: int = 10) -> list[Row]:
+    """A row for each fact that has a value, after its label."""
+    return [
+        Row([Span(value[:_PIECE])], [Span(f"{label:<{indent - 1}} ", "dim")])
+        for label, value in facts.items()
+        if value
+    ]

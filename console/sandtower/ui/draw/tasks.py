@@ -11,6 +11,7 @@ from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.meters import pressure
 
 STALE = 6.0  # seconds after which a sample no longer tells the present
+NO_FIGURE = Span("-", "faint")
 
 LOOKS = {
     "queued": ("·", "dim"),
@@ -76,7 +77,7 @@ def usage(task: Task, vitals: Vitals | None) -> tuple[Line, Line]:
     """The CPU and memory cells. A stale figure is dim and has a tilde."""
     sample = vitals.sample if vitals and not task.ended else None
     if sample is None:
-        return [Span("-", "faint")], [Span("-", "faint")]
+        return [NO_FIGURE], [NO_FIGURE]
     cpu, memory = f"{sample.cpu:.0f}%", format_size(sample.memory)
     if is_stale(sample):
         return [Span(f"~{cpu}", "dim")], [Span(f"~{memory}", "dim")]
@@ -94,9 +95,3 @@ def clock_time(at: float) -> str:
     """The time of day, with the date unless it is today."""
     then = time.localtime(at)
     return time.strftime("%H:%M:%S" if then[:3] == time.localtime()[:3] else "%b %d %H:%M", then)
-
-
-def matches(task: Task, vitals: Vitals | None, words: list[str]) -> bool:
-    state = "stuck" if is_stuck(task, vitals) else ""
-    text = f"{task.name} {task.id} {task.batch} {task.state} {state} {task.spec.prompt[:500]}"
-    return all(word in text.lower() for word in words)

@@ -76,6 +76,4 @@ class RunFlow(Message):
         **keywords: P.kwargs,
     ) -> None:
         super().__init__()
-        self.flow: Callable[[FlowContext], Awaitable[None]] = lambda context: flow(
-            context, *arguments, **keywords
-        )
+        self.flow, self.arguments, self.keywords = flow, arguments, keywords

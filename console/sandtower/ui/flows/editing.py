@@ -57,9 +57,8 @@ async def _in_own_editor(ui: FlowContext, request: Request, draft: str) -> str:
             await asyncio.to_thread(file.write_bytes, draft.encode())
             status, _ = await ui.terminal.lend([*editor, str(file)])
             if status:
-                raise SandtowerError(
-                    f"{editor[0]} ended with status {status}. Nothing was decided."
-                )
+                ended = f"{editor[0]} ended with status {status}."
+                raise SandtowerError(f"{ended} Nothing was decided.")
             return (await asyncio.to_thread(file.read_bytes)).decode()
     except (OSError, UnicodeDecodeError) as error:
         raise SandtowerError(f"The edited code cannot be read: {error}") from None

@@ -19,7 +19,7 @@ _PREVIEWED = 512 * KIB
 def host_path(text: str) -> Path:
     if not text or "\0" in text:
         raise SandtowerError("Say where to save it.")
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111  never raises
+    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111  Path's own can raise.
 
 
 async def preview_file(ui: FlowContext, files: TaskFiles, file: FileInfo) -> None:

@@ -32,7 +32,6 @@ async def raise_limits(ui: FlowContext, task: Task) -> None:
         "network": f"{task.spec.network.mode} (none, allowlist or ask)",
         "allow_host": ", ".join(task.spec.network.allow) or "none",
     }
-
     if not ui.link.can_resize(task.id):
         for key in ("memory", "cpus", "pids"):
             del now[key]
@@ -44,9 +43,8 @@ async def raise_limits(ui: FlowContext, task: Task) -> None:
         if not task.ended:
             await ui.link.call(cmd.Adjust(task=task.id, adjust=adjust))
             return f"Changed the limits of {naming([task])}."
-        resume = cmd.Resume(
-            select=selection([task]), credentials=credentials([task]), adjust=adjust
-        )
+        found = credentials([task])
+        resume = cmd.Resume(select=selection([task]), credentials=found, adjust=adjust)
         if problems := (await ui.link.call(resume)).problems:
             raise SandtowerError(problems[0])
         return f"Resumed {naming([task])} with new limits."

@@ -103,9 +103,7 @@ async def choose_theme(ui: FlowContext) -> None:
         ui.app.available_themes.values(),
         key=lambda theme: (theme.name != before, not theme.name.startswith("sandtower")),
     )
-    choices = [
-        Choice(theme.name, theme.name, "dark" if theme.dark else "light") for theme in themes
-    ]
+    choices = [Choice(one.name, one.name, "dark" if one.dark else "light") for one in themes]
     name = await Picker(ui.state, "Theme", choices, preview).ask(ui.app)
     ui.app.theme = name or before
     if name and not ui.state.read_only:

@@ -9,6 +9,8 @@ from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.rows import Listing
 from sandtower.ui.flows.context import FlowContext
 
+ReapAction = Literal["kill", "remove", "rescue"]
+
 _DONE = {"kill": "Killed", "remove": "Removed", "rescue": "Rescued"}
 
 
@@ -18,10 +20,7 @@ async def inspect_leftover(ui: FlowContext, leftover: Leftover) -> None:
 
 
 async def reap(
-    ui: FlowContext,
-    action: Literal["kill", "remove", "rescue"],
-    chosen: list[Leftover],
-    afterwards: Callable[[], None],
+    ui: FlowContext, action: ReapAction, chosen: list[Leftover], afterwards: Callable[[], None]
 ) -> None:
     going = chosen if action == "rescue" else await _confirmed(ui, action, chosen)
     if not going:

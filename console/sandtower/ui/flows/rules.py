@@ -2,6 +2,8 @@
 
 import asyncio
 
+from textual.worker import Worker
+
 from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
 from sandtower.core.rules import suggest
@@ -13,7 +15,6 @@ from sandtower.ui.dialogs.form import Editor
 from sandtower.ui.draw.line import Span, fit
 from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.state.console import ConsoleState
-from sandtower.ui.state.loader import Cancellable
 
 _SHOWN = 6
 _PAUSE = 0.2
@@ -24,7 +25,7 @@ class RuleEditor(Editor):
 
     def __init__(self, state: ConsoleState, text: str) -> None:
         super().__init__(state, "Make a rule", text, self._save, "add to config.toml")
-        self._previewing: Cancellable | None = None
+        self._previewing: Worker[None] | None = None
 
     def on_mount(self) -> None:
         self.on_text_area_changed()
@@ -42,17 +43,16 @@ class RuleEditor(Editor):
             self.notes = [[], [Span(one_line(str(error), 300), "bad")]]
             return
         denied = sum(entry.decision == "denied" for entry in found)
-        heading = [Span(f"It would have matched {plural(len(found), 'past request')}", "bold")]
+        heading = f"It would have matched {plural(len(found), 'past request')}"
         self.notes = [
             [],
-            [*heading, Span(f", {denied} of them denied" if denied else "", "bold")],
+            [Span(f"{heading}, {denied} of them denied" if denied else heading, "bold")],
         ]
         for entry in found[:_SHOWN]:
-            decision = Span(
-                f"  {entry.decision:<10}", "bad" if entry.decision == "denied" else "dim"
-            )
+            ink = "bad" if entry.decision == "denied" else "dim"
             name = fit([Span(one_line(entry.task_name))], 17)
-            self.notes.append([decision, *name, Span(f" {one_line(entry.content, 44)}", "dim")])
+            content = Span(f" {one_line(entry.content, 44)}", "dim")
+            self.notes.append([Span(f"  {entry.decision:<10}", ink), *name, content])
 
     async def _save(self, text: str) -> str:
         rule = parse_rule(text)

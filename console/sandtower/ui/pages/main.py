@@ -1,6 +1,7 @@
 """The main page: tasks and the sandbox on the left, detail and approvals on the right."""
 
-from textual.app import ComposeResult
+from functools import partialmethod
+
 from textual.containers import Horizontal, Vertical
 
 from sandtower.core.state import Task
@@ -38,9 +39,9 @@ class MainPage(Page):
         self.approvals = ApprovalsPane(state)
         self.tabs: list[DetailTab] = [
             TranscriptTab(state, state.detail.transcript),
-            ProcessesTab(state),
+            ProcessesTab(state, state.detail.processes),
             NetworkTab(state),
-            FilesTab(state),
+            FilesTab(state, state.detail.files),
             ReceiptTab(state),
         ]
         self.tab = self.tabs[0]
@@ -49,10 +50,8 @@ class MainPage(Page):
         self._right = Vertical(*self.tabs, self.approvals)
         self._zoomed = False
         self._arranged: object = None
-
-    def panes(self) -> ComposeResult:
+        self.body = Horizontal(self._left, self._right)
         self._arrange()
-        yield Horizontal(self._left, self._right)
 
     @property
     def selected_task(self) -> Task | None:
@@ -80,7 +79,7 @@ class MainPage(Page):
         self.state.changed(0)
 
     def on_show_tab(self, message: ShowTab) -> None:
-        self._show_tab(message.index)
+        self._step_tab(message.index - self.tabs.index(self.tab))
         self.state.changed(0)
 
     def go(self, pane: Pane) -> None:
@@ -106,28 +105,21 @@ class MainPage(Page):
             self.go(self.tasks)
         self._zoomed = False
 
-    def action_next_pane(self) -> None:
-        self._step(1)
-
-    def action_previous_pane(self) -> None:
-        self._step(-1)
-
-    def action_next_tab(self) -> None:
-        self._show_tab(self.tabs.index(self.tab) + 1)
-
-    def action_previous_tab(self) -> None:
-        self._show_tab(self.tabs.index(self.tab) - 1)
-
     def action_zoom(self) -> None:
         self._zoomed = not self._zoomed
 
-    def _show_tab(self, index: int) -> None:
-        self.tab = self.tabs[index % len(self.tabs)]
+    def _step_tab(self, step: int) -> None:
+        self.tab = self.tabs[(self.tabs.index(self.tab) + step) % len(self.tabs)]
         self.go(self.tab)
 
-    def _step(self, step: int) -> None:
+    def _step_pane(self, step: int) -> None:
         panes = [self.tasks, self.tab, self.approvals]
         self.go(panes[(panes.index(self.pane) + step) % len(panes)])
+
+    action_next_tab = partialmethod(_step_tab, 1)
+    action_previous_tab = partialmethod(_step_tab, -1)
+    action_next_pane = partialmethod(_step_pane, 1)
+    action_previous_pane = partialmethod(_step_pane, -1)
 
     @property
     def _roomy(self) -> bool:

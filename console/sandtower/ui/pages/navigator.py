@@ -41,12 +41,10 @@ class Navigator:
         match destination:
             case "main":
                 self._show(self.main)
-            case "tasks":
-                self._show_pane(self.main.tasks, tasks)
-            case "detail":
-                self._show_pane(self.main.tab, tasks)
-            case "approvals":
-                self._show_pane(self.main.approvals, tasks)
+            case "tasks" | "detail" | "approvals":
+                main = self.main
+                panes = {"tasks": main.tasks, "detail": main.tab, "approvals": main.approvals}
+                self._show_pane(panes[destination], tasks)
             case "attention":
                 self._attend()
             case "fleet":

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from sandtower.core.state import Task
@@ -24,9 +23,12 @@ class SplitPage(Page):
 
     def __init__(self, state: ConsoleState, tasks: Sequence[str]) -> None:
         super().__init__(state)
-        self._loaders = {task: TranscriptLoader(state.link, state.spawn) for task in tasks}
+        self._loaders = {task: TranscriptLoader(state.link) for task in tasks}
         self._transcripts = [PinnedTranscript(state, loader) for loader in self._loaders.values()]
         self._zoomed = False
+        across = len(tasks) if self.app.size.width // len(tasks) >= _NARROWEST else 2
+        starts = range(0, len(tasks), across)
+        self.body = Vertical(*(Horizontal(*self._transcripts[n : n + across]) for n in starts))
 
     def load(self) -> None:
         for task, loader in self._loaders.items():
@@ -35,12 +37,6 @@ class SplitPage(Page):
     def leave(self) -> None:
         for loader in self._loaders.values():
             self.state.spawn(loader.close)
-
-    def panes(self) -> ComposeResult:
-        count = len(self._transcripts)
-        across = count if self.app.size.width // count >= _NARROWEST else 2
-        starts = range(0, count, across)
-        yield Vertical(*(Horizontal(*self._transcripts[n : n + across]) for n in starts))
 
     @property
     def selected_task(self) -> Task | None:

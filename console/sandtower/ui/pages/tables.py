@@ -1,15 +1,13 @@
 """The pages that are one large table."""
 
-from textual.app import ComposeResult
-
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
 from sandtower.ui.pages.page import Page
 from sandtower.ui.panes.audit import AuditTable
 from sandtower.ui.panes.fleet import FleetTable
-from sandtower.ui.panes.leftovers import LeftoverTable
+from sandtower.ui.panes.leftovers import LeftoverLoader, LeftoverTable
 from sandtower.ui.state.console import ConsoleState
-from sandtower.ui.state.records import AuditLoader, LeftoverLoader
+from sandtower.ui.state.records import AuditLoader
 
 
 class FleetPage(Page):
@@ -19,10 +17,7 @@ class FleetPage(Page):
 
     def __init__(self, state: ConsoleState) -> None:
         super().__init__(state)
-        self.table = FleetTable(state)
-
-    def panes(self) -> ComposeResult:
-        yield self.table
+        self.body = self.table = FleetTable(state)
 
     @property
     def selected_task(self) -> Task | None:
@@ -40,14 +35,14 @@ class ReaperPage(Page):
 
     def __init__(self, state: ConsoleState) -> None:
         super().__init__(state)
-        self._listing = LeftoverLoader(state.link, state.spawn)
-        self._usage = LeftoverLoader(state.link, state.spawn)
-
-    def panes(self) -> ComposeResult:
-        yield LeftoverTable(self.state, self._listing, self._usage)
+        self._listing = LeftoverLoader(state.link, every=5)
+        self._usage = LeftoverLoader(state.link)
+        self.body = LeftoverTable(state, self._listing, self._usage)
 
     def load(self) -> None:
         self._listing.select(cmd.ListLeftovers())
+        # Measuring usage takes the back end seconds, so it is fetched less often.
+        self._usage.every = 10 + len(self._listing.value or ()) / 2
         self._usage.select(cmd.ListLeftovers(usage=True) if self._listing.value else None)
 
     def leave(self) -> None:
@@ -62,11 +57,8 @@ class AuditPage(Page):
 
     def __init__(self, state: ConsoleState) -> None:
         super().__init__(state)
-        self._entries = AuditLoader(state.link, state.spawn)
-        self._table = AuditTable(state, self._entries)
-
-    def panes(self) -> ComposeResult:
-        yield self._table
+        self._entries = AuditLoader(state.link, every=2)
+        self.body = self._table = AuditTable(state, self._entries)
 
     def load(self) -> None:
         self._entries.select(self._table.wanted)

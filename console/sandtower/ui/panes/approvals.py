@@ -1,5 +1,8 @@
 """The Approvals pane."""
 
+from collections.abc import Awaitable, Callable
+from functools import partialmethod
+
 from sandtower.core.requests import Request
 from sandtower.core.units import plural
 from sandtower.ui.actions import SCOPES
@@ -89,39 +92,23 @@ class ApprovalsPane(ScrollingPane):
     def action_up(self) -> None:
         self._choose(self.queue.index - 1)
 
-    def action_approve(self) -> None:
-        self.post_message(RunFlow(approve))
+    def _decide(self, flow: Callable[..., Awaitable[None]], **options: object) -> None:
+        self.post_message(RunFlow(flow, **options))
 
-    def action_approve_group(self) -> None:
-        self.post_message(RunFlow(approve, group=True))
-
-    def action_approve_task(self) -> None:
-        self.post_message(RunFlow(approve, "task"))
-
-    def action_approve_batch(self) -> None:
-        self.post_message(RunFlow(approve, "batch"))
-
-    def action_approve_always(self) -> None:
-        self.post_message(RunFlow(approve, "always"))
-
-    def action_deny(self) -> None:
-        self.post_message(RunFlow(deny))
-
-    def action_deny_group(self) -> None:
-        self.post_message(RunFlow(deny, group=True))
-
-    def action_edit(self) -> None:
-        self.post_message(RunFlow(edit))
-
-    def action_edit_outside(self) -> None:
-        self.post_message(RunFlow(edit, outside=True))
+    action_approve = partialmethod(_decide, approve)
+    action_approve_group = partialmethod(_decide, approve, group=True)
+    action_approve_task = partialmethod(_decide, approve, scope="task")
+    action_approve_batch = partialmethod(_decide, approve, scope="batch")
+    action_approve_always = partialmethod(_decide, approve, scope="always")
+    action_deny = partialmethod(_decide, deny)
+    action_deny_group = partialmethod(_decide, deny, group=True)
+    action_edit = partialmethod(_decide, edit)
+    action_edit_outside = partialmethod(_decide, edit, outside=True)
+    action_read_on = ScrollingPane.action_page_down
 
     def action_make_rule(self) -> None:
         if self.queue.shown:
             self.post_message(RunFlow(make_rule, self.queue.shown.request))
-
-    def action_read_on(self) -> None:
-        self.action_page_down()
 
     def action_show_diff(self) -> None:
         on_diff = self.scroll.top != Place() and self.scroll.shown[-1].section > DIFF

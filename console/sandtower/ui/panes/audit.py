@@ -1,8 +1,6 @@
 """The audit trail's table."""
 
 import time
-from collections.abc import Sequence
-from typing import ClassVar
 
 from sandtower.core.requests import AuditEntry
 from sandtower.core.text import one_line
@@ -11,7 +9,7 @@ from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.diff import Diff
 from sandtower.ui.draw.line import Line, Span
-from sandtower.ui.draw.rows import Listing, Section, fact, subheading
+from sandtower.ui.draw.rows import Listing, Section, labelled, subheading
 from sandtower.ui.draw.tasks import clock_time
 from sandtower.ui.flows.context import FlowContext, RunFlow
 from sandtower.ui.keymap import bindings
@@ -28,7 +26,7 @@ class AuditTable(ItemTable[AuditEntry]):
     """Every decision and intervention that `wanted` asks for, newest first."""
 
     BINDINGS = bindings("Audit", "Lists", "Moving")
-    HINTS: ClassVar[tuple[str, ...]] = ("open", "filter", "one_task", "period", "earlier")
+    HINTS = ("open", "filter", "one_task", "period", "earlier")
     COLUMNS = (
         Column("WHEN", 12),
         Column("TASK", 12, grow=1),
@@ -40,27 +38,22 @@ class AuditTable(ItemTable[AuditEntry]):
     )
 
     def __init__(self, state: ConsoleState, entries: AuditLoader) -> None:
-        super().__init__(state)
-        self.loader: AuditLoader = entries
+        super().__init__(state, entries)
         self.wanted = cmd.GetAudit(limit=_PAGE)
         self._scope = {"task": "", "period": ""}
 
     def key(self, item: AuditEntry) -> str:
         return f"{item.task} {item.request} {item.at} {item.kind}"
 
-    def items(self) -> list[AuditEntry]:
-        return self.loader.value or []
-
-    def accepts(self, item: AuditEntry, words: list[str]) -> bool:
+    def filter_text(self, item: AuditEntry) -> str:
         fields = (item.task, item.task_name, item.kind, item.decision, item.by, item.outcome)
-        text = " ".join(filter(None, (*fields, item.reason, item.content))).lower()
-        return all(word in text for word in words)
+        return " ".join(filter(None, (*fields, item.reason, item.content)))
 
-    def cells(self, item: AuditEntry) -> Sequence[Line]:
+    def cells(self, item: AuditEntry) -> list[Line]:
         decision = item.decision or item.kind
         sign, ink = _LOOKS.get(decision, ("·", "dim"))
         edited = Span("" if item.original is None else "edited ", "accent")
-        return (
+        return [
             [Span(clock_time(item.at), "dim")],
             [Span(one_line(item.task_name))],
             [Span(item.kind if item.decision else "operator", "dim")],
@@ -68,7 +61,7 @@ class AuditTable(ItemTable[AuditEntry]):
             [Span(one_line(item.by))],
             [Span(item.outcome or "", "dim")],
             [edited, Span(one_line(item.content), "dim")],
-        )
+        ]
 
     def title(self, width: int) -> Line:
         return self.heading(", ".join(["Audit", *filter(None, self._scope.values())]), "audit")
@@ -121,11 +114,8 @@ async def _show_entry(ui: FlowContext, entry: AuditEntry) -> None:
         "outcome": entry.outcome,
         "sha256": entry.sha256,
     }
-    sections: list[Section] = [[fact(label, text) for label, text in facts.items() if text]]
-    sections += [
-        subheading("Content"),
-        Listing(entry.content, language=entry.language, numbered=True),
-    ]
+    content = Listing(entry.content, language=entry.language, numbered=True)
+    sections: list[Section] = [labelled(facts), subheading("Content"), content]
     if entry.original is not None:
         sections += [subheading("The edit"), Diff(entry.original, entry.content)]
     await ui.show(f"{entry.task_name}: {entry.kind}", sections)

@@ -1,8 +1,5 @@
 """The Files tab: the workspace as its latest snapshot has it."""
 
-from collections.abc import Sequence
-from typing import ClassVar
-
 from sandtower.core.readings import FileInfo
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
@@ -37,12 +34,13 @@ class FilesTab(DetailTab, ItemTable[FileInfo]):
 
     NAME = "Files"
     BINDINGS = bindings("Files", "Lists", "Moving")
-    HINTS: ClassVar[tuple[str, ...]] = ("open", "parent", "save", "save_all", "reload")
+    HINTS = ("open", "parent", "save", "save_all", "reload")
     COLUMNS = (Column("NAME", 10, grow=1), Column("SIZE", 6, right=True))
 
-    def __init__(self, state: ConsoleState) -> None:
-        super().__init__(state)
-        self.loader: FilesLoader = state.detail.files
+    loader: FilesLoader
+
+    def __init__(self, state: ConsoleState, loader: FilesLoader) -> None:
+        super().__init__(state, loader)
         self._opened: dict[str | None, str] = {}  # the folder that is open, by its task
 
     @property
@@ -58,12 +56,12 @@ class FilesTab(DetailTab, ItemTable[FileInfo]):
     def items(self) -> list[FileInfo]:
         return children(self.loader.value.listing, self._folder) if self.loader.value else []
 
-    def cells(self, item: FileInfo) -> Sequence[Line]:
+    def cells(self, item: FileInfo) -> list[Line]:
         name = item.path[len(self._folder) :]
         if item.kind == "link":
-            return [Span(name), Span("  link", "dim")], []
+            return [[Span(name), Span("  link", "dim")], []]
         label = Span(f"{name}/", "accent") if item.kind == "folder" else Span(name)
-        return [label], [Span(format_size(item.size), "dim")]
+        return [[label], [Span(format_size(item.size), "dim")]]
 
     def preface(self, width: int) -> list[Line]:
         return [[Span(one_line(f"/workspace/{self._folder}", width), "bold")]]
@@ -74,9 +72,9 @@ class FilesTab(DetailTab, ItemTable[FileInfo]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("open", "save", "save_all"):
             return bool(self.rows)
-        return (
-            bool(self._folder) if action == "parent" else super().check_action(action, parameters)
-        )
+        if action == "parent":
+            return bool(self._folder)
+        return super().check_action(action, parameters)
 
     def action_open(self) -> None:
         if (item := self.current) and item.kind == "folder":

@@ -1,7 +1,7 @@
 """All tasks in one sortable table, with totals, and the way into the history."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
@@ -37,9 +37,7 @@ class FleetTable(TaskTable):
     """All tasks, or those that a search of the history found, beneath the fleet's totals."""
 
     BINDINGS = bindings("Fleet", "Marks", "Lists", "Moving")
-    HINTS: ClassVar[tuple[str, ...]] = (
-        *("open", "mark", "mark_all", "filter", "sort", "split", "history", "older"),
-    )
+    HINTS = ("open", "mark", "mark_all", "filter", "sort", "split", "history", "older")
     COLUMNS = (
         Column("", 1),
         Column("TASK", 14, grow=1, tagged=True),
@@ -74,28 +72,27 @@ class FleetTable(TaskTable):
             tasks.sort(key=lambda task: _ORDERS[self._order](task, self._sample(task)))
         return tasks[::-1] if self._reversed else tasks
 
-    def cells(self, item: Task) -> Sequence[Line]:
+    def cells(self, item: Task) -> list[Line]:
         vitals = self.link.vitals.get(item.id)
         pids = self._sample(item).pids
+        processes = (
+            Span(str(pids), pressure(pids, item.spec.sandbox.pids)) if pids else look.NO_FIGURE
+        )
         gist = one_line(item.error or item.answer or item.spec.prompt, 160)
-        return (
+        return [
             look.glyph(item, vitals),
             look.name(item),
             [Span(item.id, "dim")],
             [Span(item.batch, "dim")],
             look.doing(item, vitals, 15),
             *look.usage(item, vitals),
-            [
-                Span(str(pids), pressure(pids, item.spec.sandbox.pids))
-                if pids
-                else Span("-", "faint")
-            ],
+            [processes],
             [Span(str(item.turns))],
             [Span(format_count(item.tokens))],
             [Span(format_cost(item.cost), "" if item.cost else "dim")],
             look.age(item.created),
             [Span(f" {gist}", "bad" if item.error else "" if item.answer else "dim")],
-        )
+        ]
 
     def headings(self) -> list[Line]:
         arrow = "↑" if self._reversed else "↓"
@@ -107,9 +104,8 @@ class FleetTable(TaskTable):
         return headings
 
     def title(self, width: int) -> Line:
-        return self.heading(
-            f"History: {self._past.search}" if self._past.search else "Fleet", "fleet"
-        )
+        search = self._past.search
+        return self.heading(f"History: {search}" if search else "Fleet", "fleet")
 
     def preface(self, width: int) -> list[Line]:
         summary, fleet = self.link.summary, self.link.fleet
@@ -123,24 +119,16 @@ class FleetTable(TaskTable):
             return [counts, []]
         samples = [vitals.sample for vitals in fleet.vitals.values() if vitals.sample]
         cores, memory = sum(s.cpu for s in samples) / 100, sum(s.memory for s in samples)
+        busy, slots = fleet.status.busy, fleet.status.slots
         meters = (
             ("cpu", cores, backend.cpus, f"{cores:.1f}/{plural(backend.cpus, 'core')}"),
             ("mem", memory, backend.memory, f"{format_size(memory)}/{format_size(backend.memory)}"),
-            (
-                "slots",
-                fleet.status.busy,
-                fleet.status.slots,
-                f"{fleet.status.busy}/{fleet.status.slots}",
-            ),
+            ("slots", busy, slots, f"{busy}/{slots}"),
         )
-        bar = 8 if width < 110 else 14
-        totals = join(
-            (
-                [Span(f"{name} ", "dim"), *gauge(used, limit, bar), Span(f" {text}")]
-                for name, used, limit, text in meters
-            ),
-            "   ",
-        )
+        totals: Line = []
+        for name, used, limit, text in meters:
+            bar = gauge(used, limit, 8 if width < 110 else 14)
+            totals = join([totals, [Span(f"{name} ", "dim"), *bar, Span(f" {text}")]], "   ")
         if measure(totals) + measure(counts) + 6 < width:
             return [join([totals, counts], "      "), []]
         return [totals, counts, []]
@@ -154,9 +142,9 @@ class FleetTable(TaskTable):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "older":
             return not self._past.exhausted
-        return (action == "clear" and bool(self._past.search)) or super().check_action(
-            action, parameters
-        )
+        if action == "clear" and self._past.search:
+            return True
+        return super().check_action(action, parameters)
 
     def action_open(self) -> None:
         if self.current:

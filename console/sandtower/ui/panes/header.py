@@ -52,17 +52,9 @@ class PageHeader(LineLabel):
             backend = Span(f"{status.backend_name} …", "dim")
         tokens = format_count(summary.tokens) + ("" if summary.usage_known else "+")
         cost = format_cost(summary.cost) + ("" if summary.cost_known else " + unknown")
-        return [
-            *facts,
-            (7, [backend]),
-            *self._model(),
-            (3, slots),
-            (6, [Span(tokens), Span(" tokens", "dim")]),
-            (
-                5,
-                [Span(cost) if summary.cost or summary.cost_known else Span("cost unknown", "dim")],
-            ),
-        ]
+        spent = Span(cost) if summary.cost or summary.cost_known else Span("cost unknown", "dim")
+        usage = [(6, [Span(tokens), Span(" tokens", "dim")]), (5, [spent])]
+        return [*facts, (7, [backend]), *self._model(), (3, slots), *usage]
 
     def _model(self) -> list[tuple[int, Line]]:
         task = self.state.detail.task
@@ -101,9 +93,8 @@ class PageHeader(LineLabel):
         if link.fleet is None:
             return lines
         status = link.fleet.status
-        lines += [
-            [Span(text, "bad")] for text in (status.backend_error, status.journal_error) if text
-        ]
+        errors = (status.backend_error, status.journal_error)
+        lines += [[Span(error, "bad")] for error in errors if error]
         slowed = [pace for pace in status.endpoints if pace.slowed]
         lines += [shorten(_pace(pace), width) for pace in slowed[:_PACES_SHOWN]]
         state = self.state

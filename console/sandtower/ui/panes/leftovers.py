@@ -1,20 +1,21 @@
 """The reaper's table."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from functools import partialmethod
 
 from sandtower.core.readings import Leftover
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span, join, shorten
-from sandtower.ui.draw.tasks import age
+from sandtower.ui.draw.tasks import NO_FIGURE, age
 from sandtower.ui.flows.context import RunFlow
-from sandtower.ui.flows.reaping import inspect_leftover, reap
+from sandtower.ui.flows.reaping import ReapAction, inspect_leftover, reap
 from sandtower.ui.keymap import bindings
 from sandtower.ui.state.console import ConsoleState
-from sandtower.ui.state.records import LeftoverLoader
+from sandtower.ui.state.loader import ReplyLoader
 from sandtower.ui.widgets.table import ItemTable
+
+LeftoverLoader = ReplyLoader[list[Leftover]]
 
 _LOOKS = {
     "orphan": ("!", "warn"),
@@ -28,7 +29,7 @@ class LeftoverTable(ItemTable[Leftover]):
     """Containers and volumes, and who owns them. `usage` lists them again, with figures."""
 
     BINDINGS = bindings("Reaper", "Marks", "Lists", "Moving")
-    HINTS: ClassVar[tuple[str, ...]] = ("mark", "mark_all", "filter", "rescan")
+    HINTS = ("mark", "mark_all", "filter", "rescan")
     COLUMNS = (
         Column("STATUS", 9),
         Column("NAME", 22, grow=2),
@@ -40,31 +41,28 @@ class LeftoverTable(ItemTable[Leftover]):
         Column(" REASON", 20, grow=3, needs=100),
     )
 
+    loader: LeftoverLoader
+
     def __init__(self, state: ConsoleState, listing: LeftoverLoader, usage: LeftoverLoader) -> None:
-        super().__init__(state)
-        self.loader: LeftoverLoader = listing
+        super().__init__(state, listing)
         self._usage = usage
 
     def key(self, item: Leftover) -> str:
         return item.id
 
-    def items(self) -> list[Leftover]:
-        return self.loader.value or []
-
-    def cells(self, item: Leftover) -> Sequence[Line]:
+    def cells(self, item: Leftover) -> list[Line]:
         sign, ink = _LOOKS[item.status]
         used = next((one for one in self._usage.value or () if one.id == item.id), item)
-        none = Span("-", "faint")
-        return (
+        return [
             [Span(f"{sign} {item.status}", ink)],
             [Span(one_line(item.container))],
             [Span("volume" if item.kind == "volume" else item.state, "dim")],
-            [none if used.cpu is None else Span(f"{used.cpu:.0f}%")],
-            [none if used.memory is None else Span(format_size(used.memory))],
+            [NO_FIGURE if used.cpu is None else Span(f"{used.cpu:.0f}%")],
+            [NO_FIGURE if used.memory is None else Span(format_size(used.memory))],
             age(item.created),
             [Span(f" {one_line(item.owner)}", "dim")],
             [Span(f" {one_line(item.reason)}", "dim")],
-        )
+        ]
 
     def title(self, width: int) -> Line:
         return self.heading("Reaper", "reaper")
@@ -96,14 +94,12 @@ class LeftoverTable(ItemTable[Leftover]):
         if self.current:
             self.post_message(RunFlow(inspect_leftover, self.current))
 
-    def action_rescue(self) -> None:
-        self.post_message(RunFlow(reap, "rescue", self.chosen, self._reaped))
+    def _reap(self, action: ReapAction) -> None:
+        self.post_message(RunFlow(reap, action, self.chosen, self._reaped))
 
-    def action_stop(self) -> None:
-        self.post_message(RunFlow(reap, "kill", self.chosen, self._reaped))
-
-    def action_remove(self) -> None:
-        self.post_message(RunFlow(reap, "remove", self.chosen, self._reaped))
+    action_rescue = partialmethod(_reap, "rescue")
+    action_stop = partialmethod(_reap, "kill")
+    action_remove = partialmethod(_reap, "remove")
 
     def action_clean(self) -> None:
         if orphans := [one for one in self.rows if one.status == "orphan"]:

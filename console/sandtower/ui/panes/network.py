@@ -1,8 +1,5 @@
 """The Network tab: the hosts that a task talks to, and those it was refused."""
 
-from collections.abc import Sequence
-from typing import ClassVar
-
 from sandtower.core.events import HostBlocked
 from sandtower.core.hosts import join_host, matches
 from sandtower.core.readings import HostTraffic
@@ -33,7 +30,7 @@ class NetworkTab(DetailTab, ItemTable[HostRow]):
 
     NAME = "Network"
     BINDINGS = bindings("Network", "Lists", "Moving")
-    HINTS: ClassVar[tuple[str, ...]] = ("allow_host", "cut_off", "next_tab")
+    HINTS = ("allow_host", "cut_off", "next_tab")
     COLUMNS = (
         Column("HOST", 12, grow=1),
         Column("STATE", 9),
@@ -55,14 +52,14 @@ class NetworkTab(DetailTab, ItemTable[HostRow]):
         vitals = self.link.vitals.get(task.id)
         return [*reversed(task.blocked), *(vitals.traffic if vitals else ())]
 
-    def cells(self, item: HostRow) -> Sequence[Line]:
+    def cells(self, item: HostRow) -> list[Line]:
         host = [Span(one_line(join_host(item.host, item.port)))]
         if isinstance(item, HostBlocked):
             state = Span("✓ allowed", "dim") if self._allowed(item) else Span("⊘ blocked", "bad")
-            return host, [state], [], [], [], []
+            return [host, [state], [], [], [], []]
         state = Span(f"▸ {item.connections} open", "accent") if item.connections else Span("· idle")
         figures = (item.received, item.sent, item.receive_rate, item.send_rate)
-        return host, [state], *([Span(format_size(n), "" if n else "dim")] for n in figures)
+        return [host, [state], *([Span(format_size(n), "" if n else "dim")] for n in figures)]
 
     def preface(self, width: int) -> list[Line]:
         if (task := self.subject) is None:

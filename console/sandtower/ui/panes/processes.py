@@ -1,8 +1,6 @@
 """The Processes tab: the sandbox's processes as a tree."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import ClassVar
 
 from sandtower.core.readings import Process
 from sandtower.core.text import one_line
@@ -13,8 +11,7 @@ from sandtower.ui.flows.context import RunFlow
 from sandtower.ui.flows.operations import signal
 from sandtower.ui.keymap import bindings
 from sandtower.ui.panes.tabs import DetailTab
-from sandtower.ui.state.console import ConsoleState
-from sandtower.ui.state.detail import ProcessLoader
+from sandtower.ui.state.loader import ReplyLoader
 from sandtower.ui.widgets.table import ItemTable
 
 Branch = tuple[str, Process]
@@ -45,7 +42,7 @@ class ProcessesTab(DetailTab, ItemTable[Branch]):
 
     NAME = "Processes"
     BINDINGS = bindings("Processes", "Lists", "Moving")
-    HINTS: ClassVar[tuple[str, ...]] = ("signal", "filter", "next_tab")
+    HINTS = ("signal", "filter", "next_tab")
     COLUMNS = (
         Column("PID", 5, right=True),
         Column("STATE", 8),
@@ -56,9 +53,7 @@ class ProcessesTab(DetailTab, ItemTable[Branch]):
         Column("COMMAND", 10, grow=1),
     )
 
-    def __init__(self, state: ConsoleState) -> None:
-        super().__init__(state)
-        self.loader: ProcessLoader = state.detail.processes
+    loader: ReplyLoader[list[Process]]
 
     def key(self, item: Branch) -> str:
         return str(item[1].pid)
@@ -66,7 +61,7 @@ class ProcessesTab(DetailTab, ItemTable[Branch]):
     def items(self) -> list[Branch]:
         return tree(self.loader.value or [])
 
-    def cells(self, item: Branch) -> Sequence[Line]:
+    def cells(self, item: Branch) -> list[Line]:
         lead, process = item
         cells = [
             [Span(str(process.pid))],

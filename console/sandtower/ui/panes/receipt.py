@@ -1,12 +1,11 @@
 """The Receipt tab: the hardening as it was read back, and all that the task opted in to."""
 
 from collections.abc import Mapping
-from typing import ClassVar
 
 from sandtower.core.state import Task
 from sandtower.core.units import format_cost, format_count, format_duration, format_size
 from sandtower.ui.draw.line import Line, Span
-from sandtower.ui.draw.rows import Row, fact, subheading
+from sandtower.ui.draw.rows import Row, labelled, subheading
 from sandtower.ui.panes.tabs import DetailTab
 from sandtower.ui.widgets.pager import Pager
 
@@ -18,7 +17,7 @@ class ReceiptTab(DetailTab, Pager):
     """The selected task's alarms, hardening, opt-ins and use."""
 
     NAME = "Receipt"
-    HINTS: ClassVar[tuple[str, ...]] = (*Pager.HINTS, "next_tab")
+    HINTS = (*Pager.HINTS, "next_tab")
 
     def body(self, width: int, height: int) -> list[Line]:
         if (task := self.subject) is None:
@@ -89,4 +88,4 @@ def _use(task: Task) -> list[Row]:
 
 
 def _facts(title: str, facts: Mapping[str, str | None]) -> list[Row]:
-    return subheading(title) + [fact(f"  {k}", v, _LABEL) for k, v in facts.items() if v]
+    return subheading(title) + labelled({f"  {k}": v for k, v in facts.items()}, _LABEL)

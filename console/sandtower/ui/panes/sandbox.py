@@ -15,6 +15,13 @@ from sandtower.ui.draw.meters import gauge, pressure, sparkline
 from sandtower.ui.widgets.pane import Pane
 
 _FIGURES = 28  # the cells of a line that are not its graph
+# The field of a sample and of the peaks, its label, and how its figures are written.
+_METERS: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+    ("cpu", "cpu", "{:.0f}%".format),
+    ("memory", "mem", format_size),
+    ("pids", "pids", "{:.0f}".format),
+    ("disk", "disk", format_size),
+)
 
 
 class SandboxPanel(Pane, can_focus=False):
@@ -46,36 +53,29 @@ class SandboxPanel(Pane, can_focus=False):
         return vitals.sample if vitals and not task.ended else None
 
     def _meters(self, task: Task, sample: Sample | None, room: int) -> list[Line]:
-        box, peaks = task.spec.sandbox, task.peaks
+        box = task.spec.sandbox
         history = list(self.state.detail.samples.value or ())
         if task.ended:
             history = history[:: len(history) // max(room, 1) + 1]
-        cpus, memories = [s.cpu for s in history], [s.memory for s in history]
-        pids, disks = [s.pids or 0 for s in history], [s.disk or 0 for s in history]
-
-        def meter(
-            name: str,
-            now: float | None,
-            limit: float,
-            past: list[float] | list[int],
-            peak: float,
-            show: Callable[[float], str],
-        ) -> Line:
-            ink = "" if name == "cpu" else pressure(now or 0, limit)
+        limits = {
+            "cpu": box.cpus * 100,
+            "memory": box.memory,
+            "pids": box.pids,
+            "disk": box.workspace,
+        }
+        lines = []
+        for field, label, show in _METERS:
+            now, limit = getattr(sample, field, None), limits[field]
+            past = [getattr(earlier, field) or 0 for earlier in history]
+            ink = "" if field == "cpu" else pressure(now or 0, limit)
             figure = [Span("-" if now is None else show(now), ink), Span(f"/{show(limit)}", "dim")]
-            graph = sparkline(past, limit, room, ink or "accent")
-            if name in ("pids", "disk"):
+            if field in ("pids", "disk"):
                 graph = gauge(now or 0, limit, room)
-            top = [Span("  peak", "dim"), Span(f"{show(max([peak, *past])):>5}", "dim")]
-            return [Span(f"{name:<5}", "dim"), *graph, *fit(figure, 12, right=True), *top]
-
-        now = sample.model_dump() if sample else {}
-        return [
-            meter("cpu", now.get("cpu"), box.cpus * 100, cpus, peaks.cpu, "{:.0f}%".format),
-            meter("mem", now.get("memory"), box.memory, memories, peaks.memory, format_size),
-            meter("pids", now.get("pids"), box.pids, pids, peaks.pids, "{:.0f}".format),
-            meter("disk", now.get("disk"), box.workspace, disks, peaks.disk, format_size),
-        ]
+            else:
+                graph = sparkline(past, limit, room, ink or "accent")
+            peak = Span(f"  peak{show(max([getattr(task.peaks, field), *past])):>5}", "dim")
+            lines.append([Span(f"{label:<5}", "dim"), *graph, *fit(figure, 12, right=True), peak])
+        return lines
 
 
 def _condition(task: Task, sample: Sample | None) -> Line:

@@ -1,8 +1,5 @@
 """The main page's list of tasks."""
 
-from collections.abc import Sequence
-from typing import ClassVar
-
 from sandtower.core.state import Task
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.border import Border
@@ -21,20 +18,20 @@ class TaskTable(ItemTable[Task]):
     def version(self) -> object:
         return self.link.revision
 
-    def accepts(self, item: Task, words: list[str]) -> bool:
-        return look.matches(item, self.link.vitals.get(item.id), words)
+    def filter_text(self, item: Task) -> str:
+        stuck = "stuck" if look.is_stuck(item, self.link.vitals.get(item.id)) else ""
+        return f"{item.name} {item.id} {item.batch} {item.state} {stuck} {item.spec.prompt[:500]}"
 
     def empty(self, width: int, height: int) -> list[Line]:
         new = self.keymap.hint("new_task", "starts one")
         demo = [Span("sandtower demo", "accent"), Span(" runs samples", "dim")]
-        lines = [[Span("No tasks yet.", "dim")], [], new, demo]
-        return centre(lines, width, height)
+        return centre([[Span("No tasks yet.", "dim")], [], new, demo], width, height)
 
 
 class TaskList(TaskTable):
     """The tasks, with those that need the operator first."""
 
-    HINTS: ClassVar[tuple[str, ...]] = ("filter", "say", "pause", "kill")
+    HINTS = ("filter", "say", "pause", "kill")
     COLUMNS = (
         Column("", 1),
         Column("TASK", 8, grow=1, tagged=True),
@@ -47,15 +44,15 @@ class TaskList(TaskTable):
     def items(self) -> list[Task]:
         return self.link.summary.ordered
 
-    def cells(self, item: Task) -> Sequence[Line]:
+    def cells(self, item: Task) -> list[Line]:
         vitals = self.link.vitals.get(item.id)
-        return (
+        return [
             look.glyph(item, vitals),
             look.name(item),
             look.doing(item, vitals, 15),
             *look.usage(item, vitals),
             look.age(item.created),
-        )
+        ]
 
     def title(self, width: int) -> Line:
         return self.heading("Tasks", "tasks")

@@ -16,7 +16,6 @@ from sandtower.ui.flows.general import choose_copy
 from sandtower.ui.keymap import bindings
 from sandtower.ui.panes.approvals import ApprovalsPane
 from sandtower.ui.panes.tabs import DetailTab
-from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.state.feed import TranscriptLoader
 from sandtower.ui.widgets.pager import Pager, text_of
 
@@ -28,9 +27,7 @@ class TranscriptPane(Pager):
     HINTS: ClassVar[tuple[str, ...]] = ("fold", *Pager.HINTS)
     DIRECTION = -1
 
-    def __init__(self, state: ConsoleState, transcript: TranscriptLoader) -> None:
-        super().__init__(state)
-        self.loader: TranscriptLoader = transcript
+    loader: TranscriptLoader
 
     @property
     def subject(self) -> Task | None:
@@ -57,11 +54,9 @@ class TranscriptPane(Pager):
         return border
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return (
-            self._fold_on_screen() is not None
-            if action == "fold"
-            else super().check_action(action, parameters)
-        )
+        if action == "fold":
+            return self._fold_on_screen() is not None
+        return super().check_action(action, parameters)
 
     async def load_earlier(self) -> bool:
         feed = self.loader.value
@@ -116,6 +111,10 @@ class TranscriptPane(Pager):
             self.scroll.go(min(self.scroll.top, Place(index)))
             self.state.spawn(partial(feed.toggle, fold))
 
+    def _status(self, task: Task) -> Line:
+        vitals = self.link.vitals.get(task.id)
+        return [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
+
     def _present(self, task: Task) -> list[Section]:
         """What the task is doing now, and the key that helps."""
         hint, vitals = self.keymap.hint, self.link.vitals.get(task.id)
@@ -124,7 +123,6 @@ class TranscriptPane(Pager):
             if task.state == "done":
                 keys = [hint("say", "continues it")]
             return [[Row(join(keys), [Span("  ")])]]
-        now = [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
         detail = [Span(one_line(task.detail), "dim")] if task.detail else []
         key: Line = []
         if task.state == "waiting":
@@ -134,14 +132,14 @@ class TranscriptPane(Pager):
             key = hint("pause", "unpauses")
         elif task.state == "queued" or look.is_stuck(task, vitals):
             key = hint("why", "says why")
-        return [[Row(), Row(join([now, detail, key]))]]
+        return [[Row(), Row(join([self._status(task), detail, key]))]]
 
 
 class TranscriptTab(DetailTab, TranscriptPane):
     """The selected task's transcript."""
 
     NAME = "Transcript"
-    HINTS: ClassVar[tuple[str, ...]] = (*TranscriptPane.HINTS, "next_tab")
+    HINTS = (*TranscriptPane.HINTS, "next_tab")
 
 
 class PinnedTranscript(TranscriptPane):
@@ -153,6 +151,5 @@ class PinnedTranscript(TranscriptPane):
     def border(self, width: int) -> Border:
         border = super().border(width)
         if task := self.subject:
-            vitals = self.link.vitals.get(task.id)
-            border.corner = [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
+            border.corner = self._status(task)
         return border

@@ -12,7 +12,6 @@ from sandtower.protocol.pushes import Push
 from sandtower.ui.draw.review import Review
 from sandtower.ui.state.guard import Guard, Keyboard
 from sandtower.ui.state.link import SupervisorLink
-from sandtower.ui.state.loader import Spawn
 
 Group = list[Request]
 
@@ -50,11 +49,7 @@ class ApprovalQueue:
     """
 
     def __init__(
-        self,
-        link: SupervisorLink,
-        spawn: Spawn,
-        keyboard: Keyboard,
-        tell: Callable[[str, str], None],
+        self, link: SupervisorLink, keyboard: Keyboard, tell: Callable[[str, str], None]
     ) -> None:
         self.groups: list[Group] = []
         self.index = 0  # of the selected request's group
@@ -65,7 +60,7 @@ class ApprovalQueue:
         self.sent: set[str] = set()  # decided here, and not yet gone from the fleet
         self.deciding: str | None = None  # the request that a dialog was last opened for
         self.drafts: dict[str, str] = {}  # the last edit, in case a rule refuses it
-        self._link, self._spawn, self._tell = link, spawn, tell
+        self._link, self._tell = link, tell
         self._version: object = None
         link.listeners.append(self._hear)
 
@@ -119,7 +114,7 @@ class ApprovalQueue:
         elif self.selected is None or self.selected.request.id != request.id:
             self.selected = Review(request, self._link.tasks.get(request.task))
             if len(request.content) > _HINTS_AT_ONCE:
-                self._spawn(partial(_annotate_in_thread, self.selected))
+                self._link.spawn(partial(_annotate_in_thread, self.selected))
             else:
                 self.selected.annotate(_hints(request))
 

@@ -10,12 +10,12 @@ from sandtower.core.spec import ModelSpec
 from sandtower.core.units import plural
 from sandtower.settings.config import load_config
 from sandtower.settings.home import Home
+from sandtower.settings.resolve import plan_tasks, require_key
 from sandtower.ui.keymap import Keymap
 from sandtower.ui.state.approvals import ApprovalQueue
 from sandtower.ui.state.detail import TaskDetail
 from sandtower.ui.state.guard import Keyboard
-from sandtower.ui.state.link import SupervisorLink
-from sandtower.ui.state.loader import Spawn
+from sandtower.ui.state.link import Spawn, SupervisorLink
 
 
 class FooterMessage:
@@ -45,12 +45,12 @@ class ConsoleState:
     ) -> None:
         self.home, self.read_only = home, read_only
         self.changed, self.spawn = changed, spawn
-        self.link = SupervisorLink(home, read_only, changed)
+        self.link = SupervisorLink(home, read_only, changed, spawn)
         self.keymap = Keymap({}, read_only, self.link.backend_can)
         self.keyboard = Keyboard()
         self.message = FooterMessage()
-        self.detail = TaskDetail(self.link, spawn)
-        self.approvals = ApprovalQueue(self.link, spawn, self.keyboard, self.tell)
+        self.detail = TaskDetail(self.link)
+        self.approvals = ApprovalQueue(self.link, self.keyboard, self.tell)
         self.config_problems: list[str] = []
         self.default_model: ModelSpec | None = None  # the one that a new task would get
         self.model_problem: str | None = None  # why a new task could not call it
@@ -81,9 +81,7 @@ class ConsoleState:
             )
 
     def check_model(self) -> None:
-        """Find the model of a new task. It imports and reads much, so call it in a thread."""
-        from sandtower.settings.resolve import plan_tasks, require_key
-
+        """Find the model of a new task. It reads files, so call it in a thread."""
         try:
             plan = plan_tasks(self.home, os.environ, Path.cwd(), prompts=["?"])
             self.default_model = plan.specs[0].model

@@ -10,7 +10,7 @@ from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
 from sandtower.ui.state.feed import TranscriptLoader
 from sandtower.ui.state.link import SupervisorLink
-from sandtower.ui.state.loader import Loader, Spawn
+from sandtower.ui.state.loader import Loader, ReplyLoader
 
 _SAMPLES_KEPT = 600
 
@@ -30,21 +30,11 @@ class SampleLoader(Loader[str, deque[Sample]]):
             self.value.append(vitals.sample)
 
 
-class ProcessLoader(Loader[str, list[Process]]):
-    """The processes in a task's sandbox."""
-
-    async def fetch(self, subject: str) -> list[Process]:
-        return await self.link.call(cmd.ListProcesses(task=subject))
-
-    def interval(self) -> float:
-        return 2
-
-
 class FilesLoader(Loader[str, TaskFiles]):
     """A snapshot of a task's files. It is closed when it is replaced and no longer `in_use`."""
 
-    def __init__(self, link: SupervisorLink, spawn: Spawn) -> None:
-        super().__init__(link, spawn)
+    def __init__(self, link: SupervisorLink) -> None:
+        super().__init__(link)
         self.in_use = asyncio.Lock()
 
     async def fetch(self, subject: str) -> TaskFiles:
@@ -52,7 +42,7 @@ class FilesLoader(Loader[str, TaskFiles]):
 
     def keep(self, value: TaskFiles | None, problem: str | None = None) -> None:
         if self.value:
-            self.spawn(partial(self._close, self.value))
+            self.link.spawn(partial(self._close, self.value))
         super().keep(value, problem)
 
     async def _close(self, files: TaskFiles) -> None:
@@ -63,12 +53,12 @@ class FilesLoader(Loader[str, TaskFiles]):
 class TaskDetail:
     """The selected task, with a loader for each pane that needs more than the fleet holds."""
 
-    def __init__(self, link: SupervisorLink, spawn: Spawn) -> None:
+    def __init__(self, link: SupervisorLink) -> None:
         self.task: Task | None = None
-        self.samples = SampleLoader(link, spawn)
-        self.transcript = TranscriptLoader(link, spawn)
-        self.processes = ProcessLoader(link, spawn)
-        self.files = FilesLoader(link, spawn)
+        self.samples = SampleLoader(link)
+        self.transcript = TranscriptLoader(link)
+        self.processes = ReplyLoader[list[Process]](link, every=2)
+        self.files = FilesLoader(link)
 
     def select(self, task: Task | None, in_view: list[object]) -> None:
         """Have the loaders that are in view follow this task, and let the others rest."""
@@ -79,7 +69,8 @@ class TaskDetail:
         if self.transcript in in_view:
             self.transcript.select(task_id)
         if self.processes in in_view:
-            self.processes.select(task_id if task and task.container and not task.ended else None)
+            running = task and task.container and not task.ended
+            self.processes.select(cmd.ListProcesses(task=task.id) if task and running else None)
         else:
             self.processes.stop()
         if self.files in in_view:

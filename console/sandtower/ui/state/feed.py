@@ -1,6 +1,7 @@
 """One task's transcript: a page of its latest events, more on request, and its live text."""
 
 import contextlib
+from functools import partial
 
 from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
@@ -10,7 +11,7 @@ from sandtower.ui.draw.rows import Fold, Section
 from sandtower.ui.draw.scroll import Scroll
 from sandtower.ui.draw.story import Story, output, reply_parts, side_text, speaker
 from sandtower.ui.state.link import SupervisorLink
-from sandtower.ui.state.loader import Loader, Spawn
+from sandtower.ui.state.loader import Loader
 
 _FIRST_PAGE = 80
 _PAGE = 400
@@ -84,11 +85,10 @@ class Feed:
                 self._output = Fold(output(self._live), 0, 10)
                 self._output.open = opened
                 self._live_sections = [self._output]
-            elif self._reasoning:
-                thoughts = side_text("reasoning", self._live, 0, 4)
-                self._live_sections = [speaker(self._agent, "accent", []), *thoughts]
             else:
-                self._live_sections = [speaker(self._agent, "accent", []), *reply_parts(self._live)]
+                thoughts = side_text("reasoning", self._live, 0, 4)
+                said = thoughts if self._reasoning else reply_parts(self._live)
+                self._live_sections = [speaker(self._agent, "accent", []), *said]
         return self._live_sections
 
     def _note_page(self, events: list[ev.Event], limit: int) -> None:
@@ -113,8 +113,8 @@ class Feed:
 class TranscriptLoader(Loader[str, Feed]):
     """Keeps a task's feed live, and pages back when its viewport comes near the top."""
 
-    def __init__(self, link: SupervisorLink, spawn: Spawn) -> None:
-        super().__init__(link, spawn)
+    def __init__(self, link: SupervisorLink) -> None:
+        super().__init__(link)
         self._newest: Feed | None = None  # It takes pushes while it is still being opened.
         self._paging = False
         link.listeners.append(self._take)
@@ -131,7 +131,7 @@ class TranscriptLoader(Loader[str, Feed]):
             return
         if feed.scroll.shown and feed.scroll.top.section < _NEAR_THE_TOP:
             self._paging = True
-            self.spawn(self._page_back)
+            self.link.spawn(partial(self._page_back, feed))
 
     async def close(self) -> None:
         self.stop()
@@ -139,10 +139,9 @@ class TranscriptLoader(Loader[str, Feed]):
         with contextlib.suppress(SandtowerError):
             await self.link.watch(self, None)
 
-    async def _page_back(self) -> None:
+    async def _page_back(self, feed: Feed) -> None:
         try:
-            if self.value:
-                await self.value.page_back()
+            await feed.page_back()
         finally:
             self._paging = False
 

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
+
+from textual.worker import Worker
 
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.client.launch import NotRunning
@@ -18,6 +20,7 @@ from sandtower.settings.home import Home
 from sandtower.ui.state.summary import Summary
 
 R = TypeVar("R")
+Spawn = Callable[[Callable[[], Awaitable[None]]], Worker[None]]
 
 _ENDED_KEPT = 500
 _RETRY = 1.0
@@ -25,11 +28,13 @@ _SLICE = 0.005  # seconds of folding, after which keys get their turn
 
 
 class SupervisorLink:
-    """Stays attached, and folds what is pushed into `fleet`. `changed` asks for a paint."""
+    """Stays attached, and folds what is pushed into `fleet`."""
 
-    def __init__(self, home: Home, read_only: bool, changed: Callable[..., None]) -> None:
-        self.home = home
-        self.read_only = read_only
+    def __init__(
+        self, home: Home, read_only: bool, changed: Callable[..., None], spawn: Spawn
+    ) -> None:
+        self.home, self.read_only = home, read_only
+        self.changed, self.spawn = changed, spawn
         self.fleet: Fleet | None = None  # kept while disconnected, as the last that was known
         self.problem: str | None = None  # why there is no connection
         self.attached = asyncio.Event()  # set by the first connection
@@ -37,7 +42,6 @@ class SupervisorLink:
         self.revision = 0  # rises whenever the tasks or the requests may have changed
         self.listeners: list[Callable[[Push], None]] = []  # called before a push is folded
         self._watched: dict[object, str] = {}
-        self.changed = changed
         self._connection: Connection | None = None
         self._start = asyncio.Event()
         self._summary = (-1, Summary())

@@ -1,25 +1,18 @@
 """Loading what a pane shows, when its subject is selected."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
+
+from textual.worker import Worker
 
 from sandtower.client.connection import Disconnected
 from sandtower.core.errors import SandtowerError
+from sandtower.protocol.commands import Command
 from sandtower.ui.state.link import SupervisorLink
 
 S = TypeVar("S")
 T = TypeVar("T")
-
-
-class Cancellable(Protocol):
-    """A job that runs in the background."""
-
-    def cancel(self) -> None: ...
-
-
-Spawn = Callable[[Callable[[], Awaitable[None]]], Cancellable]
 
 
 class Loader(Generic[S, T]):
@@ -29,20 +22,17 @@ class Loader(Generic[S, T]):
     with a `value`, which may be empty.
     """
 
-    def __init__(self, link: SupervisorLink, spawn: Spawn) -> None:
+    def __init__(self, link: SupervisorLink, every: float | None = None) -> None:
+        self.every = every  # the seconds between fetches, or None to fetch once
         self.subject: S | None = None
         self.value: T | None = None
         self.problem: str | None = None
-        self.link, self.spawn = link, spawn
-        self._job: Cancellable | None = None
+        self.link = link
+        self._job: Worker[None] | None = None
         self._epoch = 0
 
     async def fetch(self, subject: S) -> T:
         raise NotImplementedError
-
-    def interval(self) -> float | None:
-        """The seconds until the value is fetched again, or None to fetch it once."""
-        return None
 
     @property
     def loading(self) -> bool:
@@ -58,7 +48,7 @@ class Loader(Generic[S, T]):
             self.stop()
             self._epoch = self.link.epoch
         if subject is not None and self._job is None and self.link.connected:
-            self._job = self.spawn(partial(self._load, subject))
+            self._job = self.link.spawn(partial(self._load, subject))
 
     def stop(self) -> None:
         """Fetch nothing more until the next `select`. The value stays."""
@@ -83,6 +73,13 @@ class Loader(Generic[S, T]):
             except SandtowerError as error:
                 self.keep(None, str(error))
             self.link.changed(0)
-            if (interval := self.interval()) is None:
+            if self.every is None:
                 return
-            await asyncio.sleep(interval)
+            await asyncio.sleep(self.every)
+
+
+class ReplyLoader(Loader[Command[T], T]):
+    """Holds the supervisor's reply to the selected command."""
+
+    async def fetch(self, subject: Command[T]) -> T:
+        return await self.link.call(subject)

@@ -1,6 +1,5 @@
-"""What the fleet, reaper and audit pages load."""
+"""What the fleet and audit pages load."""
 
-from sandtower.core.readings import Leftover
 from sandtower.core.requests import AuditEntry
 from sandtower.core.state import END_STATES
 from sandtower.protocol import commands as cmd
@@ -22,21 +21,6 @@ class AuditLoader(Loader[cmd.GetAudit, list[AuditEntry]]):
         entries = await self.link.call(subject)
         self._revision = revision
         return entries[::-1]
-
-    def interval(self) -> float:
-        return 2
-
-
-class LeftoverLoader(Loader[cmd.ListLeftovers, list[Leftover]]):
-    """The reaper's list. With usage it takes the back end seconds, so it is fetched less often."""
-
-    async def fetch(self, subject: cmd.ListLeftovers) -> list[Leftover]:
-        return await self.link.call(subject)
-
-    def interval(self) -> float:
-        if self.subject and self.subject.usage:
-            return 10 + len(self.value or ()) / 2
-        return 5
 
 
 class PastTasks:

@@ -37,7 +37,10 @@ class Summary:
             else:
                 summary.working.append(task)
             if task.tokens_counted or not task.usage_known:
-                summary._count(task)
+                summary.tokens += task.tokens_counted
+                summary.cost += task.cost_counted
+                summary.usage_known &= task.usage_known
+                summary.cost_known &= task.cost_known
         summary.ended.sort(key=lambda task: -task.since)
         return summary
 
@@ -49,9 +52,3 @@ class Summary:
     def ordered(self) -> list[Task]:
         """Those that need the operator first, and the longest ended last."""
         return self.live + self.ended
-
-    def _count(self, task: Task) -> None:
-        self.tokens += task.tokens_counted
-        self.cost += task.cost_counted
-        self.usage_known &= task.usage_known
-        self.cost_known &= task.cost_known

@@ -1,7 +1,7 @@
 """Panes of text to scroll, search and copy."""
 
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, mark, plain
@@ -9,6 +9,7 @@ from sandtower.ui.draw.rows import Fold, Listing, Section
 from sandtower.ui.draw.scroll import Place, Scroll
 from sandtower.ui.keymap import bindings
 from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.loader import Loader
 from sandtower.ui.widgets.messages import AskText, CopyText
 from sandtower.ui.widgets.pane import Pane
 
@@ -16,8 +17,8 @@ from sandtower.ui.widgets.pane import Pane
 class ScrollingPane(Pane):
     """A pane whose keys and wheel move a viewport."""
 
-    def __init__(self, state: ConsoleState) -> None:
-        super().__init__(state)
+    def __init__(self, state: ConsoleState, loader: Loader[Any, Any] | None = None) -> None:
+        super().__init__(state, loader)
         self.scroll = Scroll()
 
     def move(self, lines: int) -> None:

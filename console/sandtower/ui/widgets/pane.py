@@ -6,6 +6,7 @@ from textual import events
 
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, centre, join, measure
+from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.state.loader import Loader
 from sandtower.ui.widgets.line_view import LineView
 
@@ -14,8 +15,11 @@ class Pane(LineView, can_focus=True):
     """Draws a `body` inside a `border`. It reads its `loader`, and never starts it."""
 
     HINTS: ClassVar[tuple[str, ...]] = ()  # actions named on the border while it has the focus
+    WHEEL: ClassVar[int] = 3  # the lines that one notch of the wheel moves
 
-    loader: Loader[Any, Any] | None = None
+    def __init__(self, state: ConsoleState, loader: Loader[Any, Any] | None = None) -> None:
+        super().__init__(state)
+        self.loader = loader
 
     @property
     def active(self) -> bool:
@@ -33,9 +37,6 @@ class Pane(LineView, can_focus=True):
 
     def move(self, lines: int) -> None:
         """Scroll, or move the selection."""
-
-    def wheel(self, direction: int) -> None:
-        self.move(3 * direction)
 
     def hints_at(self, action: str) -> bool:
         return bool(self.check_action(action, ()))
@@ -86,7 +87,7 @@ class Pane(LineView, can_focus=True):
 
     def _wheeled(self, event: events.MouseEvent, direction: int) -> None:
         event.stop()
-        self.wheel(direction)
+        self.move(self.WHEEL * direction)
         self.state.changed(0)
 
     def _hints(self, width: int) -> Line:

@@ -1,13 +1,13 @@
 """A list that draws only its visible rows, with a selection that follows the item."""
 
-from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.columns import Column, lay_out, widths
 from sandtower.ui.draw.line import Line, Span, fit, join, tint
 from sandtower.ui.keymap import bindings
 from sandtower.ui.state.console import ConsoleState
+from sandtower.ui.state.loader import Loader
 from sandtower.ui.widgets.messages import AskText, RunAction
 from sandtower.ui.widgets.pane import Pane
 
@@ -20,10 +20,11 @@ class ItemTable(Pane, Generic[T]):
     """A row for each of `items`, which can be filtered and marked. `key` tells items apart."""
 
     BINDINGS = bindings("Lists", "Moving")
+    WHEEL = 1
     COLUMNS: ClassVar[tuple[Column, ...]]
 
-    def __init__(self, state: ConsoleState) -> None:
-        super().__init__(state)
+    def __init__(self, state: ConsoleState, loader: Loader[Any, Any] | None = None) -> None:
+        super().__init__(state, loader)
         self.rows: list[T] = []
         self.cursor: str | None = None
         self.marks: set[str] = set()
@@ -38,11 +39,11 @@ class ItemTable(Pane, Generic[T]):
     def key(self, item: T) -> str:
         raise NotImplementedError
 
-    def cells(self, item: T) -> Sequence[Line]:
+    def cells(self, item: T) -> list[Line]:
         raise NotImplementedError
 
     def items(self) -> list[T]:
-        raise NotImplementedError
+        return (self.loader and self.loader.value) or []
 
     def version(self) -> object:
         """A value that changes whenever `items` would."""
@@ -51,9 +52,9 @@ class ItemTable(Pane, Generic[T]):
     def empty(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    def accepts(self, item: T, words: list[str]) -> bool:
-        text = " ".join(span.text for cell in self.cells(item) for span in cell).lower()
-        return all(word in text for word in words)
+    def filter_text(self, item: T) -> str:
+        """The text in which the filter looks for its words."""
+        return " ".join(span.text for cell in self.cells(item) for span in cell)
 
     def preface(self, width: int) -> list[Line]:
         """Lines above the headings."""
@@ -143,9 +144,6 @@ class ItemTable(Pane, Generic[T]):
             self.cursor = self.key(self.rows[self.index])
             self.moved()
 
-    def wheel(self, direction: int) -> None:
-        self.move(direction)
-
     def clicked(self, y: int, double: bool) -> None:
         row = y - 1 - self._lines_above
         row -= min(max(row - (self.index - self._first), 0), self._lines_opened)
@@ -194,8 +192,8 @@ class ItemTable(Pane, Generic[T]):
             return
         self._built = version
         self.rows = self.items()
-        if words := self.filter.lower().split():
-            self.rows = [item for item in self.rows if self.accepts(item, words)]
+        for word in self.filter.lower().split():
+            self.rows = [item for item in self.rows if word in self.filter_text(item).lower()]
         if self.marks:
             self.marks.intersection_update(map(self.key, self.rows))
         same = (n for n, item in enumerate(self.rows) if self.key(item) == self.cursor)
