@@ -15,8 +15,8 @@ from sandtower.core.steps import Narrator
 from sandtower.reports.render import render
 from sandtower.reports.report import Report, TaskReport, report_steps
 from sandtower.ui.draw.line import plain
-from sandtower.ui.draw.scroll import Scroll
-from sandtower.ui.draw.story import Story
+from sandtower.ui.draw.transcript import TranscriptLayout
+from sandtower.ui.draw.viewport import Viewport
 from tests.support.events import ended, journalled, replied, submitted
 
 
@@ -38,14 +38,14 @@ def requested(code):
 async def every_view(event, capsys):
     """What the console, `logs`, the progress of `run` and two reports make of an event."""
     first, event = journalled([submitted(), event])
-    story = Story()
+    story = TranscriptLayout()
     story.add(event)
     await LogPrinter(None, "t", as_json=False, full=False).show(event)
     await Progress(None, [begin(first)]).on_event(event)
     printed = capsys.readouterr()
     report = Report([TaskReport(begin(first), [], report_steps([event]), [], [], [], [], [])], 0)
     return {
-        "console": "\n".join(map(plain, Scroll(story.sections).view(200, 50))),
+        "console": "\n".join(map(plain, Viewport(story.sections).view(200, 50))),
         "logs": printed.out,
         "progress": printed.err,
         "markdown": render(report, "md"),

@@ -9,15 +9,15 @@ from sandtower.ui.draw.line import Span, elide, fit, measure, plain, wrap
 from sandtower.ui.draw.preview import preview
 from sandtower.ui.draw.review import Review
 from sandtower.ui.draw.rows import Fold, Listing, Row
-from sandtower.ui.draw.scroll import Place, Scroll
-from sandtower.ui.draw.story import reply_parts
+from sandtower.ui.draw.transcript import reply_parts
+from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.panes.processes import tree
 
 texts = st.text(st.sampled_from("ab \n\t'\"#\\\r\x1b\x0c\u202e\ufeff\u0301漢[/]") | st.characters())
 
 
 def shown(sections, width=200):
-    return [plain(line).rstrip() for line in Scroll(sections).view(width, 1000)]
+    return [plain(line).rstrip() for line in Viewport(sections).view(width, 1000)]
 
 
 def request(content, **fields):
@@ -63,7 +63,7 @@ def test_a_hidden_character_is_told_from_text_that_spells_one():
 def test_scrolling_agrees_with_laying_everything_out(paragraphs, moves):
     sections = [[Row([Span(text)]) for text in section] for section in paragraphs]
     everything = [line for section in sections for row in section for line in row.lines(8)]
-    scroll, top = Scroll(sections), 0
+    scroll, top = Viewport(sections), 0
     scroll.view(8, 4)
     for move in moves:
         scroll.move(move)
@@ -81,13 +81,13 @@ def test_only_the_rows_on_screen_are_ever_made():
 
     for text in ("\n".join(map(str, range(100_000))) + "\nend", "x" * 2**20 + "\nend"):
         Counted.made = 0
-        assert plain(Scroll([Counted(text)], follow=True).view(80, 30)[-1]) == "end"
+        assert plain(Viewport([Counted(text)], follow=True).view(80, 30)[-1]) == "end"
         assert Counted.made <= 31
 
 
 def test_following_lets_go_when_scrolled_up_and_takes_hold_at_the_end():
     rows = [Row([Span(str(n))]) for n in range(10)]
-    scroll = Scroll([rows], follow=True)
+    scroll = Viewport([rows], follow=True)
     scroll.view(10, 3)
     scroll.move(-1)
     rows.append(Row([Span("new")]))
@@ -100,7 +100,7 @@ def test_following_lets_go_when_scrolled_up_and_takes_hold_at_the_end():
 def test_a_search_opens_the_fold_that_hides_its_match():
     fold = Fold(Listing("\n".join(f"Line {n}" for n in range(100))), 1, 1)
     assert shown([fold]) == ["Line 0", "⋯ 98 more lines", "Line 99"]
-    assert Scroll([fold]).find("line 50", Place(1), -1) == Place(0, 50)
+    assert Viewport([fold]).find("line 50", Place(1), -1) == Place(0, 50)
     assert len(shown([fold])) == 100
     assert len(Fold(Listing("x" * 2**20), 4, 6)) == 2
 
@@ -109,13 +109,13 @@ def test_lines_that_were_jumped_over_stay_unread():
     review = Review(request("\n".join(f"x = {n}" for n in range(50))), None)
     review.view(40, 10)
     assert review.unread == 40
-    review.scroll.to_end()
+    review.viewport.to_end()
     review.view(40, 10)
     assert review.unread == 40
-    review.scroll.go(Place())
+    review.viewport.go(Place())
     for _ in range(6):
         review.view(40, 10)
-        review.scroll.move(9)
+        review.viewport.move(9)
     assert review.unread == 0
 
 

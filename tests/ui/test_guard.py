@@ -3,14 +3,14 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandtower.ui.state.guard import QUIET, Guard, Keyboard
+from sandtower.ui.state.guard import QUIET, Keyboard, KeyGuard
 
 
 class Typist:
     def __init__(self):
         self.now = 100.0
         self.keyboard = Keyboard()
-        self.guard = Guard(self.keyboard, lambda: self.now)
+        self.guard = KeyGuard(self.keyboard, lambda: self.now)
 
     def press(self, key="y", after=0.0):
         self.now += after

@@ -71,7 +71,7 @@ class Console(App[str], inherit_bindings=False):
 
     async def _open(self) -> None:
         from sandtower.ui.flows.context import FlowContext
-        from sandtower.ui.flows.general import settle_in
+        from sandtower.ui.flows.general import finish_starting
         from sandtower.ui.pages.navigator import Navigator
         from sandtower.ui.state.console import ConsoleState
 
@@ -81,11 +81,11 @@ class Console(App[str], inherit_bindings=False):
         self.flow_context = FlowContext(self, self.state, self.terminal)
         self.navigator = Navigator(self, self.state)
         self.spawn(self.state.link.run)
-        self.spawn(partial(settle_in, self.flow_context, self._first_task))
+        self.spawn(partial(finish_starting, self.flow_context, self._first_task))
         await self.push_screen(self.navigator.main)
         self.spawn(partial(self.router.run, self.state))
         self.set_interval(1, self.update_soon)
-        self.call_after_refresh(_spare_the_collector)
+        self.call_after_refresh(_shorten_gc_pauses)
 
     def on_unmount(self) -> None:
         self.terminal.set_title("")
@@ -157,7 +157,7 @@ class Console(App[str], inherit_bindings=False):
         self._exit_renderables.clear()  # Textual's report prints every local variable.
 
 
-def _spare_the_collector() -> None:
+def _shorten_gc_pauses() -> None:
     """A full collection walks every module's objects, for long enough to delay a key."""
     gc.freeze()
     gc.set_threshold(20_000)

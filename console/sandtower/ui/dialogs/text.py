@@ -11,9 +11,9 @@ from sandtower.ui.dialogs.dialog import Dialog
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, tint
 from sandtower.ui.draw.rows import Section
-from sandtower.ui.draw.scroll import Scroll
+from sandtower.ui.draw.viewport import Viewport
 from sandtower.ui.state.console import ConsoleState
-from sandtower.ui.state.guard import Guard
+from sandtower.ui.state.guard import KeyGuard
 from sandtower.ui.widgets.pager import Pager
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class DialogPager(Pager):
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         most = max(viewport.height - 4, 1)
-        return len(Scroll(self.scroll.sections).view(max(width - 4, 1), most)) + 2
+        return len(Viewport(self.viewport.sections).view(max(width - 4, 1), most)) + 2
 
 
 class TextDialog(Dialog[T]):
@@ -50,13 +50,13 @@ class TextDialog(Dialog[T]):
         super().__init__(state)
         self.pager = DialogPager(state, heading, self.keys)
         self.pager.styles.width = width
-        self.pager.scroll = Scroll(sections)
+        self.pager.viewport = Viewport(sections)
 
     def compose(self) -> ComposeResult:
         yield self.pager
 
     def show(self, sections: list[Section]) -> None:
-        self.pager.scroll = Scroll(sections)
+        self.pager.viewport = Viewport(sections)
         self.pager.refresh(layout=True)
         self.state.changed(0)
 
@@ -71,7 +71,7 @@ class GuardedDialog(TextDialog[T]):
         self, state: ConsoleState, heading: str, sections: list[Section], width: int = 76
     ) -> None:
         super().__init__(state, heading, sections, width)
-        self.guard = Guard(state.keyboard)
+        self.guard = KeyGuard(state.keyboard)
 
     def guarded_hint(self, action: str, label: str | None = None) -> Line:
         """The guard starts to arm when this is drawn, and the hint is faint until it has."""

@@ -13,7 +13,7 @@ from sandtower.core.units import format_clock, plural
 from sandtower.ui.draw.diff import Diff
 from sandtower.ui.draw.line import Line, Span, elide, fit, join, spread
 from sandtower.ui.draw.rows import Listing, Row, subheading
-from sandtower.ui.draw.scroll import Place, Scroll
+from sandtower.ui.draw.viewport import Place, Viewport
 
 # The indexes of the sections. The warnings come first, and the diff starts with its heading.
 CONTENT, DIFF = 1, 2
@@ -26,9 +26,9 @@ class Review:
         self.request = request
         self.listing = _listing(request)
         self.diff = None if request.previous is None else Diff(request.previous, request.content)
-        self.scroll = Scroll([[], self.listing])
+        self.viewport = Viewport([[], self.listing])
         if self.diff is not None:
-            self.scroll.sections += [
+            self.viewport.sections += [
                 subheading("Changes from the task's previous block"),
                 self.diff,
             ]
@@ -41,12 +41,12 @@ class Review:
         if hints:
             flagged = {hint.line: "warn bold" for hint in hints}
             self.listing = replace(self.listing, flagged=flagged)
-        self.scroll.sections[:DIFF] = self._notes(hints), self.listing
+        self.viewport.sections[:DIFF] = self._notes(hints), self.listing
 
     def view(self, width: int, height: int) -> list[Line]:
-        lines = self.scroll.view(width, height)
-        if self.scroll.top <= max(self._read, Place(CONTENT)):
-            self._read = max(self._read, self.scroll.below or Place(DIFF))
+        lines = self.viewport.view(width, height)
+        if self.viewport.top <= max(self._read, Place(CONTENT)):
+            self._read = max(self._read, self.viewport.below or Place(DIFF))
         return lines
 
     @property

@@ -13,7 +13,7 @@ from sandtower.settings.resolve import parse_adjustment
 from sandtower.ui.dialogs.dialog import LineField
 from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.flows.files import host_path
-from sandtower.ui.flows.operations import credentials, naming, selection
+from sandtower.ui.flows.operations import credentials, name_of, selection
 
 
 async def raise_limits(ui: FlowContext, task: Task) -> None:
@@ -42,12 +42,12 @@ async def raise_limits(ui: FlowContext, task: Task) -> None:
         adjust = parse_adjustment(values)
         if not task.ended:
             await ui.link.call(cmd.Adjust(task=task.id, adjust=adjust))
-            return f"Changed the limits of {naming([task])}."
+            return f"Changed the limits of {name_of([task])}."
         found = credentials([task])
         resume = cmd.Resume(select=selection([task]), credentials=found, adjust=adjust)
         if problems := (await ui.link.call(resume)).problems:
             raise SandtowerError(problems[0])
-        return f"Resumed {naming([task])} with new limits."
+        return f"Resumed {name_of([task])} with new limits."
 
     fields = {key: LineField(hint=f"now {value}") for key, value in now.items()}
     verb = "resume with these" if task.ended else "apply"
@@ -75,7 +75,7 @@ async def change_model(ui: FlowContext, chosen: list[Task]) -> None:
         if not outcome.tasks:
             raise SandtowerError(" ".join(outcome.problems[:3]))
         ui.select_first(outcome.tasks)
-        done = f"{'Resumed' if way == 'resume' else 'Started'} {naming(outcome.tasks)}"
+        done = f"{'Resumed' if way == 'resume' else 'Started'} {name_of(outcome.tasks)}"
         return " ".join([f"{done} with {describe(adjust)}.", *outcome.problems[:3]])
 
     now = {
@@ -86,7 +86,7 @@ async def change_model(ui: FlowContext, chosen: list[Task]) -> None:
     }
     fields = {key: LineField(hint=f"now {value}") for key, value in now.items()}
     fields["go_on_by"] = LineField(hint=f"resume or retry; {usual} if left empty")
-    await ui.form(f"Another model for {naming(tasks)}", fields, start, "start")
+    await ui.form(f"Another model for {name_of(tasks)}", fields, start, "start")
 
 
 async def fork(ui: FlowContext, task: Task) -> None:
@@ -103,7 +103,7 @@ async def fork(ui: FlowContext, task: Task) -> None:
         )
         outcome = await ui.link.call(command)
         ui.select_first(outcome.tasks)
-        return " ".join([f"Forked {naming([task])} after turn {turn}.", *outcome.problems])
+        return " ".join([f"Forked {name_of([task])} after turn {turn}.", *outcome.problems])
 
     fields = {
         "after_turn": LineField(hint=f"0 (the start) to {task.turns} (the latest, the default)"),
@@ -126,7 +126,7 @@ async def export(ui: FlowContext, tasks: list[Task]) -> None:
         return f"Wrote {path}."
 
     name = f"sandtower-{tasks[0].id if len(tasks) == 1 else 'report'}.html"
-    heading = f"Export {naming(tasks)} as .html, .md, .json or .csv"
+    heading = f"Export {name_of(tasks)} as .html, .md, .json or .csv"
     await ui.form(heading, {"file": LineField(name)}, write, "export")
 
 

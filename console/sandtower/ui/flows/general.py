@@ -27,7 +27,7 @@ _RANKS = {"Everywhere": 1, "Lists": 2, "Tabs": 2, "Panes": 2, "Moving": 3}
 _SCOPE_OF = {action: scope for scope, actions in SCOPES.items() for action in actions}
 
 
-async def settle_in(ui: FlowContext, first_task: str | None) -> None:
+async def finish_starting(ui: FlowContext, first_task: str | None) -> None:
     """What follows the first connection: the bell, the task to start on, and the model's check."""
     state = ui.state
 

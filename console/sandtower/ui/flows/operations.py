@@ -39,7 +39,7 @@ def credentials(tasks: list[Task]) -> Credentials:
     return found
 
 
-def naming(tasks: list[Task]) -> str:
+def name_of(tasks: list[Task]) -> str:
     return one_line(tasks[0].name, 60) if len(tasks) == 1 else plural(len(tasks), "task")
 
 
@@ -57,7 +57,7 @@ async def explain(ui: FlowContext, task: Task) -> None:
     if applied and applied.action == "review":
         ui.app.post_message(GoTo("approvals", [task.id]))
     elif applied:
-        ui.tell(f"{naming([task])}: {applied.label}.")
+        ui.tell(f"{name_of([task])}: {applied.label}.")
 
 
 async def say(ui: FlowContext, task: Task) -> None:
@@ -65,7 +65,7 @@ async def say(ui: FlowContext, task: Task) -> None:
     found = credentials_to_revive(task)
     if found and task.ended:
         require_key([task.spec], found)  # It is refused now, before a message has been typed.
-    text = await ui.prompt(f"say to {naming([task])}", hint)
+    text = await ui.prompt(f"say to {name_of([task])}", hint)
     if text and text.strip():
         await ui.link.call(cmd.Say(task=task.id, text=text, credentials=found))
 
@@ -81,7 +81,7 @@ async def open_shell(ui: FlowContext, task: Task) -> None:
 
 async def interrupt(ui: FlowContext, task: Task) -> None:
     effect = "The running block or model call ends, and the task goes on."
-    if await ui.confirm(f"Interrupt {naming([task])}?", [effect], "interrupt"):
+    if await ui.confirm(f"Interrupt {name_of([task])}?", [effect], "interrupt"):
         await ui.link.call(cmd.Interrupt(task=task.id))
 
 
@@ -106,7 +106,7 @@ async def pause(ui: FlowContext, tasks: list[Task]) -> None:
     elif paused := [task for task in tasks if task.state == "paused"]:
         _report(ui, "Unpaused", await ui.link.call(cmd.Unpause(select=selection(paused))))
     else:
-        raise SandtowerError(f"Nothing to pause: {naming(tasks)} ended.")
+        raise SandtowerError(f"Nothing to pause: {name_of(tasks)} ended.")
 
 
 async def revoke(ui: FlowContext, tasks: list[Task]) -> None:
@@ -122,14 +122,14 @@ async def cut_off(ui: FlowContext, tasks: list[Task]) -> None:
     online = [task for task in tasks if task.spec.network.mode != "none" and not task.ended]
     for task in online:
         await ui.link.call(cmd.Adjust(task=task.id, adjust=Adjustment(network="none")))
-    ui.tell(f"Cut {naming(online)} off." if online else "It has no network to cut.")
+    ui.tell(f"Cut {name_of(online)} off." if online else "It has no network to cut.")
 
 
 async def kill(ui: FlowContext, tasks: list[Task]) -> None:
     if not (live := [task for task in tasks if not task.ended]):
-        raise SandtowerError(f"Nothing to kill: {naming(tasks)} ended.")
+        raise SandtowerError(f"Nothing to kill: {name_of(tasks)} ended.")
     if await _confirm(ui, "kill", live, "Sandboxes go. Files and transcripts are kept."):
-        ui.tell(f"Killing {naming(live)}…")
+        ui.tell(f"Killing {name_of(live)}…")
         _report(ui, "Killed", await ui.link.call(cmd.Kill(select=selection(live))))
 
 
@@ -148,10 +148,10 @@ async def retry(ui: FlowContext, tasks: list[Task]) -> None:
 
 async def _confirm(ui: FlowContext, verb: str, tasks: list[Task], effect: str) -> bool:
     names = "\n".join(f"  {task.id}  {one_line(task.name, 44)}  {task.state}" for task in tasks)
-    return await ui.confirm(f"{verb.capitalize()} {naming(tasks)}?", [effect, "", names], verb)
+    return await ui.confirm(f"{verb.capitalize()} {name_of(tasks)}?", [effect, "", names], verb)
 
 
 def _report(ui: FlowContext, done: str, outcome: cmd.Outcome) -> None:
-    told = [f"{done} {naming(outcome.tasks)}."] if outcome.tasks else []
+    told = [f"{done} {name_of(outcome.tasks)}."] if outcome.tasks else []
     ink = "bad" if outcome.problems else ""
     ui.tell(" ".join([*told, *outcome.problems[:3], *outcome.warnings[:3]]), ink)

@@ -46,7 +46,7 @@ class Navigator:
                 panes = {"tasks": main.tasks, "detail": main.tab, "approvals": main.approvals}
                 self._show_pane(panes[destination], tasks)
             case "attention":
-                self._attend()
+                self._go_to_next_in_need()
             case "fleet":
                 if self.page is self.main and self.main.tasks.cursor:
                     self._fleet.table.select(self.main.tasks.cursor)
@@ -85,7 +85,7 @@ class Navigator:
             self._state.approvals.choose_task(tasks[0])
         self.main.go(pane)
 
-    def _attend(self) -> None:
+    def _go_to_next_in_need(self) -> None:
         """Go to the first task that needs the operator, or to the next if it is selected."""
         summary = self._state.link.summary
         alarmed = [task for task in summary.working if task.alarms]

@@ -9,7 +9,7 @@ from sandtower.ui.keymap import bindings
 from sandtower.ui.pages.page import PAGE_SCOPES, Page
 from sandtower.ui.panes.transcript import PinnedTranscript
 from sandtower.ui.state.console import ConsoleState
-from sandtower.ui.state.feed import TranscriptLoader
+from sandtower.ui.state.transcript import TranscriptLoader
 from sandtower.ui.widgets.messages import GoTo
 
 _NARROWEST = 48

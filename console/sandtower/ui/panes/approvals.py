@@ -9,7 +9,7 @@ from sandtower.ui.actions import SCOPES
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, fit, join, measure, tint
 from sandtower.ui.draw.review import DIFF, summary
-from sandtower.ui.draw.scroll import Place, Scroll
+from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.flows.context import RunFlow
 from sandtower.ui.flows.decisions import approve, deny, edit
 from sandtower.ui.flows.rules import make_rule
@@ -37,10 +37,11 @@ class ApprovalsPane(ScrollingPane):
             if guard.wait:
                 self.state.changed(guard.wait)
         review = self.queue.shown
-        self.scroll = review.scroll if review else Scroll()
+        self.viewport = review.viewport if review else Viewport()
         if review is None:
             new = self.keymap.hint("new_task", "starts a task")
-            return self.absent(width, height) or self.notice(width, height, "Nothing waits.", new)
+            empty = self.notice(width, height, "Nothing waits.", new)
+            return self.unavailable(width, height) or empty
         lines = self._list(review.request, width, max(min(height // 4, 5), 1))
         keys = self._keys(review.request, width) if self.active else []
         if height > 6:
@@ -55,7 +56,7 @@ class ApprovalsPane(ScrollingPane):
         if queue.shown is None:
             return border
         border.corner = [Span(f"{queue.index + 1} of {len(queue.groups)}", "dim")]
-        border.extent = self.scroll.extent()
+        border.extent = self.viewport.extent()
         if unread := queue.shown.unread:
             border.status = [Span(f"↓ {plural(unread, 'line')} unread", "warn")]
             if self.active:
@@ -111,8 +112,8 @@ class ApprovalsPane(ScrollingPane):
             self.post_message(RunFlow(make_rule, self.queue.shown.request))
 
     def action_show_diff(self) -> None:
-        on_diff = self.scroll.top != Place() and self.scroll.shown[-1].section > DIFF
-        self.scroll.go(Place() if on_diff else Place(DIFF, 1))
+        on_diff = self.viewport.top != Place() and self.viewport.shown[-1].section > DIFF
+        self.viewport.go(Place() if on_diff else Place(DIFF, 1))
 
     def _choose(self, index: int) -> None:
         self.queue.choose(index)

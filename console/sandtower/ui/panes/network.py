@@ -87,10 +87,10 @@ class NetworkTab(DetailTab, ItemTable[HostRow]):
             return isinstance(item := self.current, HostBlocked) and not self._allowed(item)
         return super().check_action(action, parameters)
 
-    def hints_at(self, action: str) -> bool:
+    def shows_hint(self, action: str) -> bool:
         if action == "cut_off":
             return bool(self.subject and self.subject.spec.network.mode != "none")
-        return super().hints_at(action)
+        return super().shows_hint(action)
 
     def action_allow_host(self) -> None:
         if (item := self.current) and self.subject:

@@ -24,7 +24,7 @@ class ReceiptTab(DetailTab, Pager):
             return self.notice(width, height, "The selected task's receipt shows here.")
         rows = [Row([Span(alarm, "bad bold")], [Span("▲ ", "bad")]) for alarm in task.alarms]
         rows += _hardening(task) + _opt_ins(task) + _use(task)
-        self.scroll.sections = [rows if task.alarms else rows[1:]]
+        self.viewport.sections = [rows if task.alarms else rows[1:]]
         return super().body(width, height)
 
 

@@ -9,19 +9,19 @@ from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, join, plain
 from sandtower.ui.draw.rows import Fold, Row, Section
-from sandtower.ui.draw.scroll import Place, Scroll
-from sandtower.ui.draw.story import CODE, OUTPUT
+from sandtower.ui.draw.transcript import CODE, OUTPUT
+from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.flows.context import RunFlow
 from sandtower.ui.flows.general import choose_copy
 from sandtower.ui.keymap import bindings
 from sandtower.ui.panes.approvals import ApprovalsPane
 from sandtower.ui.panes.tabs import DetailTab
-from sandtower.ui.state.feed import TranscriptLoader
+from sandtower.ui.state.transcript import TranscriptLoader
 from sandtower.ui.widgets.pager import Pager, text_of
 
 
 class TranscriptPane(Pager):
-    """Shows the feed that its loader holds, and what the task is doing at present."""
+    """Shows the transcript that its loader holds, and what the task is doing at present."""
 
     BINDINGS = bindings("Transcript", "Text", "Moving")
     HINTS: ClassVar[tuple[str, ...]] = ("fold", *Pager.HINTS)
@@ -34,21 +34,25 @@ class TranscriptPane(Pager):
         return self.link.tasks.get(self.loader.subject or "")
 
     def body(self, width: int, height: int) -> list[Line]:
-        task, feed = self.subject, self.loader.value
-        if task is None or feed is None:
-            self.scroll = Scroll(follow=True)
+        task, transcript = self.subject, self.loader.value
+        if task is None or transcript is None:
+            self.viewport = Viewport(follow=True)
             new = self.keymap.hint("new_task", "starts a task")
             text = "A task's transcript shows here."
-            return self.absent(width, height) or self.notice(width, height, text, new)
-        self.scroll = feed.scroll
-        self.scroll.sections = [*feed.story.sections, *feed.live, *self._present(task)]
+            return self.unavailable(width, height) or self.notice(width, height, text, new)
+        self.viewport = transcript.viewport
+        self.viewport.sections = [
+            *transcript.layout.sections,
+            *transcript.live,
+            *self._activity(task),
+        ]
         return super().body(width, height)
 
     def border(self, width: int) -> Border:
         border = super().border(width)
         if task := self.subject:
             follow = self.keymap.hint("bottom", "follow")
-            if self.scroll.following:
+            if self.viewport.following:
                 follow = [] if task.ended else [Span("following", "dim")]
             border.status = join([border.status, follow])
         return border
@@ -59,16 +63,16 @@ class TranscriptPane(Pager):
         return super().check_action(action, parameters)
 
     async def load_earlier(self) -> bool:
-        feed = self.loader.value
-        if feed is None or feed.complete:
+        transcript = self.loader.value
+        if transcript is None or transcript.complete:
             return False
-        await feed.page_back()
-        return feed is self.loader.value
+        await transcript.page_back()
+        return transcript is self.loader.value
 
     def clicked(self, y: int, double: bool) -> None:
-        if 0 < y <= len(self.scroll.shown):
-            index = self.scroll.shown[y - 1].section
-            fold = self.scroll.sections[index]
+        if 0 < y <= len(self.viewport.shown):
+            index = self.viewport.shown[y - 1].section
+            fold = self.viewport.sections[index]
             if isinstance(fold, Fold) and fold.foldable and (fold.closed or double):
                 self._toggle(index)
 
@@ -80,42 +84,44 @@ class TranscriptPane(Pager):
             self._toggle(index)
 
     def action_copy(self) -> None:
-        folds = [s.listing for s in reversed(self.scroll.sections) if isinstance(s, Fold)]
-        last = self.scroll.shown[-1].section if self.scroll.shown else 0
-        above = [s.listing for s in self.scroll.sections[last::-1] if isinstance(s, Fold)] or folds
+        folds = [s.listing for s in reversed(self.viewport.sections) if isinstance(s, Fold)]
+        last = self.viewport.shown[-1].section if self.viewport.shown else 0
+        above = [
+            s.listing for s in self.viewport.sections[last::-1] if isinstance(s, Fold)
+        ] or folds
         texts = {
             "the answer": self.subject.answer if self.subject else None,
             "the latest code": next((text.text for text in above if text.gutter is CODE), None),
             "the latest output": next((text.text for text in above if text.gutter is OUTPUT), None),
             "the screen": "\n".join(plain(line[1:-1]).rstrip() for line in self.lines[1:-1]),
-            "all that is loaded": text_of(self.scroll.sections),
+            "all that is loaded": text_of(self.viewport.sections),
         }
         self.post_message(RunFlow(choose_copy, texts))
 
     async def _go_to_start(self) -> None:
-        scroll = self.scroll
+        viewport = self.viewport
         while await self.load_earlier():
             pass
-        scroll.go(Place())
+        viewport.go(Place())
 
     def _fold_on_screen(self) -> int | None:
-        sections = self.scroll.sections
-        for place in reversed(self.scroll.shown):
+        sections = self.viewport.sections
+        for place in reversed(self.viewport.shown):
             if isinstance(fold := sections[place.section], Fold) and fold.foldable:
                 return place.section
         return None
 
     def _toggle(self, index: int) -> None:
-        fold, feed = self.scroll.sections[index], self.loader.value
-        if feed and isinstance(fold, Fold):
-            self.scroll.go(min(self.scroll.top, Place(index)))
-            self.state.spawn(partial(feed.toggle, fold))
+        fold, transcript = self.viewport.sections[index], self.loader.value
+        if transcript and isinstance(fold, Fold):
+            self.viewport.go(min(self.viewport.top, Place(index)))
+            self.state.spawn(partial(transcript.toggle, fold))
 
     def _status(self, task: Task) -> Line:
         vitals = self.link.vitals.get(task.id)
         return [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
 
-    def _present(self, task: Task) -> list[Section]:
+    def _activity(self, task: Task) -> list[Section]:
         """What the task is doing now, and the key that helps."""
         hint, vitals = self.keymap.hint, self.link.vitals.get(task.id)
         if task.ended:

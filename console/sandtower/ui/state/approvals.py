@@ -10,7 +10,7 @@ from sandtower.core.requests import Request
 from sandtower.core.state import Task
 from sandtower.protocol.pushes import Push
 from sandtower.ui.draw.review import Review
-from sandtower.ui.state.guard import Guard, Keyboard
+from sandtower.ui.state.guard import Keyboard, KeyGuard
 from sandtower.ui.state.link import SupervisorLink
 
 Group = list[Request]
@@ -41,7 +41,7 @@ def group(requests: Iterable[Request], tasks: Mapping[str, Task]) -> list[Group]
     return list(groups.values())
 
 
-class ApprovalQueue:
+class ReviewQueue:
     """The selection stays on its request until that is decided, whatever arrives.
 
     A decision is about `shown` and `shown_group`, which are what was last drawn, and never about
@@ -56,7 +56,7 @@ class ApprovalQueue:
         self.selected: Review | None = None
         self.shown: Review | None = None
         self.shown_group: Group = []
-        self.guard, self.group_guard = Guard(keyboard), Guard(keyboard)
+        self.guard, self.group_guard = KeyGuard(keyboard), KeyGuard(keyboard)
         self.sent: set[str] = set()  # decided here, and not yet gone from the fleet
         self.deciding: str | None = None  # the request that a dialog was last opened for
         self.drafts: dict[str, str] = {}  # the last edit, in case a rule refuses it

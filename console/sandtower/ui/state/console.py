@@ -12,7 +12,7 @@ from sandtower.settings.config import load_config
 from sandtower.settings.home import Home
 from sandtower.settings.resolve import plan_tasks, require_key
 from sandtower.ui.keymap import Keymap
-from sandtower.ui.state.approvals import ApprovalQueue
+from sandtower.ui.state.approvals import ReviewQueue
 from sandtower.ui.state.detail import TaskDetail
 from sandtower.ui.state.guard import Keyboard
 from sandtower.ui.state.link import Spawn, SupervisorLink
@@ -50,7 +50,7 @@ class ConsoleState:
         self.keyboard = Keyboard()
         self.message = FooterMessage()
         self.detail = TaskDetail(self.link)
-        self.approvals = ApprovalQueue(self.link, self.keyboard, self.tell)
+        self.approvals = ReviewQueue(self.link, self.keyboard, self.tell)
         self.config_problems: list[str] = []
         self.default_model: ModelSpec | None = None  # the one that a new task would get
         self.model_problem: str | None = None  # why a new task could not call it

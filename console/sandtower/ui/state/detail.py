@@ -8,9 +8,9 @@ from sandtower.client.files import TaskFiles
 from sandtower.core.readings import Process, Sample
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
-from sandtower.ui.state.feed import TranscriptLoader
 from sandtower.ui.state.link import SupervisorLink
 from sandtower.ui.state.loader import Loader, ReplyLoader
+from sandtower.ui.state.transcript import TranscriptLoader
 
 _SAMPLES_KEPT = 600
 

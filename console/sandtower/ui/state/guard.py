@@ -15,7 +15,7 @@ class Keyboard:
     """When the keyboard was last used. Times are those of the presses, not of their handling."""
 
     def __init__(self) -> None:
-        self.guards: WeakSet[Guard] = WeakSet()
+        self.guards: WeakSet[KeyGuard] = WeakSet()
         self._presses = 0
         self._key, self._at = "", 0.0
         self._repeated = False
@@ -40,7 +40,7 @@ class Keyboard:
         return self._presses == presses
 
 
-class Guard:
+class KeyGuard:
     """Arms once the same thing has been shown for a while with the keyboard quiet."""
 
     def __init__(self, keyboard: Keyboard, now: Callable[[], float] = time.monotonic) -> None:

@@ -112,7 +112,7 @@ class SupervisorLink:
             start = self._start.is_set()
             self._start.clear()
             try:
-                await self._attend(start)
+                await self._follow_pushes(start)
             except Disconnected:
                 self.problem = "The supervisor has gone, so nothing here is live."
             except NotRunning:
@@ -123,7 +123,7 @@ class SupervisorLink:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._start.wait(), _RETRY)
 
-    async def _attend(self, start: bool) -> None:
+    async def _follow_pushes(self, start: bool) -> None:
         link = await Connection.open(
             self.home, via="console", start=start, read_only=self.read_only
         )

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, mark, plain
 from sandtower.ui.draw.rows import Fold, Listing, Section
-from sandtower.ui.draw.scroll import Place, Scroll
+from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.keymap import bindings
 from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.state.loader import Loader
@@ -19,22 +19,22 @@ class ScrollingPane(Pane):
 
     def __init__(self, state: ConsoleState, loader: Loader[Any, Any] | None = None) -> None:
         super().__init__(state, loader)
-        self.scroll = Scroll()
+        self.viewport = Viewport()
 
     def move(self, lines: int) -> None:
-        self.scroll.move(lines)
+        self.viewport.move(lines)
 
     def action_page_down(self) -> None:
-        self.scroll.move(max(self.scroll.height - 1, 1))
+        self.viewport.move(max(self.viewport.height - 1, 1))
 
     def action_page_up(self) -> None:
-        self.scroll.move(-max(self.scroll.height - 1, 1))
+        self.viewport.move(-max(self.viewport.height - 1, 1))
 
     def action_top(self) -> None:
-        self.scroll.go(Place())
+        self.viewport.go(Place())
 
     def action_bottom(self) -> None:
-        self.scroll.to_end()
+        self.viewport.to_end()
 
 
 class Pager(ScrollingPane):
@@ -45,17 +45,17 @@ class Pager(ScrollingPane):
     DIRECTION: ClassVar[int] = 1  # A search goes down with 1, and up with -1.
 
     def body(self, width: int, height: int) -> list[Line]:
-        lines, needle = self.scroll.view(width, height), self.scroll.needle
+        lines, needle = self.viewport.view(width, height), self.viewport.needle
         return [mark(line, needle, "match") for line in lines] if needle else lines
 
     def border(self, width: int) -> Border:
-        needle = self.scroll.needle
+        needle = self.viewport.needle
         status = [Span(f"/{needle}", "accent", "search")] if needle else []
-        return Border(self.title(width), status=status, extent=self.scroll.extent())
+        return Border(self.title(width), status=status, extent=self.viewport.extent())
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("next_match", "previous_match", "end_search"):
-            return bool(self.scroll.needle)
+            return bool(self.viewport.needle)
         return True
 
     async def load_earlier(self) -> bool:
@@ -72,27 +72,27 @@ class Pager(ScrollingPane):
         self.state.spawn(partial(self._seek, -self.DIRECTION))
 
     def action_end_search(self) -> None:
-        self.scroll.needle = ""
+        self.viewport.needle = ""
 
     def action_copy(self) -> None:
-        self.post_message(CopyText(text_of(self.scroll.sections)))
+        self.post_message(CopyText(text_of(self.viewport.sections)))
 
     async def _search(self, text: str | None) -> None:
-        self.scroll.needle, self.scroll.found = (text or "").lower(), None
+        self.viewport.needle, self.viewport.found = (text or "").lower(), None
         if text:
             await self._seek(self.DIRECTION)
 
     async def _seek(self, step: int) -> None:
-        scroll = self.scroll
-        while scroll is self.scroll:
-            edge = Place(0, -1) if step > 0 else Place(len(scroll.sections))
-            if found := scroll.find(scroll.needle, scroll.found or edge, step):
-                scroll.found = found
-                scroll.go(found, scroll.height // 3)
+        viewport = self.viewport
+        while viewport is self.viewport:
+            edge = Place(0, -1) if step > 0 else Place(len(viewport.sections))
+            if found := viewport.find(viewport.needle, viewport.found or edge, step):
+                viewport.found = found
+                viewport.go(found, viewport.height // 3)
                 return
             if step > 0 or not await self.load_earlier():
-                further = "further " if scroll.found else ""
-                self.state.tell(f"No {further}match for “{scroll.needle}”.")
+                further = "further " if viewport.found else ""
+                self.state.tell(f"No {further}match for “{viewport.needle}”.")
                 return
 
 

@@ -38,7 +38,7 @@ class Pane(LineView, can_focus=True):
     def move(self, lines: int) -> None:
         """Scroll, or move the selection."""
 
-    def hints_at(self, action: str) -> bool:
+    def shows_hint(self, action: str) -> bool:
         return bool(self.check_action(action, ()))
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -59,7 +59,7 @@ class Pane(LineView, can_focus=True):
         hints = [join(keys, "   ")] if any(keys) else []
         return centre([[Span(text, "dim")], *hints], width, height)
 
-    def absent(self, width: int, height: int) -> list[Line] | None:
+    def unavailable(self, width: int, height: int) -> list[Line] | None:
         """The look of a pane whose content is on its way or out of reach, if that is so."""
         if not self.link.connected and self.link.problem:
             return self.notice(width, height, "Disconnected.", self.keymap.hint("connect"))
@@ -76,22 +76,22 @@ class Pane(LineView, can_focus=True):
         self.move(-1)
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        self._wheeled(event, 1)
+        self._turn_wheel(event, 1)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        self._wheeled(event, -1)
+        self._turn_wheel(event, -1)
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         # No style depends on the focus, so Textual's restyling would only cost time.
         self.state.changed()
 
-    def _wheeled(self, event: events.MouseEvent, direction: int) -> None:
+    def _turn_wheel(self, event: events.MouseEvent, direction: int) -> None:
         event.stop()
         self.move(self.WHEEL * direction)
         self.state.changed(0)
 
     def _hints(self, width: int) -> Line:
-        names = [name for name in self.HINTS if self.hints_at(name)]
+        names = [name for name in self.HINTS if self.shows_hint(name)]
         while names and measure(self.keymap.hints(names)) > width:
             names.pop()
         return self.keymap.hints(names)

@@ -96,7 +96,7 @@ class ItemTable(Pane, Generic[T]):
                 clear = self.keymap.hint("clear", "clears the filter")
                 return lines + self.notice(width, height - len(lines), "Nothing matches.", clear)
             room = height - len(lines)
-            return lines + (self.absent(width, room) or self.empty(width, room))
+            return lines + (self.unavailable(width, room) or self.empty(width, room))
         sizes = widths(self.COLUMNS, width - 1)
         lines.append([Span(" "), *lay_out(self.headings(), self.COLUMNS, sizes)])
         more = self.beneath(self.rows[self.index], width - 1)
@@ -134,8 +134,8 @@ class ItemTable(Pane, Generic[T]):
             return hasattr(self, "action_open")
         return action != "clear" or bool(self.marks or self.filter)
 
-    def hints_at(self, action: str) -> bool:
-        return super().hints_at(action) and (bool(self.rows) or action not in _NEED_ROWS)
+    def shows_hint(self, action: str) -> bool:
+        return super().shows_hint(action) and (bool(self.rows) or action not in _NEED_ROWS)
 
     def move(self, lines: int) -> None:
         self._sync()

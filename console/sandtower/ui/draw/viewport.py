@@ -20,7 +20,7 @@ class Place(NamedTuple):
     line: int = 0
 
 
-class Scroll:
+class Viewport:
     """What is in view of a text. With `follow`, it keeps to the end until it is scrolled up."""
 
     def __init__(self, sections: list[Section] | None = None, follow: bool = False) -> None:

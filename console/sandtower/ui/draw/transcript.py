@@ -57,7 +57,7 @@ def reply_parts(text: str) -> list[Listing]:
     return [_passage(passage) for passage in split_text(text)]
 
 
-class Story:
+class TranscriptLayout:
     """Takes a task's events in order, and adds their sections. It may begin in the middle."""
 
     def __init__(self) -> None:

@@ -8,8 +8,8 @@ from sandtower.core.errors import SandtowerError
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import LiveText, Push
 from sandtower.ui.draw.rows import Fold, Section
-from sandtower.ui.draw.scroll import Scroll
-from sandtower.ui.draw.story import Story, output, reply_parts, side_text, speaker
+from sandtower.ui.draw.transcript import TranscriptLayout, output, reply_parts, side_text, speaker
+from sandtower.ui.draw.viewport import Viewport
 from sandtower.ui.state.link import SupervisorLink
 from sandtower.ui.state.loader import Loader
 
@@ -20,14 +20,14 @@ _NEAR_THE_TOP = 10  # sections
 _REPLY_KEPT, _OUTPUT_KEPT = 6000, 64_000
 
 
-class Feed:
+class LoadedTranscript:
     """The loaded part of a task's transcript, and the viewport on it."""
 
     def __init__(self, link: SupervisorLink, task: str) -> None:
         self.task = task
         self.complete = False  # the first event is loaded
-        self.story = Story()
-        self.scroll = Scroll(follow=True)
+        self.layout = TranscriptLayout()
+        self.viewport = Viewport(follow=True)
         self._link = link
         self._first = self._last = 0
         self._early: list[ev.Event] | None = []  # pushed while the first page was on its way
@@ -53,11 +53,11 @@ class Feed:
         if first != self._first:
             return
         self._note_page(events, _PAGE)
-        earlier = Story()
+        earlier = TranscriptLayout()
         for event in events:
             earlier.add(event)
-        self.story.sections[:0] = earlier.sections
-        self.scroll.prepend(earlier.sections)
+        self.layout.sections[:0] = earlier.sections
+        self.viewport.prepend(earlier.sections)
 
     async def toggle(self, fold: Fold) -> None:
         """Open or close a fold. If it holds only a part of a log, the whole is fetched first."""
@@ -99,7 +99,7 @@ class Feed:
         if event.seq <= self._last:
             return
         self._last = event.seq
-        self.story.add(event)
+        self.layout.add(event)
         if isinstance(event, ev.Billed | ev.BlockFinished | ev.Retrying | ev.Ended):
             self._live, self._live_sections, self._output = "", None, None
 
@@ -110,28 +110,30 @@ class Feed:
         self._live = (before + text.text)[-(_REPLY_KEPT if text.agent else _OUTPUT_KEPT) :]
 
 
-class TranscriptLoader(Loader[str, Feed]):
-    """Keeps a task's feed live, and pages back when its viewport comes near the top."""
+class TranscriptLoader(Loader[str, LoadedTranscript]):
+    """Keeps a task's transcript live, and pages back when its viewport comes near the top."""
 
     def __init__(self, link: SupervisorLink) -> None:
         super().__init__(link)
-        self._newest: Feed | None = None  # It takes pushes while it is still being opened.
+        self._newest: LoadedTranscript | None = (
+            None  # It takes pushes while it is still being opened.
+        )
         self._paging = False
         link.listeners.append(self._take)
 
-    async def fetch(self, subject: str) -> Feed:
-        feed = self._newest = Feed(self.link, subject)
-        await feed.open(self)
-        return feed
+    async def fetch(self, subject: str) -> LoadedTranscript:
+        transcript = self._newest = LoadedTranscript(self.link, subject)
+        await transcript.open(self)
+        return transcript
 
     def select(self, subject: str | None) -> None:
         super().select(subject)
-        feed = self.value
-        if feed is None or feed.complete or self._paging or not self.link.connected:
+        transcript = self.value
+        if transcript is None or transcript.complete or self._paging or not self.link.connected:
             return
-        if feed.scroll.shown and feed.scroll.top.section < _NEAR_THE_TOP:
+        if transcript.viewport.shown and transcript.viewport.top.section < _NEAR_THE_TOP:
             self._paging = True
-            self.link.spawn(partial(self._page_back, feed))
+            self.link.spawn(partial(self._page_back, transcript))
 
     async def close(self) -> None:
         self.stop()
@@ -139,9 +141,9 @@ class TranscriptLoader(Loader[str, Feed]):
         with contextlib.suppress(SandtowerError):
             await self.link.watch(self, None)
 
-    async def _page_back(self, feed: Feed) -> None:
+    async def _page_back(self, transcript: LoadedTranscript) -> None:
         try:
-            await feed.page_back()
+            await transcript.page_back()
         finally:
             self._paging = False
 
