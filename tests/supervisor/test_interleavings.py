@@ -1,6 +1,7 @@
 """A task's life, the scheduler, approvals and checkpoints, in orders that the test chooses."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -9,6 +10,7 @@ from sandtower.core.spec import Adjustment, ApprovalSpec, NetworkSpec, Rule, San
 from sandtower.core.units import GIB
 from sandtower.protocol import commands as cmd
 from sandtower.supervisor.journal.journal import Journal
+from sandtower.supervisor.task.live import LiveTask
 from tests.support.endpoint import shell
 from tests.support.memory.backend import MemoryBackend
 from tests.support.waiting import eventually, promptly
@@ -96,6 +98,44 @@ async def test_a_pause_at_any_call_freezes_the_sandbox(tower, memory, whole, cal
     await assert_each_step_ran_once(tower, task)
 
 
+async def test_an_unpause_waits_for_a_pause_that_is_under_way(tower, gates, monkeypatch):
+    task, asked, honest = await tower.start(SLEEPER), [], LiveTask.set_paused
+
+    async def set_paused(live, paused, by):
+        asked.append(paused)
+        return await honest(live, paused, by)
+
+    monkeypatch.setattr(LiveTask, "set_paused", set_paused)
+    await tower.printed(task, "ready")
+    with gates.hold("pause") as freezing:
+        pausing = asyncio.create_task(tower.call(cmd.Pause(select=only(task))))
+        await freezing.reached()
+        unpausing = asyncio.create_task(tower.call(cmd.Unpause(select=only(task))))
+        await eventually(lambda: unpausing.done() or False in asked, "the unpause to arrive")
+    assert [outcome.problems for outcome in await asyncio.gather(pausing, unpausing)] == [[], []]
+    assert (await tower.task(task)).state == "running"
+
+
+@pytest.mark.parametrize("paused", [False, True])
+async def test_a_pause_or_unpause_that_cannot_be_journalled_is_taken_back(
+    tower, memory, monkeypatch, paused
+):
+    def full(journal, *_):
+        raise journal.failed("the disk is full")
+
+    task = await tower.start(SLEEPER)
+    await tower.printed(task, "ready")
+    if paused:
+        await tower.call(cmd.Pause(select=only(task)))
+    change = (cmd.Unpause if paused else cmd.Pause)(select=only(task))
+    with monkeypatch.context() as disk:
+        disk.setattr(Journal, "write", full)
+        assert "the disk is full" in (await tower.call(change)).problems[0]
+    assert memory.container_of(task).thawed.is_set() != paused
+    assert (await tower.task(task)).state == ("paused" if paused else "running")
+    assert (await tower.call(change)).tasks[0].state == ("running" if paused else "paused")
+
+
 async def test_a_lost_sandbox_is_replaced_twice_in_a_turn_and_no_more(tower, memory):
     task, lost = await tower.start(SLEEPER), []
 
@@ -166,6 +206,29 @@ async def test_a_slot_is_free_only_once_its_sandbox_has_gone(tower, gates):
     assert (await tower.ended(second)).answer == "hello"
 
 
+async def test_time_in_the_queue_is_not_work(tower):
+    await tower.call(cmd.SetSlots(slots=1))
+    first, second = await tower.start(SLEEPER), await tower.start("hello")
+    await tower.printed(first, "ready")
+    await tower.call(cmd.Adjust(task=first, adjust=Adjustment(block_timeout=0.5)))
+    worked = (await tower.ended(second)).worked
+    slot_freed, ended = [(await tower.events(task))[-1].at for task in (first, second)]
+    assert worked <= ended - slot_freed
+
+
+async def test_a_kill_stops_the_code_while_every_thread_is_busy(tower):
+    task, spare = await tower.start(SLEEPER), threading.Event()
+    await tower.printed(task, "ready")
+    loop = asyncio.get_running_loop()
+    busy = [loop.run_in_executor(None, spare.wait) for _ in range(40)]
+    try:
+        killing = asyncio.create_task(tower.call(cmd.Kill(select=only(task))))
+        await promptly(eventually(lambda: tower.events(task, "block"), "the block's end"))
+    finally:
+        spare.set()
+    await asyncio.gather(killing, *busy)
+
+
 async def test_a_free_slot_goes_to_the_batch_that_holds_fewest(tower):
     await tower.call(cmd.SetSlots(slots=2))
     big = await tower.submit(*[tower.spec(tower.endpoint.script("big", SLEEPER))] * 5)
@@ -218,6 +281,15 @@ async def test_a_shutdown_is_answered_though_the_disk_is_slow(tower, gates, flus
     with gates.hold("flush") as flushing:  # the supervisor would be gone before this returned
         await promptly(tower.call(cmd.Shutdown()))
     assert not flushing.arrived.is_set()
+
+
+async def test_a_command_that_cannot_be_flushed_says_that_it_was_carried_out(
+    tower, gates, flush_gate
+):
+    gates.fail("flush", SandtowerError("The disk is full.", "journal"))
+    with pytest.raises(SandtowerError, match=r"was carried out.* The disk is full"):
+        await tower.call(cmd.SetSlots(slots=3))
+    assert (await tower.call(cmd.GetStatus())).slots == 3
 
 
 async def test_no_code_runs_before_its_decision_is_on_the_disk(tower, gates, flush_gate):

@@ -137,5 +137,9 @@ async def _carry_out(caller: Caller, name: str, fields: bytes, stream: ByteStrea
         result = await handler(caller, command)
     # A supervisor that is leaving would be gone before the flush, and the reply with it.
     if command_type.changes and command_type is not Shutdown:
-        await caller.services.journal.flush()
+        try:
+            await caller.services.journal.flush()
+        except SandtowerError as error:
+            text = f"That was carried out, but a power cut could undo it. {error}"
+            raise SandtowerError(text, error.code) from error
     return wire.replies(command_type).dump_json(result)

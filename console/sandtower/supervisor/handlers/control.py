@@ -164,9 +164,10 @@ async def _say(caller: Caller, task: Task, text: str, credentials: Credentials |
 async def _set_paused(caller: Caller, selection: cmd.Selection, paused: bool) -> cmd.Outcome:
     scheduler, by = caller.scheduler, caller.hello.by
     chosen = await caller.select(selection)
-    wanted = [task for task in chosen if not task.ended and (task.state == "paused") != paused]
-    queued = [task for task in wanted if task.id not in scheduler.running]
-    running = [(t, scheduler.running[t.id]) for t in wanted if t.id in scheduler.running]
+    # A task with a slot is always asked, since the opposite change may be under way in it.
+    running = [(t, scheduler.running[t.id]) for t in chosen if t.id in scheduler.running]
+    slotless = [task for task in chosen if not task.ended and task.id not in scheduler.running]
+    queued = [task for task in slotless if (task.state == "paused") != paused]
     scheduler.set_queued_paused(queued, paused, by)
     done, refusals = {task.id for task in queued}, {}
 

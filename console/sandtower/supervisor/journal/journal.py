@@ -43,6 +43,8 @@ class Journal:
         self._reserved = False
         self._reserving = asyncio.Lock()
         self._disk = ThreadPoolExecutor(1, "journal")
+        # Threads of its own, so that a kill finds its task however many files are being copied.
+        self._readers = ThreadPoolExecutor(thread_name_prefix="journal-read")
         # Commits are counted, and these are the last that was flushed and the last checkpointed.
         self._commits = self._flushed = self._checkpointed = 0
 
@@ -53,7 +55,7 @@ class Journal:
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA wal_autocheckpoint = 10000")  # only if `tend` never catches up
             journal = cls(path, db, dict(db.execute("SELECT name, value FROM counters")))
-            with journal._disk:
+            with journal._disk, journal._readers:
                 yield journal
 
     def next(self, counter: str) -> int:
@@ -96,7 +98,7 @@ class Journal:
                 db.execute("BEGIN")
                 return query(db, *args, **kwargs)
 
-        return await asyncio.to_thread(run)
+        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
 
     async def flush(self) -> None:
         """Wait until all that has been committed would survive a power cut."""

@@ -20,6 +20,7 @@ class Activity:
 
     def __init__(self, services: Services, task: Task) -> None:
         self.work = Stopwatch(task.spec.budget.time_limit, task.worked)
+        self.work.hold()  # until the task takes a slot
         self.step = Stopwatch(math.inf)  # the running block or model call
         self.quiet = Stopwatch(math.inf)  # since that last produced anything
         self.doing: ev.LiveState = "starting"
@@ -120,31 +121,33 @@ class Activity:
                 self._may_go_on.set()
 
     def set_paused(self, paused: bool, act: ev.Intervened) -> None:
+        """Within `held_back`. Nothing changes unless it has been journalled."""
+        self._services.ledger.emit(act, *self._state_change(paused))
         self.paused = paused
         self.news.set()
-        if paused:
-            self._may_go_on.clear()
-            for clock in (self.work, self.step, self.quiet):
+        for clock in (self.work, self.step, self.quiet):
+            if paused:
                 clock.hold()
-        else:
-            self._may_go_on.set()
-            for clock in (self.work, self.step, self.quiet):
+            else:
                 clock.release()
-        self._services.ledger.emit(act)
-        self._tell()
 
     async def unpaused(self) -> None:
         while not self._may_go_on.is_set():
             await self._may_go_on.wait()
 
     def _tell(self) -> None:
+        self._services.ledger.emit(*self._state_change(self.paused))
+
+    def _state_change(self, paused: bool) -> list[ev.StateChanged]:
+        """Empty if the journal already says what the task does."""
         state, detail = self.doing, self._detail
-        if self.paused:
+        if paused:
             state, detail = "paused", ""
         elif self._waiting:
             state, detail = "waiting", f"request {self._waiting[0].id}"
         elif self.paced and state == "thinking":
             detail = "waiting for the model's endpoint"
         task = self._services.ledger.live.get(self._task)
-        if task and (task.state, task.detail) != (state, detail):
-            self._services.ledger.emit(ev.StateChanged(task=task.id, state=state, detail=detail))
+        if task is None or (task.state, task.detail) == (state, detail):
+            return []
+        return [ev.StateChanged(task=task.id, state=state, detail=detail)]

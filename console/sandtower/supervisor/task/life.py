@@ -42,6 +42,7 @@ class LifeCycle:
 
     def take_slot(self) -> None:
         self._enter(Phase.PREPARING)
+        self._context.activity.work.release()
 
     def stop(self, ending: Ending) -> None:
         """The first ending stands."""

@@ -77,22 +77,25 @@ class LiveTask:
     # What an operator does to it
 
     async def set_paused(self, paused: bool, by: str) -> bool:
-        """False if there was nothing to do. If the back end refuses, all stays as it was."""
+        """False if there was nothing to do. If anything refuses, all stays as it was."""
         activity = self._context.activity
         async with self._changing:
             if self.closing or activity.paused == paused:
                 return False
             self._require_pause_ability()
             with activity.held_back():  # no block may start in a container that is about to freeze
-                if sandbox := await self._settled_sandbox():
-                    await (sandbox.pause() if paused else sandbox.unpause())
+                sandbox = await self._settled_sandbox()
+                await _set_frozen(sandbox, paused)
+                if self.closing:
+                    return False
                 try:
-                    if not paused and (attempt := self._life.attempt):
-                        await attempt.open_network()  # if it was given one while paused
-                finally:
-                    if not self.closing:
-                        activity.set_paused(paused, self._act("pause" if paused else "unpause", by))
-        return not self.closing
+                    activity.set_paused(paused, self._act("pause" if paused else "unpause", by))
+                except SandtowerError:
+                    await _set_frozen(sandbox, not paused)
+                    raise
+                if not paused and (attempt := self._life.attempt):
+                    await attempt.open_network()  # if it was given one while paused
+        return True
 
     async def adjust(self, change: Adjustment, by: str) -> None:
         """New limits are journalled once the back end has accepted them, and all else at once."""
@@ -232,3 +235,10 @@ class LiveTask:
 
     def _act(self, action: str, by: str, text: str = "") -> ev.Intervened:
         return ev.Intervened(task=self.id, action=action, text=text, by=by)
+
+
+async def _set_frozen(sandbox: Sandbox | None, frozen: bool) -> None:
+    if sandbox and frozen:
+        await sandbox.pause()
+    elif sandbox:
+        await sandbox.unpause()
