@@ -16,14 +16,23 @@ def files(folder=""):
     return found
 
 
-def test_no_public_class_name_stands_twice():
-    names = collections.Counter(
-        node.name
+@pytest.fixture(scope="module")
+def public_classes():
+    return [
+        node
         for file in files()
         for node in ast.parse(file.read_text("utf-8")).body
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
-    )
+    ]
+
+
+def test_no_public_class_name_stands_twice(public_classes):
+    names = collections.Counter(node.name for node in public_classes)
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_every_public_class_has_a_docstring(public_classes):
+    assert [node.name for node in public_classes if not ast.get_docstring(node)] == []
 
 
 @pytest.mark.parametrize(

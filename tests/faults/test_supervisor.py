@@ -7,7 +7,7 @@ import time
 import pytest
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.spec import Budget, Credentials
+from sandtower.core.spec import Budget, Credentials, NetworkSpec
 from sandtower.protocol import commands as cmd
 from tests.support.endpoint import shell
 from tests.support.leftovers import left_by
@@ -75,6 +75,19 @@ async def test_time_spent_stopped_counts_on_no_clock(tower, client):
     container.exec_run(["sh", "-c", ": > /workspace/go"], user="10001")
     await tower.ended(task)
     assert [block.outcome for block in await tower.blocks(task)] == ["ok"]
+
+
+async def test_drain_waits_for_no_decision_on_a_host(tower, client):
+    fetch = "python -c 'import urllib.request as r; r.urlopen(\"http://host.invalid/\")'"
+    wait = shell(f"echo begun; until [ -e go ]; do sleep 0.1; done; {fetch}")
+    task = await tower.start(wait, network=NetworkSpec(mode="ask"))
+    await tower.printed(task, "begun")
+    container = client.containers.get((await tower.task(task)).container)
+    await tower.call(cmd.Shutdown(mode="drain"))
+    container.exec_run(["sh", "-c", ": > /workspace/go"], user="10001")
+    await eventually(lambda: not tower.home.socket.exists(), "the supervisor to leave")
+    (blocked,) = await tower.events(task, "blocked")
+    assert "shut down" in blocked.reason
 
 
 async def test_drain_lets_a_block_finish_and_stops_at_its_checkpoint(tower, client):

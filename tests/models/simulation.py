@@ -137,7 +137,7 @@ class _Simulation:
             spec=self._spec,
             pace=self._pace,
             memory=Memory(),
-            news=asyncio.Event().wait,
+            call_outdated=asyncio.Event().wait,
             waiting_for_pace=contextlib.nullcontext,
             record=lambda event: None,
         )

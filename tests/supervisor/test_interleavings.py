@@ -6,8 +6,15 @@ import threading
 import pytest
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.spec import Adjustment, ApprovalSpec, NetworkSpec, Rule, SandboxSpec
-from sandtower.core.units import GIB
+from sandtower.core.spec import (
+    Adjustment,
+    ApprovalSpec,
+    Credentials,
+    NetworkSpec,
+    Rule,
+    SandboxSpec,
+)
+from sandtower.core.units import GIB, MIB
 from sandtower.protocol import commands as cmd
 from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.task.live import LiveTask
@@ -136,6 +143,43 @@ async def test_a_pause_or_unpause_that_cannot_be_journalled_is_taken_back(
     assert (await tower.call(change)).tasks[0].state == ("running" if paused else "paused")
 
 
+async def test_an_unpause_stands_though_the_network_does_not_open(tower, gates):
+    task = await tower.start(SLEEPER)
+    await tower.printed(task, "ready")
+    await tower.call(cmd.Pause(select=only(task)))
+    await tower.call(cmd.Adjust(task=task, adjust=Adjustment(network="ask")))
+    gates.fail("spawn service", SandtowerError("The relay was refused."))
+    outcome = await tower.call(cmd.Unpause(select=only(task)))
+    assert (outcome.tasks[0].state, outcome.problems) == ("running", [])
+    assert "The relay was refused." in (await tower.events(task, "note"))[-1].text
+
+
+async def test_a_kill_that_cannot_be_journalled_is_not_claimed(tower, monkeypatch):
+    def full(journal, *_):
+        raise journal.failed("the disk is full")
+
+    async def no_room(journal):
+        full(journal)
+
+    with monkeypatch.context() as disk:
+        disk.setattr(Journal, "flush", no_room)
+        with pytest.raises(SandtowerError):
+            await tower.start(shell("true"))
+        (task,) = await tower.call(cmd.ListTasks())
+        assert (await tower.ended(task.id)).state == "interrupted"
+    with monkeypatch.context() as disk:
+        disk.setattr(Journal, "write", full)
+        outcome = await tower.call(cmd.Kill(select=only(task.id)))
+    assert (outcome.tasks, "the disk is full" in outcome.problems[0]) == ([], True)
+
+
+@pytest.mark.parametrize("message", [" ", "x" * 2 * MIB], ids=["blank", "huge"])
+async def test_a_fork_refuses_the_messages_that_say_refuses(tower, message):
+    task = (await tower.ended(await tower.start("hello"))).id
+    with pytest.raises(SandtowerError, match="The message is"):
+        await tower.call(cmd.Fork(task=task, turn=0, credentials=Credentials(), message=message))
+
+
 async def test_a_lost_sandbox_is_replaced_twice_in_a_turn_and_no_more(tower, memory):
     task, lost = await tower.start(SLEEPER), []
 
@@ -202,7 +246,7 @@ async def test_a_slot_is_free_only_once_its_sandbox_has_gone(tower, gates):
         first, second = await tower.start(shell("true")), await tower.start("hello")
         await removal.reached()
         assert not (await tower.task(first)).ended
-        assert "all 1 slot are busy" in (await tower.call(cmd.Why(task=second))).evidence
+        assert "No slot is free, of 1." in (await tower.call(cmd.Why(task=second))).evidence
     assert (await tower.ended(second)).answer == "hello"
 
 

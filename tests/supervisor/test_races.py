@@ -150,6 +150,16 @@ async def test_a_prune_takes_no_files_that_a_client_reads_until_it_is_done(tower
     assert not blob.exists()
 
 
+async def test_files_can_be_read_while_their_task_ends(tower, gates):
+    task = await running(tower, first=shell("echo unsaved > note; echo ready; sleep 1000"))
+    async with await Connection.open(tower.home) as connection:
+        with gates.hold("read_archive") as reading:
+            opening = asyncio.create_task(TaskFiles.open(connection, task))
+            await reading.reached()
+            await promptly(tower.call(cmd.Kill(select=only(task))))
+        assert await (await opening).read("note") == b"unsaved\n"
+
+
 async def test_an_attempt_that_cannot_begin_leaves_no_container(tower, memory, monkeypatch):
     def unreadable(*_):
         raise SandtowerError("The checkpoint cannot be read.")

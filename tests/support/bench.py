@@ -119,7 +119,7 @@ class Bench:
         await self.interrupted.wait()
         self.interrupted.clear()
 
-    async def news(self):
+    async def call_outdated(self):
         await asyncio.Event().wait()
 
     def require_budget(self):

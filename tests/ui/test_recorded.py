@@ -8,6 +8,8 @@ from sandtower.core.readings import Check, Leftover, Peaks, Receipt
 from sandtower.core.spec import Adjustment, Mount, SandboxSpec
 from sandtower.core.verdicts import Diagnosis, Fix
 from sandtower.protocol import commands as cmd
+from sandtower.settings.setting import Change
+from sandtower.settings.table import SETTINGS
 from tests.support.recording import NOW, Recording
 
 WITH_TOKEN = SandboxSpec(env=("FEED_TOKEN",))
@@ -121,6 +123,25 @@ async def test_an_ended_task_is_not_started_without_its_variables(play, key):
         await operator.sees("■ killed")
         await operator.press(key)
         await operator.sees("FEED_TOKEN is not set")
+
+
+async def test_an_interrupted_task_can_be_killed(play):
+    day = Scripted()
+    day.add("feed", 1, ev.Ended(state="interrupted", worked=30, peaks=Peaks()))
+    day.replies = {cmd.Kill: [cmd.Outcome()]}
+    async with play(day) as operator:
+        await operator.sees("interrupted")
+        await operator.press("x")
+        await operator.confirm("Kill feed?")
+        await operator.until(lambda: day.last(cmd.Kill), "the kill to be sent")
+
+
+async def test_the_limits_form_holds_every_setting_that_a_live_task_can_change(play):
+    live = [key.replace("_", " ") for key, row in SETTINGS.items() if row.change is Change.LIVE]
+    async with play(Scripted()) as operator:
+        await operator.sees("download()")
+        await operator.press("L")
+        await operator.sees(*live, "now 1G", "now none (none, allowlist, ask)")
 
 
 async def test_only_what_the_back_end_can_do_is_offered(play):

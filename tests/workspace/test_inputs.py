@@ -4,7 +4,7 @@ import os
 import pytest
 
 from sandtower.core.errors import UsageError
-from sandtower.workspace.secrets import looks_secret
+from sandtower.workspace.secret_files import looks_secret
 from tests.support.archives import contents, plant, tree
 
 

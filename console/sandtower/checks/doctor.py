@@ -11,7 +11,7 @@ from pathlib import Path
 from sandtower.checks.lifeline import try_lifeline
 from sandtower.checks.model import examine_model
 from sandtower.core.errors import SandtowerError
-from sandtower.core.findings import Finding, fail, failed, ok, warn
+from sandtower.core.findings import Finding, fail, from_error, ok, warn
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import GIB, format_size, plural
 from sandtower.sandbox.api import Backend
@@ -29,7 +29,7 @@ async def examine(
     try:
         plan = plan_tasks(home, environ, Path.cwd(), prompts=["doctor"], flags=flags)
     except SandtowerError as error:
-        local.append(failed("settings", error))
+        local.append(from_error("settings", error))
     else:
         local += [_settings(home), await examine_model(plan.specs[0], plan.credentials, call=call)]
         spec = plan.specs[0].sandbox
@@ -40,7 +40,7 @@ async def examine(
             if local[0].status != "fail":  # containers are owned through a lock in the home
                 findings += await _sandbox(backend, home, spec)
     except SandtowerError as error:
-        findings.append(failed("engine", error))
+        findings.append(from_error("engine", error))
     return findings + local
 
 
@@ -48,7 +48,7 @@ async def _sandbox(backend: Backend, home: Home, spec: SandboxSpec) -> list[Find
     try:
         image = await backend.find_image(spec.image)
     except SandtowerError as error:
-        return [failed("image", error)]
+        return [from_error("image", error)]
     if image is None:
         command = "sandtower probe" if spec.image else "sandtower image build"
         return [
@@ -75,7 +75,7 @@ def _journal(home: Home) -> list[Finding]:
     try:
         verify(home.journal)
     except SandtowerError as error:
-        return [failed("journal", error)]
+        return [from_error("journal", error)]
     return [ok("journal", f"Intact, {format_size(home.journal.stat().st_size)}.")]
 
 
@@ -86,7 +86,7 @@ def _home(home: Home) -> Finding:
             trial.write(b"\0")
         mode, free = stat.S_IMODE(home.data.stat().st_mode), shutil.disk_usage(home.data).free
     except SandtowerError as error:
-        return failed("home", error)
+        return from_error("home", error)
     except OSError as error:
         fix = "Free some space, or set SANDTOWER_HOME to a folder that you can write."
         return fail("home", f"Cannot write in {home.data}: {error.strerror}.", fix)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.findings import Finding, fail, failed, ok
+from sandtower.core.findings import Finding, fail, from_error, ok
 from sandtower.core.model import Model
 from sandtower.core.readings import Image, Receipt
 from sandtower.core.spec import SandboxSpec
@@ -52,7 +52,7 @@ async def try_lifeline(
             holder.kill()
         await holder.wait()
     if not line.startswith("{"):
-        return [failed("sandbox", SandtowerError(one_line(line, 600) or "None would start."))]
+        return [from_error("sandbox", SandtowerError(one_line(line, 600) or "None would start."))]
     started = _Started.model_validate_json(line)
     verified = sum(check.ok is True for check in started.receipt.checks)
     findings = [ok("sandbox", f"One started, and {verified} settings were read back as asked.")]

@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.findings import Finding, failed, ok, warn
+from sandtower.core.findings import Finding, from_error, ok, warn
 from sandtower.core.spec import Credentials, TaskSpec
 from sandtower.core.text import one_line
 from sandtower.settings.resolve import require_key
@@ -14,7 +14,7 @@ async def examine_model(spec: TaskSpec, credentials: Credentials, *, call: bool)
         require_key([spec], credentials)
     except SandtowerError as error:
         # Without --call it is no failure: the demo needs no key, nor does a run with --base-url.
-        finding = failed("model", error)
+        finding = from_error("model", error)
         return finding if call else finding.model_copy(update={"status": "warn"})
     model = spec.model
     inherited = credentials.base_url.get_secret_value() if credentials.base_url else ""
@@ -26,7 +26,7 @@ async def examine_model(spec: TaskSpec, credentials: Credentials, *, call: bool)
     try:
         detail += " " + (await _call(spec, credentials) if call else "It was not called.")
     except SandtowerError as error:
-        return failed("model", error)
+        return from_error("model", error)
     local = url.hostname in ("localhost", "127.0.0.1", "::1")
     if credentials.api_key and url.scheme == "http" and not local:
         fix = "Use an https address, or unset OPENAI_API_KEY."

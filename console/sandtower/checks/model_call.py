@@ -62,7 +62,7 @@ class _LoneCall:
     async def interruption(self) -> None:
         await asyncio.Event().wait()
 
-    async def news(self) -> None:
+    async def call_outdated(self) -> None:
         await asyncio.Event().wait()
 
     def require_budget(self) -> None:

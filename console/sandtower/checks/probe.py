@@ -26,6 +26,8 @@ from sandtower.settings.home import Home
 
 
 class ProbeRow(Model):
+    """What the probe saw of one wall, in a sandbox and perhaps in AutoGen's own executor."""
+
     check: str
     sandtower: str
     ok: bool | None  # None where the runtime hides it, as gVisor does its limits

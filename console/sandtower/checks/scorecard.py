@@ -32,6 +32,8 @@ class Sight(Model):
 
 
 class Score(NamedTuple):
+    """What was found of one wall, and whether that is safe. None if it cannot be told."""
+
     found: str
     ok: bool | None
 

@@ -22,6 +22,8 @@ R = TypeVar("R")
 
 
 class Disconnected(SandtowerError):
+    """The connection closed before the reply came."""
+
     code = "disconnected"
 
     def __init__(self) -> None:

@@ -19,6 +19,8 @@ _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "PYTHONPATH", "PYTHON
 
 
 class NotRunning(SandtowerError):
+    """No supervisor runs, and none was to be started."""
+
     code = "not_running"
 
 

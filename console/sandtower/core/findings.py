@@ -27,7 +27,7 @@ def fail(check: str, detail: str, fix: str) -> Finding:
     return Finding(check=check, status="fail", detail=detail, fix=fix)
 
 
-def failed(check: str, error: SandtowerError) -> Finding:
+def from_error(check: str, error: SandtowerError) -> Finding:
     """An error's first sentence is its cause, and the rest is its fix."""
     cause, stop, fix = str(error).partition(". ")
     return fail(check, cause + stop.strip(), fix or "Mend what it names.")

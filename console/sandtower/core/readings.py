@@ -137,6 +137,14 @@ class FileInfo(Model):
 Ownership = Literal["owned", "orphan", "foreign", "unknown"]
 
 
+ReapAction = Literal["remove", "kill", "rescue"]
+# What to know before a leftover is killed or removed. One of any other status is left alone.
+REAP_CAUTIONS: dict[Ownership, str] = {
+    "orphan": "An orphan's files are rescued first.",
+    "foreign": "A foreign container may belong to a script that is still running.",
+}
+
+
 class Leftover(Model):
     """A container or a volume in the reaper's list."""
 
@@ -156,3 +164,16 @@ class Leftover(Model):
     removed: bool = False
     rescued_to: str | None = None
     error: str | None = None
+
+    @property
+    def refusal(self) -> str | None:
+        """Why it may be neither killed nor removed, if that is so."""
+        if self.status in REAP_CAUTIONS:
+            return None
+        if self.status == "owned":
+            advice = "Kill its task instead"
+        elif self.removal_command:
+            advice = f"If you are sure, run `{self.removal_command}`"
+        else:
+            advice = "If you are sure, remove it with the back end's own tools"
+        return f"It is {self.status}, so it is left alone: {self.reason}. {advice}."

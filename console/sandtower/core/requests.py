@@ -27,6 +27,10 @@ class Request(Model):
     why: str = ""  # why a person is asked, where that is not the task's approval mode
     expires_at: float | None = None
 
+    @property
+    def lines(self) -> int:
+        return self.content.rstrip("\n").count("\n") + 1
+
 
 class AuditEntry(Model):
     """One decision, or one of an operator's interventions."""

@@ -175,8 +175,7 @@ def summarise_request(request: Request) -> str:
         return "a connection"
     if request.kind == "tool":
         return "a tool call on the host"
-    lines = plural(request.content.rstrip("\n").count("\n") + 1, "line")
-    summary = f"{request.language}, {lines}"
+    summary = f"{request.language}, {plural(request.lines, 'line')}"
     place = _place_in_reply(request)
     return f"{summary}, {place}" if place else summary
 

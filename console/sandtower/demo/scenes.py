@@ -10,6 +10,8 @@ from sandtower.core.spec import Language
 
 @dataclass(frozen=True)
 class ScriptedBlock:
+    """One try at a scene's question: the code, and what the model says around it."""
+
     remark: str
     code: str
     finding: str  # a pattern for the output; its groups fill in the answer
@@ -19,6 +21,8 @@ class ScriptedBlock:
 
 @dataclass(frozen=True)
 class Scene:
+    """One task of the demo, with the blocks that the scripted model tries in turn."""
+
     name: str
     prompt: str
     attempts: tuple[ScriptedBlock, ...]  # a later one is made only if the one before it fails

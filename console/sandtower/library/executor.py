@@ -21,7 +21,7 @@ from sandtower.core.text import one_line, well_formed
 from sandtower.core.units import format_size
 from sandtower.library.arguments import ArgumentError, SandboxExecutorConfig, gpus_of, resolve
 from sandtower.library.functions import installer
-from sandtower.library.lease import lease
+from sandtower.library.opening import open_with_work_dir
 from sandtower.library.results import SandboxResult, as_block, as_result
 from sandtower.library.work_dir import WorkDir
 from sandtower.sandbox.live import Sandbox
@@ -158,7 +158,8 @@ class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
 
     async def _open(self) -> None:
         async with contextlib.AsyncExitStack() as held:
-            sandbox, work_dir = await held.enter_async_context(lease(self._spec, self.work_dir))
+            opening = open_with_work_dir(self._spec, self.work_dir)
+            sandbox, work_dir = await held.enter_async_context(opening)
             await to_the_end(work_dir.copy_in())
             setup = Code(language="sh", code=self._spec.setup) if self._spec.setup else None
             for name, code in (("init_command", setup), ("functions", self._functions)):
@@ -177,7 +178,7 @@ class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
                 with contextlib.suppress(SandboxLost, BackendUnavailable):
                     await started[1].copy_out()
             if self._temporary and not keep_folder:
-                self._temporary.cleanup()
+                await asyncio.to_thread(self._temporary.cleanup)
                 self._temporary = None
 
     def _require_started(self) -> tuple[Sandbox, WorkDir]:

@@ -102,7 +102,7 @@ class CallingTask(Protocol):
     async def interruption(self) -> None:
         """Returns when the operator interrupts. The call is then dropped, and begun anew."""
 
-    async def news(self) -> None:
+    async def call_outdated(self) -> None:
         """Returns at a message or a pause. A call that still waits is then prepared again."""
 
     def require_budget(self) -> None:

@@ -152,7 +152,7 @@ class Sender:
             raise error
 
     async def _overtaken(self) -> SandtowerError | None:
-        await self._task.news()
+        await self._task.call_outdated()
         raise Overtaken
 
     def _learn(self, fault: Fault, sent_with: frozenset[Lesson]) -> bool:

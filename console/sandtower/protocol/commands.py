@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, Literal, TypeVar
 from sandtower.core.blocks import Block
 from sandtower.core.events import Event
 from sandtower.core.model import Model
-from sandtower.core.readings import Leftover, Process, Sample
+from sandtower.core.readings import Leftover, Process, ReapAction, Sample
 from sandtower.core.requests import AuditEntry, Grant, Request, Scope
 from sandtower.core.spec import Adjustment, Credentials, Rule, TaskSpec
 from sandtower.core.state import Task
@@ -19,13 +19,15 @@ R = TypeVar("R")
 
 
 class Command(Model, Generic[R]):
-    """Changes something, so a read-only client may not send it."""
+    """What a client sends, with a reply of type R. A read-only client may send only a Query."""
 
     changes: ClassVar[bool] = True
     streams: ClassVar[bool] = False  # whether a byte stream goes with it
 
 
 class Query(Command[R], Generic[R]):
+    """A command that changes nothing."""
+
     changes: ClassVar[bool] = False
 
 
@@ -49,10 +51,12 @@ class Outcome(Model):
 
 
 class GetStatus(Query[Status]):
-    pass
+    """Asks for the slots, the back end and whatever holds the supervisor up."""
 
 
 class SetSlots(Command[Status]):
+    """Changes how many tasks may run at once."""
+
     slots: int
 
 
@@ -66,6 +70,8 @@ class Shutdown(Command[None]):
 
 
 class Overview(Model):
+    """The fleet at the moment when a client attaches."""
+
     status: Status
     tasks: list[Task]
     requests: list[Request]
@@ -96,6 +102,8 @@ class ListTasks(Query[list[Task]]):
 
 
 class GetBlocks(Query[dict[str, list[Block]]]):
+    """Asks for the finished blocks of each task, by its id."""
+
     tasks: tuple[str, ...]  # ids
 
 
@@ -109,6 +117,8 @@ class GetEvents(Query[list[Event]]):
 
 
 class GetLog(Query[str]):
+    """Asks for a block's whole output, where its result holds only a part."""
+
     log: str  # from BlockFinished
 
 
@@ -119,10 +129,14 @@ class GetSamples(Query[list[Sample]]):
 
 
 class ListProcesses(Query[list[Process]]):
+    """Asks for the processes in a task's sandbox. With no sandbox there are none."""
+
     task: str
 
 
 class Why(Query[Diagnosis]):
+    """Asks why a task is where it is."""
+
     task: str
 
 
@@ -140,6 +154,8 @@ class HoldFiles(Query[str]):
 
 
 class ReleaseFiles(Query[None]):
+    """Ends one hold of `HoldFiles`."""
+
     snapshot: str
 
 
@@ -155,6 +171,8 @@ class ReadBlobs(Query[None]):
 
 
 class Submit(Command[Outcome]):
+    """Queues a task for each spec, as one batch."""
+
     specs: list[TaskSpec]
     credentials: Credentials
     parallel: int | None = None
@@ -162,6 +180,8 @@ class Submit(Command[Outcome]):
 
 
 class Resume(Command[Outcome]):
+    """Queues ended tasks again, to go on from their last turns."""
+
     select: Selection
     credentials: Credentials
     adjust: Adjustment = Adjustment()
@@ -176,6 +196,8 @@ class Retry(Command[Outcome]):
 
 
 class Fork(Command[Outcome]):
+    """Starts a new task from the conversation and the files of a past turn."""
+
     task: str
     turn: int
     credentials: Credentials
@@ -193,18 +215,26 @@ class Kill(Command[Outcome]):
 
 
 class Pause(Command[Outcome]):
+    """Freezes the tasks' sandboxes and stops their clocks."""
+
     select: Selection
 
 
 class Unpause(Command[Outcome]):
+    """Lets paused tasks go on."""
+
     select: Selection
 
 
 class Interrupt(Command[Task]):
+    """Ends the running block, model call or tool call. The task goes on."""
+
     task: str
 
 
 class Say(Command[Task]):
+    """Gives a task's team a message, and starts the task again if it has ended."""
+
     task: str
     text: str
     credentials: Credentials | None = None  # with none, a task that has ended is refused
@@ -226,12 +256,16 @@ class ApplyFix(Command[Task]):
 
 
 class Signal(Command[None]):
+    """Signals one process in a task's sandbox."""
+
     task: str
     pid: int
     signal: str  # a name, such as TERM
 
 
 class ShellReady(Model):
+    """The shell has started. A throwaway one is in a sandbox whose changes are not kept."""
+
     throwaway: bool
 
 
@@ -252,20 +286,26 @@ class OpenShell(Command[int]):
 
 
 class ListRequests(Query[list[Request]]):
-    pass
+    """Asks for the requests that wait for a person."""
 
 
 class Seen(Model):
+    """A request as the operator saw it. With `sha256`, it is decided only if that matches."""
+
     id: str
     sha256: str | None = None
 
 
 class Decisions(Model):
+    """The requests that were decided, and a line for each of the others."""
+
     decided: list[Request]
     problems: list[str]  # such as "Request 17 was already denied by console."
 
 
 class Decide(Command[Decisions]):
+    """Approves or denies requests. The first decision on a request is the only one."""
+
     requests: list[Seen]
     approve: bool
     reason: str = ""
@@ -305,10 +345,14 @@ class GetAudit(Query[list[AuditEntry]]):
 
 
 class ListLeftovers(Query[list[Leftover]]):
+    """Asks for the reaper's list."""
+
     usage: bool = False  # also read CPU and memory, which takes a second or two
 
 
 class InspectLeftover(Query[str]):
+    """Asks for the back end's own record of a leftover, as JSON."""
+
     id: str
 
 
@@ -316,10 +360,12 @@ class Reap(Command[list[Leftover]]):
     """Acts on exactly these ids, after checking each one's ownership again."""
 
     ids: tuple[str, ...]
-    action: Literal["remove", "kill", "rescue"] = "remove"
+    action: ReapAction = "remove"
 
 
 class PrunePlan(Model):
+    """What a prune deleted, or would delete."""
+
     tasks: list[Task]
     freed: int
     kept: int  # bytes still in use afterwards
@@ -327,6 +373,8 @@ class PrunePlan(Model):
 
 
 class Prune(Command[PrunePlan]):
+    """Deletes ended tasks, and the files that only they use."""
+
     older_than: float | None = None
     max_size: int | None = None
     audit: bool = False

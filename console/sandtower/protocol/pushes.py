@@ -45,6 +45,8 @@ class Status(Model):
 
 
 class Vitals(Model):
+    """The live figures of one task, which are pushed and never journalled."""
+
     sample: Sample | None = None
     stuck: Verdict | None = None  # set while the task should be flagged
     silent: float = 0.0
@@ -80,6 +82,8 @@ class Revived(Model):
 
 
 class Pruned(Model):
+    """These tasks have been deleted."""
+
     type: Literal["pruned"] = "pruned"
     tasks: tuple[str, ...]
 

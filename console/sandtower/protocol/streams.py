@@ -14,17 +14,23 @@ _PIECES_AHEAD = 8
 
 
 class Lane(IntEnum):
+    """What a piece of a stream carries."""
+
     DATA = 0  # an empty piece in this lane ends a shell's input
     ERRORS = 1  # a shell's stderr
     CONTROL = 2  # JSON, as the stream's command describes it
 
 
 class Piece(NamedTuple):
+    """Some bytes of one lane."""
+
     lane: Lane
     data: bytes
 
 
 class StreamClosed(SandtowerError):
+    """Nobody reads this stream any more."""
+
     code = "disconnected"
 
     def __init__(self) -> None:

@@ -22,6 +22,8 @@ _HEADER = struct.Struct("!IBI")
 
 
 class Kind(IntEnum):
+    """What a frame holds."""
+
     HELLO = 1
     COMMAND = 2  # the body is the command's name, a space, and its JSON
     REPLY = 3

@@ -3,16 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from sandtower.core.errors import BackendUnavailable, SandtowerError, UsageError
-from sandtower.core.readings import Leftover, Ownership
+from sandtower.core.readings import Leftover, Ownership, ReapAction
 from sandtower.core.text import one_line
 from sandtower.reaper.rescue import rescue
 from sandtower.sandbox.api import Backend, Remnant
 
 T = TypeVar("T")
-Action = Literal["remove", "kill", "rescue"]
 
 _ORDER: tuple[Ownership, ...] = ("orphan", "foreign", "unknown", "owned")
 # Half of a back end's threads at most, so that live tasks never wait for the reaper.
@@ -52,7 +51,7 @@ class Reaper:
             leftovers = [leftover for leftover in leftovers if leftover.id in present]
         return sorted(leftovers, key=lambda one: (_ORDER.index(one.status), one.created, one.id))
 
-    async def act(self, ids: Iterable[str], action: Action) -> list[Leftover]:
+    async def act(self, ids: Iterable[str], action: ReapAction) -> list[Leftover]:
         """What became of each, with any refusal or failure in its `error`.
 
         An id that is not in the list, because it has gone or is not ours to list, is passed over.
@@ -100,7 +99,7 @@ class Reaper:
         cpu, memory = await found.usage()
         return leftover.model_copy(update={"cpu": cpu, "memory": memory})
 
-    async def _act(self, id: str, action: Action) -> Leftover | None:
+    async def _act(self, id: str, action: ReapAction) -> Leftover | None:
         found = await self._find(id)
         if found is None:
             return None
@@ -139,7 +138,7 @@ class Reaper:
                 raise SandtowerError(f"Kept, as its files could not be rescued. {error}") from error
             return None
 
-    async def _end(self, found: Remnant, action: Action) -> dict[str, object]:
+    async def _end(self, found: Remnant, action: ReapAction) -> dict[str, object]:
         if action == "kill":
             await found.kill()
             if now := await self._find(found.id):
@@ -153,13 +152,9 @@ class Reaper:
         return {"removed": True}
 
 
-def _permit(found: Remnant, leftover: Leftover, action: Action) -> None:
-    if leftover.status == "owned":
-        raise SandtowerError(f"Left alone: {leftover.reason}. Kill its task instead.")
-    if leftover.status == "unknown":
-        raise SandtowerError(
-            f"Left alone: {leftover.reason}. If you are sure, run `{found.removal_command}`."
-        )
+def _permit(found: Remnant, leftover: Leftover, action: ReapAction) -> None:
+    if leftover.refusal:
+        raise SandtowerError(leftover.refusal)
     if action == "kill" and not found.alive:
         raise SandtowerError(f"{found.name} is not running. Remove it instead.")
 

@@ -120,6 +120,8 @@ class Channel(Protocol):
 
 
 class ShellOutput(NamedTuple):
+    """Some of a shell's stdout, or of its stderr if `is_error`."""
+
     data: bytes
     is_error: bool = False  # from stderr, which a terminal does not keep apart
 

@@ -12,6 +12,7 @@ from sandtower.core.errors import SandboxLost, SandtowerError, UsageError
 from sandtower.core.masking import Masker
 from sandtower.core.racing import Background, to_the_end
 from sandtower.core.readings import Process, Receipt, Sample, Stack
+from sandtower.core.signals import signal_name
 from sandtower.core.spec import Language, Limits, SandboxSpec
 from sandtower.sandbox.api import WORKSPACE, Backend, Channel, Container, Metered, Paused, Shell
 from sandtower.sandbox.runtime import programs, users
@@ -30,7 +31,6 @@ T = TypeVar("T")
 
 _SIGNAL_SECONDS = 30.0
 _START_SECONDS = 120.0
-_SIGNALS = ("HUP", "INT", "QUIT", "ABRT", "KILL", "USR1", "USR2", "ALRM", "TERM", "CONT", "STOP")
 # No start-up file is read, since any block could have written it.
 _SHELL = f"cd {WORKSPACE}; command -v bash >/dev/null && exec bash --norc --noprofile; exec sh"
 
@@ -155,9 +155,7 @@ class Sandbox:
         return [] if self._handle.paused else await self._interpreter.stacks()
 
     async def signal(self, pid: int, name: str) -> None:
-        name = name.upper().removeprefix("SIG")
-        if name not in _SIGNALS:
-            raise UsageError(f"{name!r} is not a signal to send. Use one of {', '.join(_SIGNALS)}.")
+        name = signal_name(name)
         if self._handle.paused:
             raise Paused
         found = next((process for process in await self.processes() if process.pid == pid), None)

@@ -16,6 +16,8 @@ _LONGEST_SOCKET_PATH = 100
 
 @dataclass(frozen=True)
 class Home:
+    """Where one installation keeps its data and its config.toml."""
+
     data: Path
     config: Path  # the file
 

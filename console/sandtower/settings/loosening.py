@@ -10,7 +10,7 @@ from sandtower.core.units import plural
 from sandtower.settings import risks, table
 from sandtower.settings.layer import Layer, Rank, value_of, values_of
 from sandtower.settings.place import SettingPlace
-from sandtower.workspace.secrets import looks_secret
+from sandtower.workspace.secret_files import looks_secret
 
 _CHECKS = {
     key: setting.loosens

@@ -11,7 +11,7 @@ from sandtower.core.spec import Mount
 from sandtower.sandbox.mounts import check_mount, holds, real, refusal
 from sandtower.sandbox.plugins import locate
 from sandtower.settings.home import Home
-from sandtower.workspace.secrets import looks_secret
+from sandtower.workspace.secret_files import looks_secret
 
 _ENTRIES_SEARCHED = 5_000
 _SECRETS_NAMED = 3

@@ -21,10 +21,10 @@ class Ledger:
         self._broadcaster = broadcaster
 
     def task(self, task_id: str) -> Task:
-        return self.live.get(task_id) or self.journal.look(tasks.load, task_id)
+        return self.live.get(task_id) or self.journal.query_now(tasks.load, task_id)
 
     def find(self, reference: str, destructive: bool = False) -> Task:
-        return self.task(self.journal.look(tasks.resolve, reference, destructive))
+        return self.task(self.journal.query_now(tasks.resolve, reference, destructive))
 
     def emit(self, *events: ev.Event, also: Change | None = None) -> None:
         """Record the events and whatever `also` writes, all or nothing."""
@@ -67,4 +67,4 @@ class Ledger:
             worked=task.worked,
             peaks=task.peaks,
         )
-        return [*self.journal.look(audit.loose_ends, task.id), end]
+        return [*self.journal.query_now(audit.loose_ends, task.id), end]

@@ -6,7 +6,6 @@ import gc
 import importlib
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import entry_points
 from types import ModuleType
 from typing import cast
 
@@ -34,18 +33,8 @@ async def knows_price(model: ModelSpec, address: Address) -> bool:
     return await asyncio.wrap_future(_importer.submit(look_up))
 
 
-async def built_in_endpoint(name: str) -> str:
-    """The URL of a model that this process serves: an entry point of `sandtower.endpoints`."""
-    return await asyncio.wrap_future(_importer.submit(_serve, name))
-
-
 @functools.cache
 def _import(name: str) -> ModuleType:
     module = importlib.import_module(name)
     gc.freeze()  # spares every later collection a walk over the library's own objects
     return module
-
-
-@functools.cache
-def _serve(name: str) -> str:
-    return str(entry_points(group="sandtower.endpoints")[name].load()())

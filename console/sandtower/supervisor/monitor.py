@@ -23,7 +23,7 @@ _SWEEP_SECONDS = 60.0
 
 
 class Monitor:
-    """Each method but the last is one round, which the supervisor repeats."""
+    """Watches the fleet. The supervisor repeats each method, apart from `last_sweep`."""
 
     def __init__(self, services: Services, scheduler: Scheduler) -> None:
         self.orphans = 0

@@ -15,11 +15,11 @@ from pydantic import ValidationError
 
 from sandtower import __version__
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.core.text import one_line, well_formed
 from sandtower.protocol import wire
 from sandtower.protocol.commands import Command, GetStatus, Shutdown
 from sandtower.protocol.streams import ByteStream
 from sandtower.supervisor.broadcast import Listener
+from sandtower.supervisor.errors import internal_error
 from sandtower.supervisor.handlers import (
     cleanup,
     control,
@@ -110,8 +110,7 @@ async def _answer(caller: Caller, call: int, body: bytes) -> None:
     except Exception as error:
         if not isinstance(error, SandtowerError):
             log.exception("command %s", name)
-            text = f"Sandtower failed: {one_line(repr(error))}. The supervisor's log has more."
-            error = SandtowerError(well_formed(text), "internal")
+            error = internal_error(error)
         failure = wire.Failure.of(error).model_dump_json().encode()
         frame = wire.frame(wire.Kind.FAILURE, failure, call)
     del caller.streams[call]

@@ -14,7 +14,7 @@ from sandtower.workspace.store import Store
 
 
 class Services:
-    """`background` owns whatever runs for as long as the supervisor may."""
+    """What all tasks share. `background` owns the work that may outlast any one of them."""
 
     def __init__(self, home: Home, journal: Journal, background: Background) -> None:
         self.home = home

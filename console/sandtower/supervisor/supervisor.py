@@ -16,12 +16,12 @@ from sandtower.protocol.commands import Selection
 from sandtower.protocol.pushes import Status
 from sandtower.settings.config import Config, load_config
 from sandtower.settings.home import Home
+from sandtower.supervisor.errors import shutting_down
 from sandtower.supervisor.journal import tasks
 from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.monitor import Monitor, every
 from sandtower.supervisor.scheduler import Scheduler
 from sandtower.supervisor.services import Services
-from sandtower.supervisor.task.context import shutting_down
 
 _LAST_WORDS = 30.0  # seconds for tasks to record their end, when the disk may be full
 
@@ -122,5 +122,5 @@ def _end_what_a_crash_left(services: Services) -> None:
     crash = SandtowerError(
         "The supervisor stopped unexpectedly. `sandtower resume --all` carries on.", "crash"
     )
-    unfinished = services.journal.look(tasks.select, Selection(states=LIVE_STATES))
+    unfinished = services.journal.query_now(tasks.select, Selection(states=LIVE_STATES))
     ledger.emit(*(e for task in unfinished for e in ledger.ending(task, "interrupted", crash)))

@@ -9,12 +9,15 @@ from sandtower.teams.autogen.connect import connect
 from sandtower.teams.autogen.default_team import run_default_team
 from sandtower.teams.autogen.session import TeamSession
 from sandtower.teams.autogen.tools import HostTool
+from sandtower.teams.scripted import with_scripted_model
 from sandtower.teams.usercode.own_team import run_own_team
 from sandtower.teams.usercode.toolbox import Toolbox
 
 
 async def run_team(brief: Brief, api: TaskApi) -> str:
     """Returns the answer, or raises SandtowerError. Cancelling it stops the team."""
+    if brief.spec.model.scripted:
+        brief = await with_scripted_model(brief)
     async with contextlib.AsyncExitStack() as stack:
         toolbox = Toolbox(brief, api)
         stack.push_async_callback(toolbox.close)

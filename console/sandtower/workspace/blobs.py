@@ -24,6 +24,8 @@ _FLUSHERS = 16
 
 
 class Blob(NamedTuple):
+    """One content in the store, named by its hash."""
+
     name: str
     size: int
     zeros: int  # bytes in whole chunks of zeros, which is how a sparse file's holes arrive

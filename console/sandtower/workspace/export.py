@@ -23,6 +23,8 @@ _RENAMES_SHOWN = 20
 
 @dataclass(frozen=True)
 class Exported:
+    """The paths that an export wrote, and a line for each thing that it changed or left out."""
+
     written: list[Path] = field(default_factory=list)  # with those that were there already
     warnings: list[str] = field(default_factory=list)
 

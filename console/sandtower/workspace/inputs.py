@@ -11,7 +11,7 @@ from sandtower.core.units import format_size
 from sandtower.sandbox.api import PRIVATE_FOLDER
 from sandtower.workspace.blobs import CHUNK, Batch
 from sandtower.workspace.manifest import Entry, Omissions, is_storable, make_entry, shown
-from sandtower.workspace.secrets import looks_secret
+from sandtower.workspace.secret_files import looks_secret
 
 
 class Inputs:

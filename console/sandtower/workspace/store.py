@@ -36,6 +36,8 @@ _EMPTY_NAME = hashlib.sha256(_EMPTY).hexdigest()
 
 @dataclass(frozen=True)
 class Stored:
+    """A new snapshot's name, and a line for each thing that was left out of it."""
+
     snapshot: str
     warnings: list[str]
 

@@ -11,7 +11,7 @@ from sandtower.cli.backend import open_reaper
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.table import Row, or_dash
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.core.readings import Leftover
+from sandtower.core.readings import REAP_CAUTIONS, Leftover, ReapAction
 from sandtower.core.text import one_line
 from sandtower.core.units import (
     format_duration,
@@ -20,7 +20,7 @@ from sandtower.core.units import (
     parse_duration,
     plural,
 )
-from sandtower.reaper.reaper import Action, Reaper, choose
+from sandtower.reaper.reaper import Reaper, choose
 
 LeftoverName = Annotated[
     str, Parameter(name="NAME", help="A container or a volume that `reap --dry-run` lists.")
@@ -28,11 +28,6 @@ LeftoverName = Annotated[
 Yes = Annotated[bool, Parameter(alias="-y", help="Go ahead without asking.")]
 
 _HEADER = ("CONTAINER", "STATUS", "STATE", ">AGE", ">CPU", ">MEM", "OWNER", "REASON")
-# What the operator should know before saying yes. A leftover of any other status is refused.
-_CAUTIONS = {
-    "orphan": "It is an orphan, and any files of its workspace are rescued first.",
-    "foreign": "It may belong to a script that is still running.",
-}
 
 leftover = App(name="leftover", help="Inspect, rescue, kill or remove one leftover.")
 
@@ -125,15 +120,15 @@ async def remove(name: LeftoverName, /, *, yes: Yes = False, call: Invocation = 
     await _act_on(call, name, "remove", "Removed", yes=yes)
 
 
-async def _act_on(call: Invocation, name: str, action: Action, done: str, *, yes: bool) -> None:
+async def _act_on(call: Invocation, name: str, action: ReapAction, done: str, *, yes: bool) -> None:
     call.require_writable()
     async with open_reaper(call.home) as reaper:
         found = await _find(reaper, name)
         name = found.container
-        if action != "rescue" and found.status not in _CAUTIONS:
-            raise SandtowerError(f"{name} is {found.status}, so it stays: {found.reason}.")
+        if action != "rescue" and found.refusal:
+            raise SandtowerError(f"{name}: {found.refusal}")
         if not yes:
-            output.confirm(f"{_CAUTIONS[found.status]}\n{action.capitalize()} {name}?", "--yes")
+            output.confirm(f"{REAP_CAUTIONS[found.status]}\n{action.capitalize()} {name}?", "--yes")
         results = await reaper.act([found.id], action)
     if not results:
         raise SandtowerError(f"{name} has gone meanwhile, so nothing was done.")

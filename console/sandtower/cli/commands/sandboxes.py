@@ -13,6 +13,7 @@ from sandtower.cli.table import VERDICTS, Row, or_dash, show_fields, show_table,
 from sandtower.core.errors import SandtowerError
 from sandtower.core.hosts import join_host
 from sandtower.core.readings import Check, HostTraffic, Process, Sample
+from sandtower.core.signals import signal_name
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, format_percent, format_size
@@ -167,6 +168,6 @@ async def signal(
     task: TaskName, pid: ProcessId, name: SignalName = "TERM", /, *, call: Invocation = PLAIN
 ) -> None:
     """Send a signal to one process in a task's sandbox."""
-    name = name.upper().removeprefix("SIG")
+    name = signal_name(name)
     await call.send(cmd.Signal(task=task, pid=pid, signal=name))
     call.show({"pid": pid, "signal": name}, f"Sent {name} to process {pid}.")

@@ -15,7 +15,7 @@ _REWORD = "Reword it with `sandtower fork {id} --turn {turn} --message TEXT`."
 # Resuming with nothing changed would fail in the same way.
 _MEND_FIRST = {
     "batch_cost_budget": "Go on outside its batch with `sandtower fork {id} --turn {turn}`.",
-    "hardening": "Find what the engine does not enforce with `sandtower doctor`.",
+    "hardening": "Find what the back end does not enforce with `sandtower doctor`.",
     "image": "Mend the image (`sandtower doctor` checks it), then `sandtower resume {id}`.",
     "model_auth": "Set OPENAI_API_KEY to a valid key, then `sandtower resume --batch {batch}`.",
     "model_config": "Mend the model's settings (see `sandtower config`), and run the task again.",
@@ -50,8 +50,8 @@ def sandbox_dead(seen: Observation, fault: str) -> Diagnosis:
         verdict="sandbox",
         evidence=(one_line(fault, 400), f"Its checkpoint holds {plural(task.turns, 'turn')}."),
         remedy=(
-            "Check the engine with `sandtower doctor`. If the task does not go on by itself once "
-            f"the engine is back, use `sandtower resume {task.id}`."
+            "Check the back end with `sandtower doctor`. If the task does not go on by itself "
+            f"once that answers again, use `sandtower resume {task.id}`."
         ),
     )
 

@@ -9,6 +9,12 @@ from sandtower.core.verdicts import Diagnosis, Fix, Observation, Obstacle
 
 _SLOW_MODEL = 2.5
 _REQUESTS_SHOWN = 3
+_OBSTACLES: dict[Obstacle, str] = {
+    "slots": "No slot is free, of {slots}.",
+    "memory": "The sandboxes use most of the back end's memory.",
+    "journal": "The journal cannot be written.",
+    "shutdown": "The supervisor is shutting down.",
+}
 _AFTER_ANOTHER = "It starts when another task ends. `sandtower ps` lists those that run."
 _WHERE_NO_SLOT_HELPS: dict[Obstacle, str] = {
     "memory": _AFTER_ANOTHER,
@@ -26,8 +32,8 @@ def queued(seen: Observation) -> Diagnosis:
         evidence += _pace(seen.pace, seen.now)
         remedy = _while_paced(seen, seen.pace)
         return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
-    if seen.obstacle:
-        evidence.append(_describe_obstacle(seen, seen.obstacle))
+    if seen.obstacle in _OBSTACLES:
+        evidence.append(_OBSTACLES[seen.obstacle].format(slots=seen.slots))
     if task.parallel:
         evidence.append(f"Its batch runs at most {plural(task.parallel, 'task')} at once.")
     if seen.obstacle in _WHERE_NO_SLOT_HELPS:
@@ -111,16 +117,6 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
     )
 
 
-def _describe_obstacle(seen: Observation, obstacle: Obstacle) -> str:
-    return {
-        "slots": f"all {plural(seen.slots, 'slot')} are busy",
-        "parallel": f"its batch runs {seen.task.parallel} at a time (--parallel)",
-        "memory": "the sandboxes use most of the engine's memory",
-        "journal": "the journal cannot be written",
-        "shutdown": "the supervisor is shutting down",
-    }[obstacle]
-
-
 def _pace(pace: PaceReading, now: float) -> list[str]:
     evidence = [one_line(f"The pace of {pace.describe(now)}.", 400)]
     if pace.trouble:
@@ -143,4 +139,4 @@ def _describe_wish(request: Request) -> str:
         return f"connect to {one_line(request.content, 300)}"
     if request.kind == "tool":
         return f"call the host tool {one_line(request.content, 100)}"
-    return f"run {plural(len(request.content.splitlines()), 'line')} of {request.language}"
+    return f"run {plural(request.lines, 'line')} of {request.language}"

@@ -42,6 +42,8 @@ LIMIT_FILES = _paths(_LIMITS)
 
 @dataclass(frozen=True, slots=True)
 class Ceilings:
+    """The limits that a cgroup has. Each is None if there is none."""
+
     memory: int | None
     swap: int | None
     cpus: float | None

@@ -18,6 +18,8 @@ _ESCAPE = re.compile(r"\\x([0-9a-f]{2})|\\u([0-9a-f]{4})")
 
 
 class Dumps(Model):
+    """The stack dump of each process by its id, and the source files that they name."""
+
     dumps: dict[int, str]  # by pid, as faulthandler writes them
     sources: dict[str, str]  # by "file:line", cut short
 

@@ -10,6 +10,8 @@ from sandtower.sandbox.runtime import cgroup, programs
 
 
 class KeeperFacts(Model):
+    """The kernel's files and the disks, as the keeper sees them from inside."""
+
     files: dict[str, str]
     disks: dict[str, Disk]
 

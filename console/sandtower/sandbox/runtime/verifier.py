@@ -37,8 +37,8 @@ class Verifier:
         facts = await self._keeper.facts(_FILES)
         if wrong := await self._read_back(InsideView(facts.files, facts.disks, code_status)):
             raise SandtowerError(
-                f"The engine did not harden the sandbox as asked: {'; '.join(wrong)}. "
-                "No code ran. `sandtower doctor` shows what to change on the engine.",
+                f"The back end did not harden the sandbox as asked: {'; '.join(wrong)}. "
+                "No code ran. `sandtower doctor` shows what to change.",
                 "hardening",
             )
 

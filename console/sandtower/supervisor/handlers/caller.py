@@ -32,13 +32,15 @@ class Caller:
         """The tasks as they are when this returns, though they were chosen a moment earlier."""
         if selection == Selection():
             raise UsageError("Name a task, or give --batch or --state.")
-        chosen = await self.journal.read(tasks.select, selection, destructive=destructive)
+        chosen = await self.journal.query_in_thread(
+            tasks.select, selection, destructive=destructive
+        )
         return [
             task if task.ended and task.id not in self.ledger.live else self.ledger.task(task.id)
             for task in chosen
         ]
 
-    def act(self, task: Task, action: str, text: str = "") -> Intervened:
+    def intervention(self, task: Task, action: str, text: str = "") -> Intervened:
         """The event that puts an operator's act in the transcript and the audit trail."""
         return Intervened(task=task.id, action=action, text=text, by=self.hello.by)
 

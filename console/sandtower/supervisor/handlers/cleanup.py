@@ -35,12 +35,12 @@ async def on_prune(caller: Caller, command: cmd.Prune) -> cmd.PrunePlan:
         raise UsageError("Say what to prune: --older-than 30d, or --max-size 2g.")
     journal, store = caller.journal, caller.services.store
     async with caller.services.pruning:
-        plan = await journal.read(pruning.plan, store, command, time.time())
+        plan = await journal.query_in_thread(pruning.plan, store, command, time.time())
         if command.dry_run:
             return plan
         gone = await _delete(caller, plan.tasks, command)
         await journal.flush()  # or a power cut could bring tasks back without their files
-        await journal.read(pruning.collect, store)
+        await journal.query_in_thread(pruning.collect, store)
         await journal.shrink()
     return plan.model_copy(update={"tasks": gone})
 

@@ -1,15 +1,14 @@
 """Commands by which an operator steps into a task."""
 
 import asyncio
-import contextlib
-import signal
 
 from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.signals import signal_name
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
-from sandtower.core.units import format_size
 from sandtower.protocol import commands as cmd
 from sandtower.settings.adjust import adjusted
+from sandtower.supervisor.errors import no_sandbox
 from sandtower.supervisor.handlers import starting
 from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import events, tasks
@@ -21,15 +20,17 @@ async def on_kill(caller: Caller, command: cmd.Kill) -> cmd.Outcome:
     chosen = await caller.select(command.select, destructive=True)
     live = [task for task in chosen if not task.ended]
     abandoned = [task for task in chosen if task.state == "interrupted"]
-    # A full disk must not keep an operator from stopping code.
-    with contextlib.suppress(SandtowerError):
+    past = [task for task in chosen if task.ended and task.state != "interrupted"]
+    refusals = []
+    try:
         caller.ledger.emit(
-            *(caller.act(task, "kill") for task in live + abandoned),
+            *(caller.intervention(task, "kill") for task in live + abandoned),
             *(event for task in abandoned for event in caller.ledger.ending(task, "killed")),
         )
+    except SandtowerError as error:  # a full disk must not keep an operator from stopping code
+        refusals, abandoned = [f"{task.label}: {error}" for task in abandoned], []
     await caller.scheduler.end(live, "killed")
-    past = [task for task in chosen if task.ended and task.state != "interrupted"]
-    return _outcome(caller, command.select, live + abandoned, past)
+    return _outcome(caller, command.select, live + abandoned, past, refusals)
 
 
 async def on_pause(caller: Caller, command: cmd.Pause) -> cmd.Outcome:
@@ -50,7 +51,7 @@ async def on_interrupt(caller: Caller, command: cmd.Interrupt) -> Task:
 
 
 async def on_say(caller: Caller, command: cmd.Say) -> Task:
-    task = await _steady(caller, command.task)
+    task = await _after_closing(caller, command.task)
     await _say(caller, task, command.text, command.credentials)
     return caller.ledger.task(task.id)
 
@@ -64,11 +65,11 @@ async def on_adjust(caller: Caller, command: cmd.Adjust) -> Task:
 
 
 async def on_fix(caller: Caller, command: cmd.ApplyFix) -> Task:
-    fix, task = command.fix, await _steady(caller, command.task)
+    fix, task = command.fix, await _after_closing(caller, command.task)
 
     def since() -> set[str]:
         as_of = task.seq if fix.as_of is None else fix.as_of
-        return caller.journal.look(events.types_since, task.id, as_of)
+        return caller.journal.query_now(events.types_since, task.id, as_of)
 
     if fix.is_stale(since()):
         raise SandtowerError(
@@ -79,7 +80,7 @@ async def on_fix(caller: Caller, command: cmd.ApplyFix) -> Task:
     if fix.adjust:
         await _adjust(caller, task, fix.adjust)
     if fix.say:
-        await _say(caller, await _steady(caller, task.id), fix.say, command.credentials)
+        await _say(caller, await _after_closing(caller, task.id), fix.say, command.credentials)
     now, only = caller.ledger.task(task.id), cmd.Selection(tasks=(task.id,))
     problems = []
     match fix.action:
@@ -90,7 +91,7 @@ async def on_fix(caller: Caller, command: cmd.ApplyFix) -> Task:
         case "unpause":
             problems = (await _set_paused(caller, only, False)).problems
         case "add_slot":
-            caller.ledger.emit(caller.act(task, "slots", str(caller.scheduler.slots + 1)))
+            caller.ledger.emit(caller.intervention(task, "slots", str(caller.scheduler.slots + 1)))
             caller.scheduler.set_slots(caller.scheduler.slots + 1)
         case "resume" if now.ended:
             resume = cmd.Resume(select=only, credentials=_required(now, command.credentials))
@@ -102,16 +103,14 @@ async def on_fix(caller: Caller, command: cmd.ApplyFix) -> Task:
 
 async def on_signal(caller: Caller, command: cmd.Signal) -> None:
     task = caller.ledger.find(command.task, destructive=True)
-    name = command.signal.upper().removeprefix("SIG")
-    if f"SIG{name}" not in signal.Signals.__members__:
-        raise UsageError(f"{command.signal!r} is not a signal. Give a name such as TERM or KILL.")
+    name = signal_name(command.signal)
     if (live := caller.scheduler.live.get(task.id)) is None:
-        raise SandtowerError(f"{task.label} has no sandbox now: it is {task.state}.")
+        raise no_sandbox(task)
     await live.signal(command.pid, name)
-    caller.ledger.emit(caller.act(task, "signal", f"{name} to process {command.pid}"))
+    caller.ledger.emit(caller.intervention(task, "signal", f"{name} to process {command.pid}"))
 
 
-async def _steady(caller: Caller, reference: str) -> Task:
+async def _after_closing(caller: Caller, reference: str) -> Task:
     """The task, after waiting for its end if it is on its way there."""
     task = caller.ledger.find(reference)
     while (live := caller.scheduler.live.get(task.id)) and live.closing:
@@ -143,22 +142,18 @@ async def _adjust(caller: Caller, task: Task, change: Adjustment) -> None:
 
 
 async def _say(caller: Caller, task: Task, text: str, credentials: Credentials | None) -> None:
-    """`task` must be steady."""
-    if not text.strip():
-        raise UsageError("The message is empty.")
-    if len(text.encode()) > (limit := task.spec.limits.prompt):
-        raise UsageError(f"The message is over {format_size(limit)}, the limit of limits.prompt.")
+    """`task` must not be closing."""
+    starting.check_message(text, task.spec)
     if task.ended:
         await starting.admit(caller, [task.spec], _required(task, credentials))
-        task = await _steady(caller, task.id)  # somebody else may have revived it meanwhile
-    said = caller.act(task, "say", text)
+        task = await _after_closing(caller, task.id)  # somebody else may have revived it meanwhile
     if task.ended:
-        spent = caller.journal.look(tasks.batch_cost, task.batch)
+        said = caller.intervention(task, "say", text)
+        spent = caller.journal.query_now(tasks.batch_cost, task.batch)
         caller.ledger.emit(*starting.revival(task, Adjustment(), said, spent))
         caller.scheduler.enqueue([task], _required(task, credentials))
     else:
-        caller.ledger.emit(said)
-        caller.scheduler.live[task.id].notice_message()
+        caller.scheduler.live[task.id].say(text, caller.hello.by)
 
 
 async def _set_paused(caller: Caller, selection: cmd.Selection, paused: bool) -> cmd.Outcome:
@@ -182,16 +177,20 @@ async def _set_paused(caller: Caller, selection: cmd.Selection, paused: bool) ->
         for task, live in running:
             group.create_task(change(task, live))
     passed = [task for task in chosen if task.id not in done and task.id not in refusals]
-    outcome = _outcome(caller, selection, [task for task in chosen if task.id in done], passed)
-    return outcome.model_copy(update={"problems": [*refusals.values(), *outcome.problems]})
+    changed = [task for task in chosen if task.id in done]
+    return _outcome(caller, selection, changed, passed, list(refusals.values()))
 
 
 def _outcome(
-    caller: Caller, selection: cmd.Selection, done: list[Task], passed: list[Task]
+    caller: Caller,
+    selection: cmd.Selection,
+    done: list[Task],
+    passed: list[Task],
+    refusals: list[str],
 ) -> cmd.Outcome:
-    """Only a task that was asked for by name is worth a complaint."""
+    """A task that was passed over is worth a complaint only if it was asked for by name."""
     named = [caller.ledger.task(task.id) for task in passed if selection.tasks]
     return cmd.Outcome(
         tasks=[caller.ledger.task(task.id) for task in done],
-        problems=[f"{task.label} is {task.state}." for task in named],
+        problems=refusals + [f"{task.label} is {task.state}." for task in named],
     )

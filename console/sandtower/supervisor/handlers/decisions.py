@@ -37,10 +37,10 @@ async def on_decide(caller: Caller, command: cmd.Decide) -> cmd.Decisions:
         await caller.journal.make_room()
     scope = command.scope if command.approve else "once"
     if scope == "always":
-        requests, _ = await _screen(caller, command)
+        requests, _ = await _allowed(caller, command)
         for host in dict.fromkeys(request.content for request in requests):
             await _add_rule(caller, Rule(name=f"allow {host}", action="allow", hosts=(host,)))
-    requests, problems = await _screen(caller, command)
+    requests, problems = await _allowed(caller, command)
     # Nothing awaits between that and `conclude`, which makes the first decision the only one.
     decisions = [
         ev.Decided(
@@ -76,7 +76,7 @@ async def on_rule(caller: Caller, command: cmd.AddRule) -> None:
 
 
 async def on_preview(caller: Caller, command: cmd.PreviewRule) -> list[AuditEntry]:
-    recent = await caller.journal.read(audit.entries, limit=_PREVIEWED)
+    recent = await caller.journal.query_in_thread(audit.entries, limit=_PREVIEWED)
     return await asyncio.to_thread(_would_match, command.rule, recent)
 
 
@@ -86,14 +86,16 @@ async def on_audit(caller: Caller, command: cmd.GetAudit) -> list[AuditEntry]:
         try:
             task = caller.ledger.find(task).id
         except UsageError:
-            if (task := journal.look(audit.find_task, task)) is None:
+            if (task := journal.query_now(audit.find_task, task)) is None:
                 raise
-    return await journal.read(audit.entries, task, command.since, command.until, command.limit)
+    return await journal.query_in_thread(
+        audit.entries, task, command.since, command.until, command.limit
+    )
 
 
-async def _screen(caller: Caller, command: cmd.Decide) -> tuple[list[Request], list[str]]:
+async def _allowed(caller: Caller, command: cmd.Decide) -> tuple[list[Request], list[str]]:
     """The waiting requests on which this decision may be made now, and a line for each other."""
-    requests, problems = _checked(caller, command)
+    requests, problems = _still_waiting(caller, command)
     if not command.approve:
         return requests, problems
     to_run = requests
@@ -103,14 +105,14 @@ async def _screen(caller: Caller, command: cmd.Decide) -> tuple[list[Request], l
     rulings = await caller.services.approvals.judge(forbidden, to_run)
     denials = {request.id: ruling for request, ruling in zip(to_run, rulings, strict=True)}
     # Again, since any of them may have been decided or withdrawn while the rules were judged.
-    requests, later = _checked(caller, command, only=denials.keys())
+    requests, later = _still_waiting(caller, command, only=denials.keys())
     for request in requests:
         if denial := denials[request.id]:
             later.append(f"Request {request.id} cannot be approved. {denial.reason}")
     return [request for request in requests if not denials[request.id]], problems + later
 
 
-def _checked(
+def _still_waiting(
     caller: Caller, command: cmd.Decide, only: Collection[str] | None = None
 ) -> tuple[list[Request], list[str]]:
     accepted: dict[str, Request] = {}
@@ -118,7 +120,7 @@ def _checked(
     for seen in command.requests:
         try:
             if only is None or seen.id in only:
-                accepted[seen.id] = _check(caller, seen, command)
+                accepted[seen.id] = _waiting_request(caller, seen, command)
         except UsageError:
             raise
         except SandtowerError as error:
@@ -139,11 +141,11 @@ async def _widen(caller: Caller, approved: list[Request], scope: Scope) -> None:
     await caller.services.approvals.reconsider({task.id for task in granted})
 
 
-def _check(caller: Caller, seen: cmd.Seen, command: cmd.Decide) -> Request:
+def _waiting_request(caller: Caller, seen: cmd.Seen, command: cmd.Decide) -> Request:
     """The waiting request, if this decision may be made on it."""
     request = caller.services.approvals.get(seen.id)
     if request is None:
-        if fate := caller.journal.look(audit.fate, seen.id):
+        if fate := caller.journal.query_now(audit.fate, seen.id):
             raise SandtowerError(f"Request {seen.id} was already {fate[0]} by {fate[1]}.")
         raise UsageError(f"No request {one_line(seen.id)!r}. `sandtower approvals` lists them.")
     if seen.sha256 is not None and seen.sha256.lower() != request.sha256:
@@ -188,7 +190,7 @@ def _set_grant(caller: Caller, task: Task, grant: Grant | None) -> cmd.Outcome:
     changed = [other for other in covered if other.id not in obstacles and other.grant != grant]
     action, text = ("grant", f"the rest of the {grant}") if grant else ("revoke", "")
     caller.ledger.emit(
-        *(caller.act(other, action, text) for other in changed),
+        *(caller.intervention(other, action, text) for other in changed),
         *(ev.Granted(task=other.id, grant=grant, by=caller.hello.by) for other in changed),
     )
     return cmd.Outcome(
@@ -208,7 +210,7 @@ async def _add_rule(caller: Caller, rule: Rule) -> None:
             continue
         approval = old.model_copy(update={"rules": (*old.rules, rule)})
         spec = task.spec.model_copy(update={"approval": approval})
-        events.append(caller.act(task, "rule", f'added "{rule.name}" ({rule.action})'))
+        events.append(caller.intervention(task, "rule", f'added "{rule.name}" ({rule.action})'))
         events.append(ev.SpecChanged(task=task.id, spec=spec))
     caller.ledger.emit(*events)
 

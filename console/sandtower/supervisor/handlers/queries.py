@@ -17,7 +17,7 @@ _ALL = -1
 
 
 async def on_list(caller: Caller, command: cmd.ListTasks) -> list[Task]:
-    return await caller.journal.read(
+    return await caller.journal.query_in_thread(
         tasks.select,
         command.select,
         search=command.search,
@@ -27,17 +27,17 @@ async def on_list(caller: Caller, command: cmd.ListTasks) -> list[Task]:
 
 
 async def on_blocks(caller: Caller, command: cmd.GetBlocks) -> dict[str, list[Block]]:
-    return await caller.journal.read(events.blocks, command.tasks)
+    return await caller.journal.query_in_thread(events.blocks, command.tasks)
 
 
 async def on_events(caller: Caller, command: cmd.GetEvents) -> list[Event]:
     task = caller.ledger.find(command.task).id
     after, before, limit = command.after, command.before, command.limit
-    page = await caller.journal.read(events.page, task, after, before, limit)
+    page = await caller.journal.query_in_thread(events.page, task, after, before, limit)
     if before is None and (after is None or len(page) < limit):
         # A page that reaches the end must hold all that has been pushed while it was read.
         last = page[-1].seq if page else after or 0
-        page += caller.journal.look(events.page, task, last, None, _ALL)
+        page += caller.journal.query_now(events.page, task, last, None, _ALL)
     return page[-limit:] if after is None else page[:limit]
 
 
@@ -49,7 +49,7 @@ async def on_samples(caller: Caller, command: cmd.GetSamples) -> list[Sample]:
     task = caller.ledger.find(command.task)
     if live := caller.scheduler.running.get(task.id):
         return live.samples()
-    return await caller.journal.read(samples.load, task.id)
+    return await caller.journal.query_in_thread(samples.load, task.id)
 
 
 async def on_processes(caller: Caller, command: cmd.ListProcesses) -> list[Process]:
@@ -72,7 +72,7 @@ async def _observe(caller: Caller, task: Task) -> Observation:
             return seen
         task = seen.task
     obstacle = scheduler.obstacle(task) if task.state == "queued" else None
-    blocks = (await caller.journal.read(events.blocks, [task.id]))[task.id]
+    blocks = (await caller.journal.query_in_thread(events.blocks, [task.id]))[task.id]
     return Observation(
         task=task,
         now=time.time(),

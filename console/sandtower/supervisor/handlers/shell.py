@@ -23,7 +23,9 @@ async def on_shell(caller: Caller, command: cmd.OpenShell, stream: ByteStream) -
             lease = await held.enter_async_context(await _throwaway(caller, task))
             shell = await lease.open_shell(command.term)
         held.callback(shell.close)
-        caller.ledger.emit(caller.act(task, "shell", "" if live else "in a throwaway sandbox"))
+        caller.ledger.emit(
+            caller.intervention(task, "shell", "" if live else "in a throwaway sandbox")
+        )
         await caller.journal.flush()
         ready = cmd.ShellReady(throwaway=live is None)
         await stream.write(ready.model_dump_json().encode(), Lane.CONTROL)

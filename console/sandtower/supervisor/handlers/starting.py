@@ -13,6 +13,7 @@ from sandtower.core.names import name_from
 from sandtower.core.readings import Peaks
 from sandtower.core.spec import Adjustment, Credentials, TaskSpec
 from sandtower.core.state import Task
+from sandtower.core.units import format_size
 from sandtower.models.address import address_of
 from sandtower.protocol import commands as cmd
 from sandtower.settings.adjust import adjusted, describe
@@ -58,12 +59,12 @@ async def on_resume(caller: Caller, command: cmd.Resume) -> cmd.Outcome:
         await admit(caller, specs, command.credentials)
     resumed, problems = [], []
     events: list[ev.Event] = []
-    spent = functools.cache(lambda batch: caller.journal.look(tasks.batch_cost, batch))
+    spent = functools.cache(lambda batch: caller.journal.query_now(tasks.batch_cost, batch))
     for task in (caller.ledger.task(task.id) for task in chosen):
         try:
             if task.state == "done":
                 raise SandtowerError(f"{task.label} is done. Use `say` to go on, or `retry`.")
-            act = caller.act(task, "resume", describe(command.adjust))
+            act = caller.intervention(task, "resume", describe(command.adjust))
             events += revival(task, command.adjust, act, spent(task.batch))
             resumed.append(task.id)
         except SandtowerError as error:
@@ -87,7 +88,8 @@ async def on_retry(caller: Caller, command: cmd.Retry) -> cmd.Outcome:
             for task, parent, spec in zip(_new_ids(caller), parents, specs, strict=False)
         ]
         acts = [
-            caller.act(p, "retry", f"as {s.task}") for p, s in zip(parents, submitted, strict=True)
+            caller.intervention(p, "retry", f"as {s.task}")
+            for p, s in zip(parents, submitted, strict=True)
         ]
         return cmd.Outcome(tasks=_start(caller, submitted, command.credentials, acts))
 
@@ -97,10 +99,12 @@ async def on_fork(caller: Caller, command: cmd.Fork) -> cmd.Outcome:
         parent = caller.ledger.find(command.task)
         origin = None
         if command.turn:
-            origin = await caller.journal.read(checkpoints.load, parent.id, command.turn)
+            origin = await caller.journal.query_in_thread(checkpoints.load, parent.id, command.turn)
         parent = caller.ledger.task(parent.id)  # which fails if it has been pruned meanwhile
         if command.turn and origin is None:
-            turns = [turn for turn in caller.journal.look(checkpoints.turns, parent.id) if turn]
+            turns = [
+                turn for turn in caller.journal.query_now(checkpoints.turns, parent.id) if turn
+            ]
             known = f"{turns[0]} to {turns[-1]}, and 0" if turns else "only 0"
             raise UsageError(
                 f"{parent.label} has no turn {command.turn}: it has {known}, its start."
@@ -109,13 +113,15 @@ async def on_fork(caller: Caller, command: cmd.Fork) -> cmd.Outcome:
         if origin:
             store.keep(origin.snapshot)
         spec = adjusted(parent.spec, command.adjust)
+        if command.message:
+            check_message(command.message, spec)
         await admit(caller, [spec], command.credentials)
         child = _offspring(
             parent, next(_new_ids(caller)), _new_batch(), f"{parent.name}-fork", spec
         )
         text = f"Forked from {parent.label} after turn {command.turn}."
         more: list[ev.Event] = [
-            caller.act(parent, "fork", f"turn {command.turn}, as {child.task}"),
+            caller.intervention(parent, "fork", f"turn {command.turn}, as {child.task}"),
             ev.Noted(task=child.task, text=text),
         ]
         also: Change | None = None
@@ -171,6 +177,13 @@ async def require_prices(
             )
 
 
+def check_message(text: str, spec: TaskSpec) -> None:
+    if not text.strip():
+        raise UsageError("The message is empty.")
+    if len(text.encode()) > (limit := spec.limits.prompt):
+        raise UsageError(f"The message is over {format_size(limit)}, the limit of limits.prompt.")
+
+
 def revival(task: Task, change: Adjustment, act: ev.Intervened, spent: float) -> list[ev.Event]:
     """The events that queue an ended task again. `spent` is what its batch has cost."""
     if not task.ended:
@@ -217,7 +230,7 @@ def _new_ids(caller: Caller) -> Iterator[str]:
     given = set()
     while True:
         task = secrets.choice("acdef") + secrets.token_hex(4)[1:]
-        if task not in given and not caller.journal.look(tasks.exists, task):
+        if task not in given and not caller.journal.query_now(tasks.exists, task):
             given.add(task)
             yield task
 

@@ -36,7 +36,9 @@ async def on_attach(caller: Caller, command: cmd.Attach) -> cmd.Overview:
     # Nothing here awaits, so no event falls between the overview and the first push.
     ledger = caller.ledger
     if command.tasks is None:
-        recent = caller.journal.look(tasks.select, cmd.Selection(states=END_STATES), limit=_RECENT)
+        recent = caller.journal.query_now(
+            tasks.select, cmd.Selection(states=END_STATES), limit=_RECENT
+        )
         shown = sorted([*recent, *ledger.live.values()], key=lambda task: task.number)
     else:
         shown = [ledger.find(task) for task in command.tasks]

@@ -11,6 +11,8 @@ from sandtower.models.messages import Message
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """All that a task needs to go on after a turn: its conversation and its files."""
+
     turn: int
     snapshot: str
     messages: tuple[Message, ...] = ()

@@ -11,6 +11,8 @@ from sandtower.supervisor.journal.journal import Change
 
 
 class JournalEntry(NamedTuple):
+    """An event, its JSON, and its task once it has been folded in."""
+
     event: ev.Event
     body: str  # the event as JSON
     task: Task  # with the event folded in

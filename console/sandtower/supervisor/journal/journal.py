@@ -76,7 +76,7 @@ class Journal:
             raise self.failed(str(error)) from error
         self._commits += 1
 
-    def look(
+    def query_now(
         self,
         query: Callable[Concatenate[sqlite3.Connection, P], T],
         *args: P.args,
@@ -85,7 +85,7 @@ class Journal:
         """Run a short query at once, so that nothing can change between it and what follows."""
         return query(self._db, *args, **kwargs)
 
-    async def read(
+    async def query_in_thread(
         self,
         query: Callable[Concatenate[sqlite3.Connection, P], T],
         *args: P.args,
@@ -115,11 +115,12 @@ class Journal:
     async def shrink(self) -> None:
         """Give the pages that were freed back to the file system."""
         with contextlib.suppress(sqlite3.OperationalError):  # a full disk can wait for that
-            for _ in range(0, self.look(_free_pages), _PAGES_AT_ONCE):
+            for _ in range(0, self.query_now(_free_pages), _PAGES_AT_ONCE):
                 self._db.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
                 await asyncio.sleep(0)
             await self._on_disk(self._checkpoint)
-            # Emptying the log must not wait for readers.
+            # Emptying the log locks out writers, so it is done here, once its pages have been
+            # moved. It must not wait for readers.
             self._db.executescript(
                 "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); "
                 "PRAGMA busy_timeout = 5000;"

@@ -26,7 +26,7 @@ class Activity:
         self.doing: ev.LiveState = "starting"
         self.text = ""  # the tail of what it has produced
         self.paused = False
-        self.news = asyncio.Event()  # set when a model call that has yet to go should not
+        self.call_outdated = asyncio.Event()  # a model call that has yet to go must be made anew
         self._agent: str | None = None
         self._reasoning = False
         self._paced = 0  # model calls that wait for their turn
@@ -124,7 +124,7 @@ class Activity:
         """Within `held_back`. Nothing changes unless it has been journalled."""
         self._services.ledger.emit(act, *self._state_change(paused))
         self.paused = paused
-        self.news.set()
+        self.call_outdated.set()
         for clock in (self.work, self.step, self.quiet):
             if paused:
                 clock.hold()

@@ -14,10 +14,11 @@ from sandtower.core.racing import Background, cancel_all, first_of
 from sandtower.core.spec import TaskSpec
 from sandtower.core.text import clip, well_formed
 from sandtower.models.messages import OPERATOR, SANDTOWER, Message
+from sandtower.supervisor.errors import shutting_down
 from sandtower.supervisor.journal import events, tasks
 from sandtower.supervisor.task.blocks import BlockRunner, refusal
 from sandtower.supervisor.task.checkpointer import Checkpointer
-from sandtower.supervisor.task.context import TaskContext, shutting_down
+from sandtower.supervisor.task.context import TaskContext
 from sandtower.supervisor.task.lease import SandboxLease
 
 T = TypeVar("T")
@@ -60,7 +61,7 @@ class SupervisedTaskApi:
         return self._context.task.spec
 
     def unheard(self) -> list[ev.Intervened]:
-        return self._context.services.journal.look(events.said, self._context.id, self._heard)
+        return self._context.services.journal.query_now(events.said, self._context.id, self._heard)
 
     async def before_model_call(self) -> list[Message]:
         self._checkpointer.start()
@@ -70,7 +71,7 @@ class SupervisedTaskApi:
             raise shutting_down()
         self.require_budget()
         self._interrupted.clear()
-        self._context.activity.news.clear()
+        self._context.activity.call_outdated.clear()
         self._context.activity.begin("thinking")
         messages = []
         if self._tell_of_sandbox:
@@ -87,8 +88,8 @@ class SupervisedTaskApi:
     async def interruption(self) -> None:
         await self._interrupted.wait()
 
-    async def news(self) -> None:
-        await self._context.activity.news.wait()
+    async def call_outdated(self) -> None:
+        await self._context.activity.call_outdated.wait()
 
     def waiting_for_pace(self) -> AbstractContextManager[None]:
         return self._context.activity.waiting_for_pace()
@@ -155,7 +156,7 @@ class SupervisedTaskApi:
         context, approvals = self._context, self._context.services.approvals
         await context.activity.unpaused()
         draft = approvals.draft(context.id, "tool", well_formed(f"{name} {arguments}"))
-        decided = await approvals.ask(draft, self._runner.waiting, context.credentials)
+        decided = await approvals.ask(draft, context.waiting, context.credentials)
         if decided.decision != "approved":
             denial = f"The call was denied and did not run. {refusal(decided)}"
             self._keep_denial(denial)
@@ -181,7 +182,7 @@ class SupervisedTaskApi:
         return output
 
     def _keep_denial(self, text: str) -> None:
-        """So that no compaction loses it."""
+        """Put a denial in the task's memory, which no compaction shortens."""
         if text not in self.memory.denials:
             self.memory = self.memory.model_copy(update={"denials": (*self.memory.denials, text)})
 
@@ -189,7 +190,7 @@ class SupervisedTaskApi:
         context, task = self._context, self._context.task
         spent = 0.0
         if task.batch_cost_budget:
-            spent = context.services.journal.look(tasks.batch_cost, task.batch)
+            spent = context.services.journal.query_now(tasks.batch_cost, task.batch)
         turns = self._checkpointer.latest.turn + self._calls // _CALLS_FOR_A_TURN
         if error := overspent(task, turns, context.activity.work.elapsed, spent):
             raise error

@@ -8,7 +8,6 @@ from sandtower.core import events as ev
 from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost
 from sandtower.core.racing import Background, first_of
 from sandtower.core.readings import HostTraffic, Image
-from sandtower.core.spec import Credentials
 from sandtower.sandbox.api import Backend, Paused, Shell
 from sandtower.sandbox.live import Sandbox
 from sandtower.supervisor import loader
@@ -24,7 +23,10 @@ from sandtower.workspace.store import Store
 
 
 class Attempt:
-    """Leaving its block stops the team, saves what is unsaved, and removes the sandbox."""
+    """A team at work in one sandbox.
+
+    Leaving its `async with` stops the team, saves what is unsaved, and removes the sandbox.
+    """
 
     def __init__(
         self, context: TaskContext, backend: Backend, image: Image, stored: Checkpoint | None
@@ -137,16 +139,11 @@ class Attempt:
 
     async def _brief(self) -> Brief:
         context, task = self._context, self._context.task
-        spec, credentials = task.spec, context.credentials
-        if spec.model.scripted:
-            url = await loader.built_in_endpoint("scripted")
-            model = spec.model.model_copy(update={"base_url": url})
-            spec, credentials = spec.model_copy(update={"model": model}), Credentials()
         return Brief(
             task=task.id,
             name=task.name,
-            spec=spec,
-            credentials=credentials,
+            spec=task.spec,
+            credentials=context.credentials,
             image=self._image,
             inputs=await asyncio.to_thread(context.services.store.files, task.inputs),
             history=self._checkpointer.committed.messages,

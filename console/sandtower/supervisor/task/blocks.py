@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from sandtower.core import events as ev
 from sandtower.core.blocks import Block, Code, Execution, report
@@ -14,7 +14,7 @@ from sandtower.core.requests import Request
 from sandtower.core.text import clip, one_line
 from sandtower.core.units import format_size
 from sandtower.sandbox.live import Sandbox
-from sandtower.supervisor.task.context import TaskContext, shutting_down
+from sandtower.supervisor.task.context import TaskContext
 from sandtower.supervisor.task.lease import SandboxLease
 from sandtower.supervisor.task.network import TaskNetwork
 
@@ -50,14 +50,11 @@ class BlockRunner:
             last = one_line(" ".join(block.output.splitlines()[-3:]), 300)
             raise SandtowerError(f"The setup command did not succeed: {last}", "setup")
 
-    @contextlib.contextmanager
-    def waiting(self, request: Request) -> Iterator[None]:
-        if self._context.draining:
-            raise shutting_down()
+    def _waiting(self, request: Request) -> contextlib.AbstractContextManager[None]:
+        """The block's interpreter is started while a person reads its code."""
         if request.language and self._lease.sandbox:
             self._lease.sandbox.expect_block(request.language)
-        with self._context.activity.waiting(request):
-            yield
+        return self._context.waiting(request)
 
     async def _decide_and_run(self, code: Code, position: tuple[int, int]) -> Block:
         context = self._context
@@ -74,7 +71,7 @@ class BlockRunner:
             draft = self._approvals.draft(
                 context.id, "code", code.code, code.language, position, previous
             )
-            decided = await self._approvals.ask(draft, self.waiting, context.credentials)
+            decided = await self._approvals.ask(draft, self._waiting, context.credentials)
         return await self._act_on(decided, code)
 
     async def _act_on(self, decided: ev.Decided, code: Code, setup: bool = False) -> Block:

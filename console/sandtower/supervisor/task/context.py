@@ -1,24 +1,21 @@
 """What the parts of one running task share, across all of its sandboxes."""
 
+from contextlib import AbstractContextManager
+
 from sandtower.core import events as ev
-from sandtower.core.errors import SandtowerError
+from sandtower.core.requests import Request
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.models.pace.pace import Pace
+from sandtower.supervisor.errors import shutting_down
 from sandtower.supervisor.journal.journal import Change
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task.activity import Activity
 from sandtower.supervisor.task.recent import RecentHistory
 
 
-def shutting_down() -> SandtowerError:
-    return SandtowerError(
-        "The supervisor was shut down. `sandtower resume --all` carries on.", "shutdown"
-    )
-
-
 class TaskContext:
-    """Only the task's `LiveTask` and the parts that it makes hold this."""
+    """What one live task's parts share. Only its `LiveTask` and those parts hold this."""
 
     def __init__(
         self, services: Services, task: Task, credentials: Credentials, pace: Pace
@@ -34,6 +31,12 @@ class TaskContext:
     @property
     def task(self) -> Task:
         return self.services.ledger.task(self.id)
+
+    def waiting(self, request: Request) -> AbstractContextManager[None]:
+        """Wait for a person within this. A shutdown waits for nobody, so then it is refused."""
+        if self.draining:
+            raise shutting_down()
+        return self.activity.waiting(request)
 
     def emit(self, *events: ev.Event, also: Change | None = None) -> None:
         ours = (event.model_copy(update={"task": self.id}) for event in events)

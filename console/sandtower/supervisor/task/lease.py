@@ -20,13 +20,16 @@ _READS = 3  # a back end may cut an archive short when a file shrinks while it i
 
 
 class CapturedFiles(NamedTuple):
+    """A snapshot that was taken of a running sandbox."""
+
     stored: Stored
     at_rest: bool  # nothing was running that could have changed them since
 
 
 class SandboxLease:
-    """Has no container until `start` or `ready` is called, and none once its block is left.
+    """A sandbox with a task's files in it, for the length of an `async with`.
 
+    It has no container until `start` or `ready` is called.
     `task` is asked only when the container starts, since its limits may change until then.
     `prepare` gets the sandbox before anyone else does.
     """
@@ -65,7 +68,7 @@ class SandboxLease:
 
     @property
     def files_may_differ(self) -> bool:
-        """From those that were last saved."""
+        """Whether the sandbox's files may differ from those that were last saved."""
         return self._code_ran or self._shell_opened
 
     def start(self) -> None:

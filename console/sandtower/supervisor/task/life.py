@@ -10,8 +10,9 @@ from sandtower.core import events as ev
 from sandtower.core.budgets import out_of_time
 from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
-from sandtower.core.text import one_line, well_formed
+from sandtower.core.text import well_formed
 from sandtower.supervisor import loader
+from sandtower.supervisor.errors import internal_error
 from sandtower.supervisor.journal import audit, checkpoints, samples
 from sandtower.supervisor.task.attempt import Attempt
 from sandtower.supervisor.task.context import TaskContext
@@ -62,7 +63,7 @@ class LifeCycle:
         """Returns in the very step that journals the end, with the sandbox gone."""
         context = self._context
         with contextlib.suppress(SandtowerError):
-            context.recent.history = context.services.journal.look(samples.load, context.id)
+            context.recent.history = context.services.journal.query_now(samples.load, context.id)
         while not self._ending.done():
             try:
                 async with contextlib.AsyncExitStack() as held:
@@ -91,8 +92,7 @@ class LifeCycle:
             self.stop(Ending("interrupted" if error.code in _RESUMABLE else "failed", error=error))
         except (Exception, asyncio.CancelledError) as error:
             log.exception("task %s", self._context.id)
-            text = f"Sandtower failed: {one_line(repr(error))}. The supervisor's log has more."
-            self.stop(Ending("failed", error=SandtowerError(text, "internal")))
+            self.stop(Ending("failed", error=internal_error(error)))
 
     async def _out_of_time(self) -> NoReturn:
         await self._context.activity.work.expired()
@@ -125,7 +125,7 @@ class LifeCycle:
         backend = link.backend or await link.reach()
         with context.activity.work.held():  # a first build of the image is not the task's work
             image = await link.image(backend, context.task.spec.sandbox.image)
-        stored = await context.services.journal.read(checkpoints.load, context.id)
+        stored = await context.services.journal.query_in_thread(checkpoints.load, context.id)
         return Attempt(context, backend, image, stored)
 
     async def _recover(self, error: SandtowerError) -> None:
@@ -159,7 +159,7 @@ class LifeCycle:
     def _journal_end(self, ending: Ending) -> None:
         context = self._context
         context.emit(
-            *context.services.journal.look(audit.loose_ends, context.id),
+            *context.services.journal.query_now(audit.loose_ends, context.id),
             ev.Ended(
                 state=ending.state,
                 answer=ending.answer,

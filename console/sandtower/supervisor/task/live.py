@@ -1,10 +1,11 @@
 """The one owner of a live task. The scheduler, the handlers and the monitor use only this."""
 
 import asyncio
+import contextlib
 
 from sandtower.core import events as ev
 from sandtower.core.diagnosis import flag
-from sandtower.core.errors import SandtowerError
+from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.readings import Process, Sample
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
@@ -14,10 +15,11 @@ from sandtower.protocol.pushes import LiveText, Vitals
 from sandtower.sandbox.api import Shell
 from sandtower.sandbox.live import Sandbox
 from sandtower.settings.adjust import adjusted
+from sandtower.supervisor.errors import no_sandbox, shutting_down
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task import observe
 from sandtower.supervisor.task.changes import change_events
-from sandtower.supervisor.task.context import TaskContext, shutting_down
+from sandtower.supervisor.task.context import TaskContext
 from sandtower.supervisor.task.life import LifeCycle
 from sandtower.supervisor.task.phases import Ending, Phase
 from sandtower.workspace.store import Store
@@ -55,7 +57,7 @@ class LiveTask:
         self._life.take_slot()
 
     async def run(self) -> None:
-        """Once it has taken a slot."""
+        """Work until the task's end is journalled. `take_slot` comes first."""
         await self._life.run()
 
     def end_without_slot(self) -> None:
@@ -93,8 +95,8 @@ class LiveTask:
                 except SandtowerError:
                     await _set_frozen(sandbox, not paused)
                     raise
-                if not paused and (attempt := self._life.attempt):
-                    await attempt.open_network()  # if it was given one while paused
+                if not paused:
+                    await self._open_network_given_while_paused()
         return True
 
     async def adjust(self, change: Adjustment, by: str) -> None:
@@ -126,14 +128,14 @@ class LiveTask:
             return False
         return True
 
-    def notice_message(self) -> None:
+    def say(self, text: str, by: str) -> None:
         """A model call that has yet to go is made again, with the message."""
-        self._context.activity.news.set()
+        self._context.emit(self._act("say", by, text))
+        self._context.activity.call_outdated.set()
 
     async def signal(self, pid: int, name: str) -> None:
         if self._sandbox is None:
-            task = self._context.task
-            raise SandtowerError(f"{task.label} has no sandbox now: it is {task.state}.")
+            raise no_sandbox(self._context.task)
         await self._sandbox.signal(pid, name)
 
     async def open_shell(self, term: str | None) -> Shell:
@@ -154,7 +156,7 @@ class LiveTask:
         return sample.memory if sample else 0
 
     def samples(self) -> list[Sample]:
-        """Its whole history, once it has taken a slot."""
+        """Its whole history of samples, which is loaded when it takes a slot."""
         return self._context.recent.history
 
     def live_text(self) -> LiveText:
@@ -173,12 +175,21 @@ class LiveTask:
         return await observe.examine(self._context, self._sandbox)
 
     async def processes(self) -> list[Process]:
-        return await self._sandbox.processes() if self._sandbox else []
+        if sandbox := self._sandbox:
+            with contextlib.suppress(SandboxLost):
+                return await sandbox.processes()
+        return []
 
     async def snapshot(self, store: Store) -> str:
-        """Its files as they are now."""
-        attempt = self._life.attempt
-        return await attempt.snapshot(store) if attempt else self._context.task.snapshot
+        """Its files as they are now, or as they were last saved if it has no sandbox."""
+        if attempt := self._life.attempt:
+            try:
+                return await attempt.snapshot(store)
+            except SandtowerError:
+                if attempt is self._life.attempt:
+                    raise
+        store.keep(self._context.task.snapshot)
+        return self._context.task.snapshot
 
     async def read_back(self) -> None:
         """Raise an alarm for each setting of its sandbox that was changed from outside."""
@@ -201,6 +212,13 @@ class LiveTask:
         if attempt := self._life.attempt:
             await attempt.settled_sandbox()
         return self._sandbox
+
+    async def _open_network_given_while_paused(self) -> None:
+        if attempt := self._life.attempt:
+            try:
+                await attempt.open_network()
+            except SandtowerError as error:
+                self._context.emit(ev.Noted(text=str(error), level="warning"))
 
     def _require_pause_ability(self) -> None:
         link = self._context.services.link

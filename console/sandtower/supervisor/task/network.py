@@ -120,7 +120,7 @@ class TaskNetwork:
                 return f"{_MOST_WAITING} other hosts already wait for approval."
             self._count_record()
             asking = self._background.start(
-                self._approvals.ask(draft, context.activity.waiting, context.credentials)
+                self._approvals.ask(draft, context.waiting, context.credentials)
             )
             asking.add_done_callback(lambda _: self._asking.pop(target))
             self._asking[target] = asking

@@ -8,6 +8,8 @@ from sandtower.core.errors import SandtowerError
 
 
 class Phase(Enum):
+    """Where a live task is in its life. Users see its `state` instead."""
+
     QUEUED = auto()  # it waits for a slot
     PREPARING = auto()  # it holds a slot, and gets its image and its checkpoint
     WORKING = auto()  # its team is at work; only now can it have a sandbox
@@ -30,6 +32,8 @@ NEXT_PHASES = {
 
 @dataclass(frozen=True)
 class Ending:
+    """How a task is to end."""
+
     state: ev.EndState
     answer: str | None = None
     error: SandtowerError | None = None

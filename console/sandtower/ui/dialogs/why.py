@@ -7,7 +7,6 @@ from sandtower.core.readings import Stack
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Diagnosis, Fix
-from sandtower.protocol import commands as cmd
 from sandtower.ui.dialogs.text import GuardedDialog
 from sandtower.ui.draw.line import Line, Span, join
 from sandtower.ui.draw.rows import Listing, Row, Section, subheading
@@ -20,7 +19,7 @@ _DEPTH = 6  # library frames shown for each thread
 
 
 class WhyDialog(GuardedDialog[Fix]):
-    """Shows a task's diagnosis, and ends with the fix once `apply` has applied it.
+    """Shows what `diagnose` finds, and ends with the fix once `apply` has applied it.
 
     If a fix is refused, the dialog says so and looks again. The operator did not ask for what it
     then finds, so the next fix waits for a quiet keyboard.
@@ -29,10 +28,14 @@ class WhyDialog(GuardedDialog[Fix]):
     BINDINGS = bindings("Why", "Dialogs")
 
     def __init__(
-        self, state: ConsoleState, task: Task, apply: Callable[[Fix], Awaitable[None]]
+        self,
+        state: ConsoleState,
+        task: Task,
+        diagnose: Callable[[], Awaitable[Diagnosis]],
+        apply: Callable[[Fix], Awaitable[None]],
     ) -> None:
         super().__init__(state, f"Why: {task.name}", [], width=96)
-        self._task_id, self._apply = task.id, apply
+        self._task_id, self._diagnose, self._apply = task.id, diagnose, apply
         self._fix: Fix | None = None
         self._drawn_fix: Fix | None = None
         self._refusal: list[Section] = []
@@ -75,7 +78,7 @@ class WhyDialog(GuardedDialog[Fix]):
         self._withdraw_fix()
         self.show([*self._refusal, [Row(), Row([Span("Looking…", "dim")]), Row()]])
         try:
-            diagnosis = await self.state.link.call(cmd.Why(task=self._task_id))
+            diagnosis = await self._diagnose()
         except SandtowerError as error:
             self.show([*self._refusal, Listing(str(error), "bad", words=True)])
             return

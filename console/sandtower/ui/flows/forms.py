@@ -2,14 +2,18 @@
 
 import asyncio
 from pathlib import Path
+from typing import get_args
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
-from sandtower.core.units import format_cost, format_count, format_duration, format_size
+from sandtower.core.units import format_count
 from sandtower.protocol import commands as cmd
 from sandtower.reports.formats import format_of
 from sandtower.settings.adjust import adjusted, describe
+from sandtower.settings.display import PLAIN
 from sandtower.settings.resolve import parse_adjustment
+from sandtower.settings.setting import Change, TaskSetting
+from sandtower.settings.table import SETTINGS
 from sandtower.ui.dialogs.dialog import LineField
 from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.flows.files import host_path
@@ -18,23 +22,13 @@ from sandtower.ui.flows.operations import credentials, name_of, selection
 
 async def raise_limits(ui: FlowContext, task: Task) -> None:
     """An ended task is resumed with its new limits."""
-    box, budget = task.spec.sandbox, task.spec.budget
-    now = {
-        "memory": format_size(box.memory),
-        "cpus": f"{box.cpus:g}",
-        "pids": box.pids,
-        "workspace": format_size(box.workspace),
-        "block_timeout": format_duration(budget.block_timeout),
-        "time_limit": format_duration(budget.time_limit),
-        "max_turns": budget.max_turns,
-        "token_budget": budget.token_budget or "none",
-        "cost_budget": format_cost(budget.cost_budget) if budget.cost_budget else "none",
-        "network": f"{task.spec.network.mode} (none, allowlist or ask)",
-        "allow_host": ", ".join(task.spec.network.allow) or "none",
-    }
+    settings = [setting for setting in SETTINGS.values() if setting.change is Change.LIVE]
     if not ui.link.can_resize(task.id):
-        for key in ("memory", "cpus", "pids"):
-            del now[key]
+        settings = [
+            setting for setting in settings if setting.key not in ("memory", "cpus", "pids")
+        ]
+    # What a task most often lacks comes first.
+    settings.sort(key=lambda setting: not (setting.field or "").startswith("sandbox."))
 
     async def apply(values: dict[str, str]) -> str:
         if not values:
@@ -49,9 +43,16 @@ async def raise_limits(ui: FlowContext, task: Task) -> None:
             raise SandtowerError(problems[0])
         return f"Resumed {name_of([task])} with new limits."
 
-    fields = {key: LineField(hint=f"now {value}") for key, value in now.items()}
+    fields = {setting.key: LineField(hint=_now(setting, task)) for setting in settings}
     verb = "resume with these" if task.ended else "apply"
     await ui.form(f"Limits of {task.name}", fields, apply, verb)
+
+
+def _now(setting: TaskSetting, task: Task) -> str:
+    value = setting.value_in(task.spec)
+    write = setting.shown.exact if setting.shown is PLAIN or not value else setting.shown.brief
+    choices = get_args(setting.flag.choices) if setting.flag else ()
+    return f"now {write(value)}" + (f" ({', '.join(choices)})" if choices else "")
 
 
 async def change_model(ui: FlowContext, chosen: list[Task]) -> None:

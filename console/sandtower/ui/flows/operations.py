@@ -10,7 +10,7 @@ from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import plural
-from sandtower.core.verdicts import Fix
+from sandtower.core.verdicts import Diagnosis, Fix
 from sandtower.protocol import commands as cmd
 from sandtower.settings.environment import credentials_for, require_key
 from sandtower.settings.home import Home
@@ -49,11 +49,14 @@ def selection(tasks: list[Task]) -> cmd.Selection:
 
 
 async def explain(ui: FlowContext, task: Task) -> None:
+    async def diagnose() -> Diagnosis:
+        return await ui.link.call(cmd.Why(task=task.id))
+
     async def apply(fix: Fix) -> None:
         found = credentials_to_revive(task)
         await ui.link.call(cmd.ApplyFix(task=task.id, fix=fix, credentials=found))
 
-    applied = await WhyDialog(ui.state, task, apply).ask(ui.app)
+    applied = await WhyDialog(ui.state, task, diagnose, apply).ask(ui.app)
     if applied and applied.action == "review":
         ui.app.post_message(GoTo("approvals", [task.id]))
     elif applied:
@@ -126,7 +129,7 @@ async def cut_off(ui: FlowContext, tasks: list[Task]) -> None:
 
 
 async def kill(ui: FlowContext, tasks: list[Task]) -> None:
-    if not (live := [task for task in tasks if not task.ended]):
+    if not (live := [task for task in tasks if not task.ended or task.state == "interrupted"]):
         raise SandtowerError(f"Nothing to kill: {name_of(tasks)} ended.")
     if await _confirm(ui, "kill", live, "Sandboxes go. Files and transcripts are kept."):
         ui.tell(f"Killing {name_of(live)}…")

@@ -1,15 +1,12 @@
 """Inspecting, rescuing, killing and removing leftovers."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.readings import Leftover
+from sandtower.core.readings import REAP_CAUTIONS, Leftover, ReapAction
 from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.rows import Listing
 from sandtower.ui.flows.context import FlowContext
-
-ReapAction = Literal["kill", "remove", "rescue"]
 
 _DONE = {"kill": "Killed", "remove": "Removed", "rescue": "Rescued"}
 
@@ -36,24 +33,14 @@ async def reap(
 
 async def _confirmed(ui: FlowContext, verb: str, chosen: list[Leftover]) -> list[Leftover]:
     """Those of the chosen that may go, if the operator agrees."""
-    going = [one for one in chosen if one.status in ("orphan", "foreign")]
-    if not going:
-        raise SandtowerError(_refusal(chosen[0]) if chosen else "Nothing is selected.")
+    if not chosen:
+        raise SandtowerError("Nothing is selected.")
+    if not (going := [one for one in chosen if not one.refusal]):
+        raise SandtowerError(f"{chosen[0].container}: {chosen[0].refusal}")
     parts = ["\n".join(f"  {one.status:<8} {one.kind:<9} {one.container}" for one in going), ""]
     statuses = {one.status for one in going}
-    if "orphan" in statuses:
-        parts.append("An orphan's files are rescued first.")
-    if "foreign" in statuses:
-        parts.append("A foreign container may belong to a script that is still running.")
+    parts += [caution for status, caution in REAP_CAUTIONS.items() if status in statuses]
     if spared := len(chosen) - len(going):
         parts.append(f"{spared} more, owned or unknown, will be left alone.")
     question = f"{verb.capitalize()} {'this' if len(going) == 1 else f'these {len(going)}'}?"
     return going if await ui.confirm(question, parts, verb) else []
-
-
-def _refusal(leftover: Leftover) -> str:
-    if leftover.status == "owned":
-        return f"{leftover.container} has a live owner. Kill its task instead."
-    command = leftover.removal_command
-    advice = f"run `{command}`" if command else "remove it with the back end's own tools"
-    return f"{leftover.container} is left alone: {leftover.reason}. If you are sure, {advice}."

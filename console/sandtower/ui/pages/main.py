@@ -60,6 +60,7 @@ class MainPage(Page):
     def load(self) -> None:
         if isinstance(self.focused, Pane):
             self.pane = self.focused
+        self.state.approvals.focused = self.focused is self.approvals
         self.state.approvals.refresh()
         self._arrange()
         in_view: list[object] = [self.state.detail.samples] if self._left.display else []
@@ -68,6 +69,7 @@ class MainPage(Page):
         self.state.detail.select(self.selected_task, in_view)
 
     def leave(self) -> None:
+        self.state.approvals.focused = False
         self.state.approvals.disarm()
         self.state.detail.select(self.selected_task, in_view=[])
 

@@ -2,14 +2,14 @@
 
 from functools import partialmethod
 
-from sandtower.core.readings import Leftover
+from sandtower.core.readings import Leftover, ReapAction
 from sandtower.core.text import one_line
 from sandtower.core.units import format_size
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span, join, shorten
 from sandtower.ui.draw.tasks import NO_FIGURE, age
 from sandtower.ui.flows.context import RunFlow
-from sandtower.ui.flows.reaping import ReapAction, inspect_leftover, reap
+from sandtower.ui.flows.reaping import inspect_leftover, reap
 from sandtower.ui.keymap import bindings
 from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.state.loader import ReplyLoader

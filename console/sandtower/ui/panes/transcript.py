@@ -14,7 +14,6 @@ from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.flows.context import RunFlow
 from sandtower.ui.flows.general import choose_copy
 from sandtower.ui.keymap import bindings
-from sandtower.ui.panes.approvals import ApprovalsPane
 from sandtower.ui.panes.tabs import DetailTab
 from sandtower.ui.state.transcript import TranscriptLoader
 from sandtower.ui.widgets.pager import Pager, text_of
@@ -63,11 +62,7 @@ class TranscriptPane(Pager):
         return super().check_action(action, parameters)
 
     async def load_earlier(self) -> bool:
-        transcript = self.loader.value
-        if transcript is None or transcript.complete:
-            return False
-        await transcript.page_back()
-        return transcript is self.loader.value
+        return await self.loader.load_earlier()
 
     def clicked(self, y: int, double: bool) -> None:
         if 0 < y <= len(self.viewport.shown):
@@ -132,7 +127,7 @@ class TranscriptPane(Pager):
         detail = [Span(one_line(task.detail), "dim")] if task.detail else []
         key: Line = []
         if task.state == "waiting":
-            if not isinstance(self.screen.focused, ApprovalsPane):
+            if not self.state.approvals.focused:
                 key = [Span("press ", "dim"), *hint("approvals", "to review")]
         elif task.state == "paused":
             key = hint("pause", "unpauses")

@@ -52,6 +52,7 @@ class ReviewQueue:
         self, link: SupervisorLink, keyboard: Keyboard, tell: Callable[[str, str], None]
     ) -> None:
         self.groups: list[Group] = []
+        self.focused = False  # whether its pane has the focus
         self.index = 0  # of the selected request's group
         self.selected: Review | None = None
         self.shown: Review | None = None

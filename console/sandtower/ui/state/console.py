@@ -38,7 +38,10 @@ class FooterMessage:
 
 
 class ConsoleState:
-    """`changed` asks for a paint, within so many seconds if given. `spawn` runs a job."""
+    """All that the console knows, which every page and widget is given.
+
+    `changed` asks for a paint, within so many seconds if given. `spawn` runs a job.
+    """
 
     def __init__(
         self, home: Home, read_only: bool, changed: Callable[..., None], spawn: Spawn

@@ -1,7 +1,6 @@
 """One task's transcript: a page of its latest events, more on request, and its live text."""
 
 import contextlib
-from functools import partial
 
 from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
@@ -115,9 +114,7 @@ class TranscriptLoader(Loader[str, LoadedTranscript]):
 
     def __init__(self, link: SupervisorLink) -> None:
         super().__init__(link)
-        self._newest: LoadedTranscript | None = (
-            None  # It takes pushes while it is still being opened.
-        )
+        self._newest: LoadedTranscript | None = None  # takes pushes while it is being opened
         self._paging = False
         link.listeners.append(self._take)
 
@@ -133,7 +130,15 @@ class TranscriptLoader(Loader[str, LoadedTranscript]):
             return
         if transcript.viewport.shown and transcript.viewport.top.section < _NEAR_THE_TOP:
             self._paging = True
-            self.link.spawn(partial(self._page_back, transcript))
+            self.link.spawn(self._page_back)
+
+    async def load_earlier(self) -> bool:
+        """Put one more page in front. False if there is none, or another task is selected."""
+        transcript = self.value
+        if transcript is None or transcript.complete:
+            return False
+        await transcript.page_back()
+        return transcript is self.value
 
     async def close(self) -> None:
         self.stop()
@@ -141,9 +146,9 @@ class TranscriptLoader(Loader[str, LoadedTranscript]):
         with contextlib.suppress(SandtowerError):
             await self.link.watch(self, None)
 
-    async def _page_back(self, transcript: LoadedTranscript) -> None:
+    async def _page_back(self) -> None:
         try:
-            await transcript.page_back()
+            await self.load_earlier()
         finally:
             self._paging = False
 

@@ -12,7 +12,10 @@ from sandtower.ui.widgets.line_view import LineView
 
 
 class Pane(LineView, can_focus=True):
-    """Draws a `body` inside a `border`. It reads its `loader`, and never starts it."""
+    """Draws a `body` inside a `border`, from what its `loader` holds.
+
+    Its page selects what is loaded. A key may ask for more, but drawing never does.
+    """
 
     HINTS: ClassVar[tuple[str, ...]] = ()  # actions named on the border while it has the focus
     WHEEL: ClassVar[int] = 3  # the lines that one notch of the wheel moves

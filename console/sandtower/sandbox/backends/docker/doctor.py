@@ -13,6 +13,8 @@ _LIMITS = {"MemoryLimit": "memory", "SwapLimit": "swap", "CpuCfsQuota": "CPU", "
 
 
 class DaemonSettings(Model):
+    """What the engine says of its own set-up."""
+
     unenforced: tuple[str, ...] = ()  # the limits that the engine would accept and ignore
     security: tuple[str, ...] = ()  # such as seccomp, rootless, userns and no-new-privileges
     inter_container_traffic: bool | None = None  # None if there is no default bridge

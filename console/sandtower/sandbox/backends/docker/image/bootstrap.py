@@ -22,6 +22,8 @@ _SUITES = ("bookworm", "trixie")
 
 @dataclass(frozen=True)
 class DebianSource:
+    """Where the packages of a base image come from."""
+
     suite: str = _SUITES[0]
     mirror: str | None = None  # None leaves the choice to debootstrap
 

@@ -1,11 +1,13 @@
 """Everything that a started executor holds, taken in order and given back in reverse."""
 
+import asyncio
 import contextlib
 import logging
 import os
-import tempfile
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
+
+from aiofiles.tempfile import TemporaryDirectory
 
 from sandtower.core import hosts
 from sandtower.core.spec import TaskSpec
@@ -34,12 +36,14 @@ class _Allowlist:
 
 
 @contextlib.asynccontextmanager
-async def lease(spec: TaskSpec, folder: Path) -> AsyncIterator[tuple[Sandbox, WorkDir]]:
+async def open_with_work_dir(
+    spec: TaskSpec, folder: Path
+) -> AsyncIterator[tuple[Sandbox, WorkDir]]:
     async with contextlib.AsyncExitStack() as stack:
         home = Home.find()
-        home.create()
+        await asyncio.to_thread(home.create)
         backend = await stack.enter_async_context(open_backend(os.environ, home.cache))
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sandtower-"))
+        scratch = await stack.enter_async_context(TemporaryDirectory(prefix="sandtower-"))
         opening = open_sandbox(
             backend,
             spec.sandbox,

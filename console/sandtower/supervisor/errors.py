@@ -1,0 +1,19 @@
+"""The errors that several parts of the supervisor raise."""
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.state import Task
+from sandtower.core.text import one_line, well_formed
+
+
+def internal_error(error: BaseException) -> SandtowerError:
+    text = f"Sandtower failed: {one_line(repr(error))}. The supervisor's log has more."
+    return SandtowerError(well_formed(text), "internal")
+
+
+def no_sandbox(task: Task) -> SandtowerError:
+    return SandtowerError(f"{task.label} has no sandbox now: it is {task.state}.")
+
+
+def shutting_down() -> SandtowerError:
+    text = "The supervisor was shut down. `sandtower resume --all` carries on."
+    return SandtowerError(text, "shutdown")
