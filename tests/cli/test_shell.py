@@ -11,10 +11,11 @@ import termios
 
 import pytest
 
+from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import NetworkSpec
 from sandtower.protocol import commands as cmd
 from tests.support.endpoint import shell
-from tests.support.waiting import DEADLINE, eventually
+from tests.support.waiting import DEADLINE, eventually, promptly
 
 
 @pytest.fixture
@@ -96,3 +97,28 @@ async def test_megabytes_pass_both_ways_unchanged(command):
         subprocess.run, command, input=b"exec cat\n" + data, capture_output=True, timeout=DEADLINE
     )
     assert (done.returncode, done.stdout == data) == (0, True)
+
+
+async def opened(command):
+    pipe = subprocess.PIPE
+    child = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe)
+    child.stdin.write(b"echo open\n")
+    assert await promptly(child.stdout.readline()) == b"open\n"
+    return child
+
+
+async def test_a_shell_whose_task_is_killed_says_so(tower, task, command):
+    child = await opened(command)
+    await tower.call(cmd.Kill(select=cmd.Selection(tasks=(task,))))
+    _, complaint = await promptly(child.communicate())
+    assert (child.returncode, b"has ended, and its shell with it" in complaint) == (1, True)
+
+
+async def test_a_plain_shutdown_spares_the_shell_of_an_ended_task(tower, task, command):
+    await tower.call(cmd.Kill(select=cmd.Selection(tasks=(task,))))
+    child = await opened(command)
+    with pytest.raises(SandtowerError, match="1 open shell"):
+        await tower.call(cmd.Shutdown())
+    assert (await promptly(child.communicate(b"echo still\n")))[0] == b"still\n"
+    await tower.call(cmd.Shutdown())
+    await eventually(lambda: not tower.home.socket.exists(), "the supervisor to leave")

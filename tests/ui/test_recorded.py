@@ -5,7 +5,7 @@ import pytest
 from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Check, Leftover, Peaks, Receipt
-from sandtower.core.spec import Adjustment, Mount, SandboxSpec
+from sandtower.core.spec import Adjustment, Mount, NetworkSpec, SandboxSpec
 from sandtower.core.verdicts import Diagnosis, Fix
 from sandtower.protocol import commands as cmd
 from sandtower.settings.setting import Change
@@ -123,6 +123,15 @@ async def test_an_ended_task_is_not_started_without_its_variables(play, key):
         await operator.sees("■ killed")
         await operator.press(key)
         await operator.sees("FEED_TOKEN is not set")
+
+
+async def test_an_ended_task_is_not_said_to_have_made_no_connections(play):
+    day = Scripted(network=NetworkSpec(mode="ask"))
+    day.add("feed", 1, ev.Ended(state="killed", worked=30, peaks=Peaks()))
+    async with play(day) as operator:
+        await operator.sees("■ killed")
+        await operator.click("Network")
+        await operator.sees("Traffic is not kept after the end.")
 
 
 async def test_an_interrupted_task_can_be_killed(play):

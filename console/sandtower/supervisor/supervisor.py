@@ -22,6 +22,7 @@ from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.monitor import Monitor, every
 from sandtower.supervisor.scheduler import Scheduler
 from sandtower.supervisor.services import Services
+from sandtower.supervisor.task.lease import SandboxLease
 
 _LAST_WORDS = 30.0  # seconds for tasks to record their end, when the disk may be full
 
@@ -33,6 +34,7 @@ class Supervisor:
         self.services = services
         self.scheduler = Scheduler(services, config.slots)
         self.monitor = Monitor(services, self.scheduler)
+        self.throwaways: set[SandboxLease] = set()  # of the shells that are open in ended tasks
         self._idle_exit = config.idle_exit
         self._needed_at = time.monotonic()
         self._announced: Status | None = None

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from sandtower.core.errors import SandboxLost
 from sandtower.core.racing import Background, first_of
 from sandtower.core.readings import TerminalSize
 from sandtower.core.spec import Credentials
@@ -21,6 +22,8 @@ async def on_shell(caller: Caller, command: cmd.OpenShell, stream: ByteStream) -
         else:
             held.enter_context(caller.services.store.holding()).keep(task.snapshot)
             lease = await held.enter_async_context(await _throwaway(caller, task))
+            caller.supervisor.throwaways.add(lease)
+            held.callback(caller.supervisor.throwaways.remove, lease)
             shell = await lease.open_shell(command.term)
         held.callback(shell.close)
         caller.ledger.emit(
@@ -31,7 +34,12 @@ async def on_shell(caller: Caller, command: cmd.OpenShell, stream: ByteStream) -
         await stream.write(ready.model_dump_json().encode(), Lane.CONTROL)
         async with Background() as typing:
             typing.start(_carry_input(stream, shell))
-            return await first_of(_carry_output(shell, stream), _hang_up(stream))
+            try:
+                return await first_of(_carry_output(shell, stream), _hang_up(stream))
+            except SandboxLost as error:
+                if live and live.closing:
+                    raise SandboxLost(f"{task.label} has ended, and its shell with it.") from error
+                raise
 
 
 async def _throwaway(caller: Caller, task: Task) -> SandboxLease:

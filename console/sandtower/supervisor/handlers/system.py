@@ -29,6 +29,11 @@ async def on_shutdown(caller: Caller, command: cmd.Shutdown) -> None:
             "or --force to stop now. Either way, tasks can be resumed.",
             "busy",
         )
+    if command.mode == "idle" and (shells := len(caller.supervisor.throwaways)):
+        raise SandtowerError(
+            f"The supervisor has {plural(shells, 'open shell')}. Use --force to stop it anyway.",
+            "busy",
+        )
     caller.supervisor.leave(force=command.mode != "drain")
 
 

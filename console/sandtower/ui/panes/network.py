@@ -79,7 +79,11 @@ class NetworkTab(DetailTab, ItemTable[HostRow]):
         return Row([Span(one_line(item.reason, 400))], when).lines(width)[:3]
 
     def empty(self, width: int, height: int) -> list[Line]:
-        change = self.keymap.hint("limits", "changes the network") if self.subject else []
+        task = self.subject
+        if task and task.ended and task.spec.network.mode != "none":
+            text = "None blocked. Traffic is not kept after the end."
+            return self.notice(width, height, text, self.keymap.hint("audit", "lists its hosts"))
+        change = self.keymap.hint("limits", "changes the network") if task else []
         return self.notice(width, height, "No connections, and none blocked.", change)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -89,7 +93,8 @@ class NetworkTab(DetailTab, ItemTable[HostRow]):
 
     def shows_hint(self, action: str) -> bool:
         if action == "cut_off":
-            return bool(self.subject and self.subject.spec.network.mode != "none")
+            task = self.subject
+            return bool(task and not task.ended and task.spec.network.mode != "none")
         return super().shows_hint(action)
 
     def action_allow_host(self) -> None:
