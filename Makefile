@@ -22,8 +22,9 @@ check: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Four workers even on two cores, since many tests wait on a scripted model.
 quick: $(READY)
-	$(BIN)/pytest -n auto -m "not docker" $(ARGS)
+	$(BIN)/pytest -n 4 -m "not docker" $(ARGS)
 
 # Three workers, since tests on real containers spend much of their time waiting.
 test: check image
