@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from sandtower.core.errors import SandtowerError
+from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import MIB
 from sandtower.egress.gateway import Gateway
@@ -116,6 +116,13 @@ async def test_a_shell_ends_with_its_input(sandbox):
     opened = await sandbox.open_shell(None)
     await opened.end_input()
     assert (await opened.read(), await opened.exit_status()) == ([], 0)
+
+
+async def test_a_shell_that_is_cut_off_claims_no_success(sandbox):
+    opened = await sandbox.open_shell(None)
+    opened.close()
+    with pytest.raises(SandboxLost):
+        await opened.exit_status()
 
 
 async def test_the_network_relay_starts_beside_the_code(sandbox):

@@ -139,7 +139,7 @@ class Shell(Protocol):
     async def resize(self, size: TerminalSize) -> None: ...
 
     async def exit_status(self) -> int:
-        """Once its output has ended. Raises SandboxLost if only the way to it was cut."""
+        """Once its output has ended. Raises SandboxLost if the way to it was cut, or closed."""
 
     def close(self) -> None: ...
 

@@ -5,6 +5,7 @@ import asyncio
 import json
 import time
 
+from sandtower.core.errors import SandboxLost
 from sandtower.egress import frames
 from sandtower.sandbox.api import DISKS, ShellOutput
 from sandtower.sandbox.guest.layout import NEWS, OUTPUT, REPLY
@@ -167,7 +168,7 @@ class OperatorShell(Process):
     def __init__(self, container, role, environment):
         super().__init__(container, role, "sh")
         self._stdin, self._outputs = asyncio.StreamReader(), asyncio.Queue()
-        self._sh = Sh(container, role, environment, self._print)
+        self._sh, self._closed = Sh(container, role, environment, self._print), False
         self.start(self._main())
 
     async def _main(self):
@@ -194,7 +195,10 @@ class OperatorShell(Process):
         pass
 
     async def exit_status(self):
+        if self._closed:
+            raise SandboxLost("The shell was closed.")
         return self._sh.status
 
     def close(self):
+        self._closed = True
         self.kill()

@@ -35,7 +35,8 @@ def queued(seen: Observation) -> Diagnosis:
     if seen.obstacle in _OBSTACLES:
         evidence.append(_OBSTACLES[seen.obstacle].format(slots=seen.slots))
     if task.parallel:
-        evidence.append(f"Its batch runs at most {plural(task.parallel, 'task')} at once.")
+        most = plural(task.parallel, "task")
+        evidence.append(f"Its batch runs at most {most} at once, as --parallel asks.")
     if seen.obstacle in _WHERE_NO_SLOT_HELPS:
         remedy = _WHERE_NO_SLOT_HELPS[seen.obstacle]
         return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)

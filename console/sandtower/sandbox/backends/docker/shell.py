@@ -25,6 +25,7 @@ class DockerShell:
         self._execution = execution
         self._stream = stream
         self._terminal = terminal
+        self._closed = False
 
     async def read(self) -> list[ShellOutput]:
         if self._terminal:
@@ -48,6 +49,8 @@ class DockerShell:
             await asyncio.sleep(_BETWEEN_TRIES)
 
     async def exit_status(self) -> int:
+        if self._closed:  # which ends its input, so that it may exit as if all went well
+            raise SandboxLost("The shell was closed with its sandbox.")
         with contextlib.suppress(APIError):
             for _ in range(_TRIES):
                 found = await self._engine.call(self._engine.api.exec_inspect, self._execution)
@@ -57,4 +60,5 @@ class DockerShell:
         raise SandboxLost("The connection to the shell was lost. Open it again.")
 
     def close(self) -> None:
+        self._closed = True
         self._stream.close()
