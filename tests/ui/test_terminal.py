@@ -12,15 +12,17 @@ from tests.support.waiting import eventually
 
 # Makes the terminal its controlling one, as a login does, so that closing it sends SIGHUP.
 LOGIN = "import os, sys; os.login_tty(0); os.execv(sys.executable, sys.argv[1:])"
+# With no controlling terminal, nothing sends SIGHUP.
+NO_LOGIN = LOGIN.replace("os.login_tty(0)", "os.setsid(); os.dup2(0, 1); os.dup2(0, 2)")
 # At this size the console would show one pane at a time.
 STALE_SIZE = {"COLUMNS": "80", "LINES": "24"}
 
 
 class Terminal:
-    def __init__(self, environ):
+    def __init__(self, environ, login=LOGIN):
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, (36, 120))
-        command = [sys.executable, "-c", LOGIN, sys.executable, "-m", "sandtower"]
+        command = [sys.executable, "-c", login, sys.executable, "-m", "sandtower"]
         environ = {**environ, "TERM": "xterm", **STALE_SIZE}
         self.process = subprocess.Popen(command, stdin=slave, env=environ)
         os.close(slave)
@@ -76,3 +78,14 @@ async def test_paste_editor_shell_and_a_closed_terminal(tower, tmp_path):
         terminal.close()
         await eventually(lambda: terminal.process.poll() is not None, "the console to end")
     assert (await tower.request(task)).content.strip() == "print(2)"
+
+
+async def test_the_console_ends_with_its_terminal_though_no_signal_comes(tower):
+    terminal = Terminal(tower.environ, NO_LOGIN)
+    try:
+        await terminal.shows("slots")
+        terminal.close()
+        await eventually(lambda: terminal.process.poll() is not None, "the console to end")
+    finally:
+        terminal.process.kill()
+        terminal.process.wait()

@@ -68,6 +68,7 @@ class Console(App[str], inherit_bindings=False):
         self.call_after_refresh(self.call_later, self._open)
         if not self.is_headless:
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
+            self.set_interval(1, _end_with_the_terminal)
 
     async def _open(self) -> None:
         from sandtower.ui.flows.context import FlowContext
@@ -155,6 +156,12 @@ class Console(App[str], inherit_bindings=False):
         self.crash = self.crash or error
         super()._handle_exception(error)
         self._exit_renderables.clear()  # Textual's report prints every local variable.
+
+
+def _end_with_the_terminal() -> None:
+    """A parent such as make passes no SIGHUP on, and Textual reads a dead terminal for ever."""
+    if not os.isatty(0):
+        signal.raise_signal(signal.SIGHUP)
 
 
 def _shorten_gc_pauses() -> None:
