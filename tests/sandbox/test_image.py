@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
+import gc
 import io
+import os
 import secrets
 import sys
 import tarfile
@@ -14,6 +16,7 @@ from sandtower.sandbox.backends.docker.image import daemon, wheels
 from sandtower.sandbox.backends.docker.image.bootstrap import DebianSource, choose_source
 from sandtower.sandbox.backends.docker.image.ensure import build_image, ensure_image
 from sandtower.sandbox.backends.docker.image.recipe import Recipe, own_recipe, recipe_adding
+from sandtower.sandbox.plugins import open_backend
 from tests.support.engines import owned_in
 from tests.support.waiting import eventually
 
@@ -92,6 +95,13 @@ async def test_a_damaged_cache_is_made_anew(engine, client, image, docker_home):
     found = await ensure_image(engine, image.digest, docker_home.cache, print)
     assert found == image.model_copy(update={"reference": image.digest})
     assert not owned_in(client, docker_home)
+
+
+async def test_looking_into_an_image_leaves_no_socket_open(image, home, recwarn):
+    async with open_backend(os.environ, home.cache) as backend:
+        assert (await backend.image(image.reference, print)).python == image.python
+    gc.collect()
+    assert [str(w.message) for w in recwarn if w.category is ResourceWarning] == []
 
 
 async def test_a_missing_image_gets_the_pulls_own_error(engine, home):

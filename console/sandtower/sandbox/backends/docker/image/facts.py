@@ -18,6 +18,7 @@ from sandtower.core.units import MIB
 from sandtower.sandbox.api import CODE_USER
 from sandtower.sandbox.backends.docker.container import remove_container
 from sandtower.sandbox.backends.docker.engine import Engine, explain
+from sandtower.sandbox.backends.docker.streams import EngineStream
 from sandtower.sandbox.owner import Owner, claimed
 
 _PATIENCE = 120
@@ -111,12 +112,12 @@ async def _run(engine: Engine, digest: str, owner: Owner) -> str:
         log_config=docker.types.LogConfig(type="none"),
     )
 
-    def run() -> str:
-        output = b""
-        with contextlib.closing(api.attach(name, stream=True)) as stream:
-            api.start(name)
-            while len(output) < _MOST_OUTPUT and (data := next(stream, None)):
-                output += data
+    async def run() -> str:
+        output, path = b"", f"/containers/{name}/attach?stream=1&stdout=1&stderr=1"
+        with contextlib.closing(await EngineStream.open(engine, "POST", path)) as stream:
+            await engine.call(api.start, name)
+            while len(output) < _MOST_OUTPUT and (frames := await stream.read_frames()):
+                output += b"".join(payload for _, payload in frames)
         return output.decode(errors="replace")
 
     config = {
@@ -131,6 +132,6 @@ async def _run(engine: Engine, digest: str, owner: Owner) -> str:
     try:
         await to_the_end(engine.call(api.create_container, digest, **config))
         async with asyncio.timeout(_PATIENCE):
-            return await engine.call(run)
+            return await run()
     finally:
         await to_the_end(remove_container(engine, name))
