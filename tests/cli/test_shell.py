@@ -15,6 +15,7 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import NetworkSpec
 from sandtower.protocol import commands as cmd
 from tests.support.endpoint import shell
+from tests.support.tower import only
 from tests.support.waiting import DEADLINE, eventually, promptly
 
 
@@ -109,13 +110,13 @@ async def opened(command):
 
 async def test_a_shell_whose_task_is_killed_says_so(tower, task, command):
     child = await opened(command)
-    await tower.call(cmd.Kill(select=cmd.Selection(tasks=(task,))))
+    await tower.call(cmd.Kill(select=only(task)))
     _, complaint = await promptly(child.communicate())
     assert (child.returncode, b"has ended, and its shell with it" in complaint) == (1, True)
 
 
 async def test_a_plain_shutdown_spares_the_shell_of_an_ended_task(tower, task, command):
-    await tower.call(cmd.Kill(select=cmd.Selection(tasks=(task,))))
+    await tower.call(cmd.Kill(select=only(task)))
     child = await opened(command)
     with pytest.raises(SandtowerError, match="1 open shell"):
         await tower.call(cmd.Shutdown())

@@ -20,6 +20,7 @@ from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.task.live import LiveTask
 from tests.support.endpoint import shell
 from tests.support.memory.backend import MemoryBackend
+from tests.support.tower import only
 from tests.support.waiting import eventually, promptly
 
 SLEEPER = shell("echo ready; sleep 1000")
@@ -40,8 +41,8 @@ def whole(tmp_path):
     return {"inputs": (str(tmp_path / "log"),), "network": NetworkSpec(mode="ask")}
 
 
-def only(task):
-    return cmd.Selection(tasks=(task,))
+def disk_full(journal, *_):
+    raise journal.failed("the disk is full")
 
 
 async def intervened(tower, task):
@@ -127,16 +128,13 @@ async def test_an_unpause_waits_for_a_pause_that_is_under_way(tower, gates, monk
 async def test_a_pause_or_unpause_that_cannot_be_journalled_is_taken_back(
     tower, memory, monkeypatch, paused
 ):
-    def full(journal, *_):
-        raise journal.failed("the disk is full")
-
     task = await tower.start(SLEEPER)
     await tower.printed(task, "ready")
     if paused:
         await tower.call(cmd.Pause(select=only(task)))
     change = (cmd.Unpause if paused else cmd.Pause)(select=only(task))
     with monkeypatch.context() as disk:
-        disk.setattr(Journal, "write", full)
+        disk.setattr(Journal, "write", disk_full)
         assert "the disk is full" in (await tower.call(change)).problems[0]
     assert memory.container_of(task).thawed.is_set() != paused
     assert (await tower.task(task)).state == ("paused" if paused else "running")
@@ -155,20 +153,14 @@ async def test_an_unpause_stands_though_the_network_does_not_open(tower, gates):
 
 
 async def test_a_kill_that_cannot_be_journalled_is_not_claimed(tower, monkeypatch):
-    def full(journal, *_):
-        raise journal.failed("the disk is full")
-
-    async def no_room(journal):
-        full(journal)
-
     with monkeypatch.context() as disk:
-        disk.setattr(Journal, "flush", no_room)
+        disk.setattr(Journal, "flush", disk_full)
         with pytest.raises(SandtowerError):
             await tower.start(shell("true"))
         (task,) = await tower.call(cmd.ListTasks())
         assert (await tower.ended(task.id)).state == "interrupted"
     with monkeypatch.context() as disk:
-        disk.setattr(Journal, "write", full)
+        disk.setattr(Journal, "write", disk_full)
         outcome = await tower.call(cmd.Kill(select=only(task.id)))
     assert (outcome.tasks, "the disk is full" in outcome.problems[0]) == ([], True)
 

@@ -22,6 +22,7 @@ from sandtower.core.spec import (
 from sandtower.protocol import commands as cmd
 from sandtower.supervisor.journal import checkpoints
 from tests.support.endpoint import shell
+from tests.support.tower import only
 from tests.support.waiting import eventually, promptly
 
 SLEEPER = shell("echo ready; sleep 1000")
@@ -30,10 +31,6 @@ SLEEPER = shell("echo ready; sleep 1000")
 @pytest.fixture
 def tower(memory_tower):
     return memory_tower
-
-
-def only(task):
-    return cmd.Selection(tasks=(task,))
 
 
 async def running(tower, *later, first=SLEEPER, **fields):

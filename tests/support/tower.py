@@ -17,6 +17,10 @@ from sandtower.protocol import commands as cmd
 from tests.support.waiting import DEADLINE, eventually
 
 
+def only(task):
+    return cmd.Selection(tasks=(task,))
+
+
 class Tower:
     def __init__(self, home, endpoint):
         self.home = home
@@ -46,7 +50,7 @@ class Tower:
         return (await self.submit(spec, credentials=credentials))[0]
 
     async def task(self, task):
-        return (await self.call(cmd.ListTasks(select=cmd.Selection(tasks=(task,)))))[0]
+        return (await self.call(cmd.ListTasks(select=only(task))))[0]
 
     async def reaches(self, task, *states):
         async def reached():
