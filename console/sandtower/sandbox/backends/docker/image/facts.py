@@ -111,15 +111,6 @@ async def _run(engine: Engine, digest: str, owner: Owner) -> str:
         pids_limit=32,
         log_config=docker.types.LogConfig(type="none"),
     )
-
-    async def run() -> str:
-        output, path = b"", f"/containers/{name}/attach?stream=1&stdout=1&stderr=1"
-        with contextlib.closing(await EngineStream.open(engine, "POST", path)) as stream:
-            await engine.call(api.start, name)
-            while len(output) < _MOST_OUTPUT and (frames := await stream.read_frames()):
-                output += b"".join(payload for _, payload in frames)
-        return output.decode(errors="replace")
-
     config = {
         "name": name,
         "entrypoint": ["sh", "-c", _SCRIPT, _LIST],
@@ -132,6 +123,15 @@ async def _run(engine: Engine, digest: str, owner: Owner) -> str:
     try:
         await to_the_end(engine.call(api.create_container, digest, **config))
         async with asyncio.timeout(_PATIENCE):
-            return await run()
+            return await _start_and_read(engine, name)
     finally:
         await to_the_end(remove_container(engine, name))
+
+
+async def _start_and_read(engine: Engine, name: str) -> str:
+    output, path = b"", f"/containers/{name}/attach?stream=1&stdout=1&stderr=1"
+    with contextlib.closing(await EngineStream.open(engine, "POST", path)) as stream:
+        await engine.call(engine.api.start, name)
+        while len(output) < _MOST_OUTPUT and (frames := await stream.read_frames()):
+            output += b"".join(payload for _, payload in frames)
+    return output.decode(errors="replace")
