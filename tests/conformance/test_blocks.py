@@ -139,15 +139,15 @@ async def test_pausing_works_or_is_refused_as_the_back_end_says(site, sandbox):
     await shell(sandbox, "echo kept > note")
     if "pause" not in site.backend.info.abilities:
         with pytest.raises(SandtowerError, match="cannot pause"):
-            await sandbox.pause()
+            await sandbox.set_paused(True)
     else:
-        await sandbox.pause()
-        await sandbox.pause()
+        await sandbox.set_paused(True)
+        await sandbox.set_paused(True)
         with pytest.raises(Paused):
             await sandbox.open_shell(None)
         assert await sandbox.read_archive(files_in) == {"note": b"kept\n"}
         assert await sandbox.drift() == []
-        await sandbox.unpause()
+        await sandbox.set_paused(False)
     assert (await shell(sandbox, "cat note")).output == "kept\n"
 
 

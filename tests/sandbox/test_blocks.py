@@ -205,10 +205,10 @@ async def test_a_block_that_stops_its_warden_still_times_out(sandbox):
 
 async def test_archives_work_while_paused_and_tell_their_errors(yard):
     sandbox = await yard.start(workspace=MIB)
-    await sandbox.pause()
+    await sandbox.set_paused(True)
     await sandbox.put_archive(tar_of({"small": b"x"}))
     assert await sandbox.read_archive(names_in) == ["workspace", "workspace/small"]
-    await sandbox.unpause()
+    await sandbox.set_paused(False)
     assert (await shell(sandbox, "echo y >> small; cat small")).output == "xy\n"
     with pytest.raises(SandtowerError, match="no space left"):
         await sandbox.put_archive(tar_of({"large": bytes(MIB + 1)}))

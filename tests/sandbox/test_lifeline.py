@@ -51,7 +51,12 @@ async def test_a_container_removed_from_outside_is_lost(yard, sandbox):
     with pytest.raises(SandboxLost):
         await block.task
     assert "removed from outside" in await sandbox.lost
-    for use in (shell(sandbox, "true"), sandbox.processes(), sandbox.drift(), sandbox.pause()):
+    for use in (
+        shell(sandbox, "true"),
+        sandbox.processes(),
+        sandbox.drift(),
+        sandbox.set_paused(True),
+    ):
         with pytest.raises(SandboxLost):
             await use
 

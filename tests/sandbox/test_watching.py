@@ -125,8 +125,8 @@ async def test_a_paused_sandbox_hangs_nothing(yard, sandbox):
 
     block = await Running.start(sandbox, "echo ready; sleep 1000; :", "sh")
     listed = await sandbox.processes()
-    await sandbox.pause()
-    await sandbox.pause()
+    await sandbox.set_paused(True)
+    await sandbox.set_paused(True)
     assert [p.pid for p in await sandbox.processes()] == [p.pid for p in listed]
     assert await sandbox.stacks() == await sandbox.drift() == []
     assert (await block.time_out()).outcome == "timeout"
@@ -136,10 +136,10 @@ async def test_a_paused_sandbox_hangs_nothing(yard, sandbox):
     waiting = asyncio.create_task(shell(sandbox, "ls; echo later"))
     await sandbox.update(SandboxSpec(memory=2 * GIB))
     assert not waiting.done()
-    await sandbox.unpause()
+    await sandbox.set_paused(False)
     assert (await waiting).output == "later\n"
     assert await commands(sandbox) == await sandbox.drift() == []
-    await sandbox.pause()
+    await sandbox.set_paused(True)
     await sandbox.close()
     assert yard.remains() == []
 

@@ -26,7 +26,7 @@ async def abandon_sandbox(home: Home) -> NoReturn:
             backend, SandboxSpec(), image, task="demo-orphan", owners=home.demo_owners
         ) as sandbox:
             await sandbox.run(_WORK, Stopwatch(60))
-            await sandbox.pause()
+            await sandbox.set_paused(True)
             print(sandbox.name, flush=True)
             os._exit(0)  # with no clean-up, as in a crash
 

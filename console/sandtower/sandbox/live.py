@@ -171,11 +171,8 @@ class Sandbox:
             reason = str(error) or "the sandbox did not answer"
             raise SandtowerError(f"Cannot signal process {pid}: {reason}.") from error
 
-    async def pause(self) -> None:
-        await self._handle.set_paused(True)
-
-    async def unpause(self) -> None:
-        await self._handle.set_paused(False)
+    async def set_paused(self, paused: bool) -> None:
+        await self._handle.set_paused(paused)
 
     async def update(self, spec: SandboxSpec) -> None:
         """Apply new memory, CPU and process limits, and refresh the receipt."""

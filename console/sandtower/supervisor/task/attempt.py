@@ -119,7 +119,7 @@ class Attempt:
         await self._network.open(sandbox)
         context.emit(ev.SandboxReady(container=sandbox.name, receipt=sandbox.receipt))
         if context.activity.paused:
-            await sandbox.pause()
+            await sandbox.set_paused(True)
 
     async def _converse(self) -> str:
         context, checkpointer = self._context, self._checkpointer

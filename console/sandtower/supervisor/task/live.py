@@ -86,14 +86,15 @@ class LiveTask:
                 return False
             self._require_pause_ability()
             with activity.held_back():  # no block may start in a container that is about to freeze
-                sandbox = await self._settled_sandbox()
-                await _set_frozen(sandbox, paused)
+                if sandbox := await self._settled_sandbox():
+                    await sandbox.set_paused(paused)
                 if self.closing:
                     return False
                 try:
                     activity.set_paused(paused, self._act("pause" if paused else "unpause", by))
                 except SandtowerError:
-                    await _set_frozen(sandbox, not paused)
+                    if sandbox:
+                        await sandbox.set_paused(not paused)
                     raise
                 if not paused:
                     await self._open_network_given_while_paused()
@@ -253,10 +254,3 @@ class LiveTask:
 
     def _act(self, action: str, by: str, text: str = "") -> ev.Intervened:
         return ev.Intervened(task=self.id, action=action, text=text, by=by)
-
-
-async def _set_frozen(sandbox: Sandbox | None, frozen: bool) -> None:
-    if sandbox and frozen:
-        await sandbox.pause()
-    elif sandbox:
-        await sandbox.unpause()
