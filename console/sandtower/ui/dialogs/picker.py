@@ -11,7 +11,7 @@ from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
 from sandtower.ui.dialogs.dialog import Dialog, DialogBox, LineField
-from sandtower.ui.draw.line import Span, spread
+from sandtower.ui.draw.line import Span, spread, tint
 from sandtower.ui.keymap import bindings
 from sandtower.ui.state.console import ConsoleState
 
@@ -100,7 +100,11 @@ class Picker(Dialog[T]):
 
     def _move(self, rows: int) -> None:
         if self._listed and not self.finished:
-            index = max(min((self.options.highlighted or 0) + rows, len(self._listed) - 1), 0)
+            before = self.options.highlighted or 0
+            index = max(min(before + rows, len(self._listed) - 1), 0)
+            for changed in (before, index):
+                row = self._row(self._listed[changed], selected=changed == index)
+                self.options.replace_option_prompt_at_index(changed, row)
             self.options.highlighted = index
             if self._highlighted:
                 self._highlighted(self._listed[index].value)
@@ -110,7 +114,11 @@ class Picker(Dialog[T]):
     action_page_down = partialmethod(_move, ROWS)
     action_page_up = partialmethod(_move, -ROWS)
 
-    def _row(self, choice: Choice[T]) -> Content:
-        width = min(self.app.size.width, 84) - 5  # inside the box, beside the scroll bar
-        line = spread([Span(f" {choice.label}", choice.colour)], [Span(choice.note, "dim")], width)
+    def _row(self, choice: Choice[T], selected: bool = False) -> Content:
+        width = min(self.app.size.width, 84) - 6  # inside the box, clear of the scroll bar
+        edge = Span("▌" if selected else " ", "$primary")
+        line = spread([edge, Span(choice.label, choice.colour)], [Span(choice.note, "dim")], width)
+        # The terminal's own colours have no tint, and Textual drops `reverse` from a style sheet.
+        if selected and self.app.native_ansi_color:
+            line = tint(line, "reverse not dim")
         return Content.assemble(*((span.text, span.ink) for span in line))
