@@ -80,6 +80,20 @@ async def test_paste_editor_shell_and_a_closed_terminal(tower, tmp_path):
     assert (await tower.request(task)).content.strip() == "print(2)"
 
 
+async def test_a_throwaway_shell_begins_on_a_line_of_its_own(tower):
+    await tower.ended(await tower.start("hello", name="over"))
+    terminal = Terminal(tower.environ)
+    try:
+        await terminal.shows("over")
+        await terminal.send("s", then="/workspace$")
+        assert b"are not kept.\r\n" in terminal.output.split(b"/workspace$")[0]
+        await terminal.send("exit 3\r", then="Tasks")
+        await terminal.send("?", then="Keys")
+    finally:
+        terminal.close()
+        await eventually(lambda: terminal.process.poll() is not None, "the console to end")
+
+
 async def test_the_console_ends_with_its_terminal_though_no_signal_comes(tower):
     terminal = Terminal(tower.environ, NO_LOGIN)
     try:

@@ -32,7 +32,9 @@ async def run_shell(connection: Connection, task: str) -> int:
         if (ready := await stream.read()) is None:
             return await status  # which raises the reason
         if ShellReady.model_validate_json(ready.data).throwaway:
-            output.note("This is a throwaway sandbox. Changes made here are not kept.")
+            # The console relays stderr, which would bring this to the terminal after the prompt.
+            tell = output.show if interactive else output.note
+            tell("This is a throwaway sandbox. Changes made here are not kept.")
         sys.stdout.flush()
         with _raw_mode() if interactive else contextlib.nullcontext():
             async with Background() as sending:
