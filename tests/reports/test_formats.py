@@ -5,6 +5,7 @@ import io
 import json
 from html.parser import HTMLParser
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -123,6 +124,16 @@ def test_an_unknown_cost_is_not_zero():
     assert "Tokens: unknown. Cost: unknown." in render(report, "md")
     [row] = csv.DictReader(io.StringIO(render(report, "csv")))
     assert (row["tokens"], row["cost"]) == ("", "")
+
+
+@pytest.mark.parametrize("text", ["$5", "cost $0.0001, then $2"])
+def test_a_price_is_plain_text_in_markdown(text):
+    assert f"## {text} (" in render(report_of(text), "md")
+
+
+@pytest.mark.parametrize("text", ["$x$", "$1$2", "$1 a$", "$$1"])
+def test_what_could_be_a_formula_is_not_plain_text_in_markdown(text):
+    assert f"## `{text}` (" in render(report_of(text), "md")
 
 
 def test_a_report_of_no_tasks():

@@ -8,8 +8,9 @@ from sandtower.core.text import one_line, visible
 from sandtower.reports import tables
 from sandtower.reports.report import Report, TaskReport
 
-# Words that no dialect of Markdown reads as markup, a mention or a link.
-_PLAIN = re.compile(r"(?:[^\W_]|[ ,%()/-]|(?<=\d)[.:](?=\d)|[.:](?= |$)|^\$(?=\d))*")
+# Words that no dialect of Markdown reads as markup, a mention or a link. A dollar sign that begins
+# a word and has a digit after it cannot close a formula.
+_PLAIN = re.compile(r"(?:[^\W_]|[ ,%()/-]|(?<=\d)[.:](?=\d)|[.:](?= |$)|(?<!\S)\$(?=\d))*")
 
 
 def to_markdown(report: Report) -> str:
