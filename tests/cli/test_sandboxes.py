@@ -66,6 +66,8 @@ def test_one_file_is_printed_or_saved(shared, tmp_path):
     assert shared.cli("cat", task, "out/b.bin", encoding="latin-1").stdout == "\xff"
     assert shared.shown_on_terminal("cat", task, "out/a.txt") == "a<U+001B>[2J\r\n"
     assert shared.json("cat", task, "c.txt") == {"path": "c.txt", "size": 2, "text": "c\n"}
+    assert shared.cli("cat", task, "/workspace/c.txt").stdout == "c\n"
+    assert "has no file" in shared.refused("cat", task, "/c.txt")
     assert "not UTF-8" in shared.json("cat", task, "out/b.bin", status=2)["error"]
     assert "is a folder" in shared.refused("cat", task, "out")
 

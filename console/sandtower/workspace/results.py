@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import FileInfo
+from sandtower.sandbox.api import WORKSPACE
 from sandtower.workspace.manifest import Entry, public_path, shown
 
 
@@ -43,7 +44,7 @@ class ResultFiles:
         ]
 
     def _find(self, path: str) -> Entry:
-        wanted = public_path(posixpath.normpath(path))
+        wanted = public_path(posixpath.normpath(path).removeprefix(f"{WORKSPACE}/"))
         for entry in self._entries:
             if public_path(entry.path) == wanted:
                 return entry
