@@ -19,16 +19,15 @@ from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.flows.files import host_path
 from sandtower.ui.flows.operations import credentials, name_of, selection
 
+_OFTEN_LACKING = ("memory", "cpus", "pids", "workspace", "block_timeout", "time_limit")
+
 
 async def raise_limits(ui: FlowContext, task: Task) -> None:
     """An ended task is resumed with its new limits."""
-    settings = [setting for setting in SETTINGS.values() if setting.change is Change.LIVE]
+    live = [key for key, setting in SETTINGS.items() if setting.change is Change.LIVE]
+    keys = [*_OFTEN_LACKING, *(key for key in live if key not in _OFTEN_LACKING)]
     if not ui.link.can_resize(task.id):
-        settings = [
-            setting for setting in settings if setting.key not in ("memory", "cpus", "pids")
-        ]
-    # What a task most often lacks comes first.
-    settings.sort(key=lambda setting: not (setting.field or "").startswith("sandbox."))
+        keys = [key for key in keys if key not in ("memory", "cpus", "pids")]
 
     async def apply(values: dict[str, str]) -> str:
         if not values:
@@ -43,7 +42,7 @@ async def raise_limits(ui: FlowContext, task: Task) -> None:
             raise SandtowerError(problems[0])
         return f"Resumed {name_of([task])} with new limits."
 
-    fields = {setting.key: LineField(hint=_now(setting, task)) for setting in settings}
+    fields = {key: LineField(hint=_now(SETTINGS[key], task)) for key in keys}
     verb = "resume with these" if task.ended else "apply"
     await ui.form(f"Limits of {task.name}", fields, apply, verb)
 
