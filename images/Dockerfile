@@ -1,8 +1,19 @@
 ARG BASE=python:3.12-slim
-FROM ${BASE}
 
+# Sandtower builds this stage by itself first, so that the next one needs no network.
+FROM ${BASE} AS programs
 # The base may be this very image, when packages are added to it.
 USER 0
+RUN set -eu; missing=; \
+    for name in git make patch; do command -v $name >/dev/null || missing="$missing $name"; done; \
+    if [ -n "$missing" ]; then \
+        apt-get update -qq --error-on=any; \
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing; \
+        apt-get clean; \
+        rm -rf /var/lib/apt/lists/*; \
+    fi
+
+FROM programs
 COPY . /opt/sandtower/
 
 # Sandtower puts wheels in the context when it can, and the build then needs no network.
@@ -21,6 +32,10 @@ RUN set -eu; cd /opt/sandtower; \
         "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" || true; \
     MPLCONFIGDIR=/tmp/matplotlib python -c 'import matplotlib.pyplot, openpyxl, pandas'; \
     rm -rf /tmp/matplotlib; \
+    git config --system user.name Sandbox; \
+    git config --system user.email sandbox@sandtower.invalid; \
+    git config --system init.defaultBranch main; \
+    git config --system safe.directory '*'; \
     if ! id sandbox >/dev/null 2>&1; then \
         groupadd --gid 10001 sandbox; \
         useradd --uid 10001 --gid 10001 --no-log-init --home-dir /tmp --shell /bin/bash sandbox; \

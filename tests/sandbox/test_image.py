@@ -1,18 +1,20 @@
 import asyncio
 import contextlib
 import gc
+import http.server
 import io
 import os
 import secrets
 import sys
 import tarfile
+import threading
 import zipfile
 
 import pytest
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.sandbox import host_commands
-from sandtower.sandbox.backends.docker.image import daemon, wheels
+from sandtower.sandbox.backends.docker.image import bootstrap, daemon, ensure, programs, wheels
 from sandtower.sandbox.backends.docker.image.bootstrap import DebianSource, choose_source
 from sandtower.sandbox.backends.docker.image.ensure import build_image, ensure_image
 from sandtower.sandbox.backends.docker.image.recipe import Recipe, own_recipe, recipe_adding
@@ -61,7 +63,9 @@ def test_the_image_has_every_pin(image):
     pins = [line for line in own_recipe().requirements.splitlines() if not line.startswith("#")]
     found = {package.lower().replace("_", "-").replace(" ", "==") for package in image.packages}
     assert set(pins) <= found
-    assert {"pandas", "matplotlib", "openpyxl", "pip"} <= {pin.split("==")[0] for pin in pins}
+    assert {"pandas", "matplotlib", "openpyxl", "pytest", "pip"} <= {
+        pin.split("==")[0] for pin in pins
+    }
 
 
 def test_the_image_is_ready_for_a_read_only_root(client, image, tmp_path):
@@ -201,6 +205,62 @@ async def test_wheels_are_fetched_by_a_python_that_has_no_pip(tmp_path, package,
         host_commands.CommandFailed, match="No matching distribution found for absent"
     ):
         await wheels.fetch_wheels(tmp_path, "3.12.1", "arm64", print)
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    """The user's proxy, on loopback. It refuses everything, and lists what it was asked for."""
+    asked = []
+
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(403)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        for name in ("http_proxy", "no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{server.server_port}")
+        yield asked
+        server.shutdown()
+
+
+async def test_a_base_that_lacks_a_program_asks_apt_through_the_users_proxy(
+    engine, image, tag, tmp_path, proxy, monkeypatch
+):
+    (tmp_path / "Dockerfile").write_text(
+        f"FROM {image.reference}\nUSER 0\nRUN rm -f /usr/bin/patch /etc/apt/sources.list.d/*; "
+        "echo deb http://mirror.invalid/debian stable main >/etc/apt/sources.list\n"
+    )
+    await daemon.build(engine, tmp_path, tag, print)
+    monkeypatch.setattr(ensure, "registry_base", lambda: tag)
+    monkeypatch.setattr(sys, "platform", "darwin")  # where no base can be made of Debian's packages
+    with pytest.raises(daemon.ImageRefused, match=f"Cannot add git, make and patch to {tag}: "):
+        await ensure._base(engine, print, rebuild=False)
+    assert proxy[0] == "http://mirror.invalid/debian/dists/stable/InRelease"
+
+
+@pytest.mark.parametrize(
+    ("proxy", "network"),
+    [
+        ("", "default"),
+        ("http://proxy.example.com:3128", "default"),
+        ("http://me:word@localhost:3128", "host"),
+        ("http://[::1]:3128", "host"),
+        ("http://[", "default"),
+    ],
+)
+def test_only_a_proxy_on_loopback_takes_the_hosts_network(proxy, network):
+    assert programs.network_for(programs.proxies_in({"HTTP_PROXY": proxy})) == network
+
+
+def test_a_base_of_an_earlier_release_is_not_reused(tmp_path, monkeypatch):
+    tag = bootstrap.tag_for("bookworm")
+    assert tag.startswith("sandtower-base:bookworm-")
+    (tmp_path / "earlier.sh").write_text("debootstrap --include=python3")
+    monkeypatch.setattr(bootstrap, "_SCRIPT", tmp_path / "earlier.sh")
+    assert bootstrap.tag_for("bookworm") != tag
 
 
 def test_the_tag_follows_the_content():

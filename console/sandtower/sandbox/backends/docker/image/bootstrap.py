@@ -13,11 +13,13 @@ import aiofiles.tempfile
 from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import daemon
-from sandtower.sandbox.backends.docker.image.recipe import FOLDER
+from sandtower.sandbox.backends.docker.image.recipe import FOLDER, base_tag
 from sandtower.sandbox.host_commands import CommandFailed, run_command
 
 # The releases whose Python has wheels for every pin. The first serves any other machine.
 _SUITES = ("bookworm", "trixie")
+_SCRIPT = FOLDER / "bootstrap.sh"
+_DOCKERFILE = FOLDER / "base.Dockerfile"
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,14 @@ def choose_source(targets: Iterable[str]) -> DebianSource:
     return fallback
 
 
+def tag_for(suite: str) -> str:
+    return base_tag(suite, *(file.read_text(encoding="utf-8") for file in (_SCRIPT, _DOCKERFILE)))
+
+
 async def ensure_base(engine: Engine, progress: Progress, rebuild: bool = False) -> str:
     """Returns the base's tag."""
     source = await _apt_source()
-    tag = f"sandtower-base:{source.suite}"
+    tag = await asyncio.to_thread(tag_for, source.suite)
     if not rebuild and await daemon.find(engine, tag):
         return tag
     progress(f"Fetching Debian {source.suite}'s packages")
@@ -64,9 +70,9 @@ async def ensure_base(engine: Engine, progress: Progress, rebuild: bool = False)
     async with aiofiles.tempfile.TemporaryDirectory(prefix="sandtower-base-") as folder:
         arguments = [folder, source.suite, await daemon.architecture(engine)]
         arguments += [source.mirror] if source.mirror else []
-        await run_command(["sh", FOLDER / "bootstrap.sh", *arguments], report, await _apt_proxies())
+        await run_command(["sh", _SCRIPT, *arguments], report, await apt_proxies())
         context = Path(folder, "context")
-        await asyncio.to_thread(shutil.copyfile, FOLDER / "base.Dockerfile", context / "Dockerfile")
+        await asyncio.to_thread(shutil.copyfile, _DOCKERFILE, context / "Dockerfile")
         progress("Installing Debian's packages")
         await daemon.build(engine, context, tag, progress, replace=rebuild)
     return tag
@@ -81,7 +87,8 @@ async def _apt_source() -> DebianSource:
     return DebianSource()
 
 
-async def _apt_proxies() -> dict[str, str]:
+async def apt_proxies() -> dict[str, str]:
+    """The proxies in this machine's settings for apt, as variables."""
     settings = ["http_proxy", "Acquire::http::Proxy", "https_proxy", "Acquire::https::Proxy"]
     with contextlib.suppress(CommandFailed, ValueError):
         lines = await run_command(["apt-config", "shell", *settings])

@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import docker.errors
 import requests
@@ -26,6 +26,8 @@ from sandtower.sandbox.host_commands import last_error
 _STEP = re.compile(r"Step (\d+)/(\d+) : (?:COPY|RUN) ")  # the others take no time
 _STEP_RESULT = re.compile(r"---> ([0-9a-f]{12})")
 _RELEASE_ATTEMPTS = 40
+
+Network = Literal["none", "default", "host"]
 
 
 class ImageRefused(SandtowerError):
@@ -93,13 +95,13 @@ async def build(
     progress: Progress,
     *,
     arguments: Mapping[str, str] = {},
-    network: bool = False,
+    network: Network = "none",
     replace: bool = False,
 ) -> None:
     """Build and tag an image. However it ends, no container or untagged image stays behind."""
     options = {"nocache": 1, "forcerm": 1, "buildargs": json.dumps(dict(arguments))}
-    if not network:
-        options["networkmode"] = "none"
+    if network != "default":
+        options["networkmode"] = network
     made: list[str] = []
     try:
         with tempfile.TemporaryFile() as archive:

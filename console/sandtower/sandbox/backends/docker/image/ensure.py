@@ -22,6 +22,7 @@ from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import bootstrap, daemon
 from sandtower.sandbox.backends.docker.image.daemon import ImageRefused, explanation, find, pull
 from sandtower.sandbox.backends.docker.image.facts import describe, remembered
+from sandtower.sandbox.backends.docker.image.programs import with_programs
 from sandtower.sandbox.backends.docker.image.recipe import (
     Recipe,
     own_recipe,
@@ -109,7 +110,7 @@ async def _build(
             async with aiofiles.open(context / name, "w", encoding="utf-8") as file:
                 await file.write(text)
 
-        async def build(network: bool) -> None:
+        async def build(network: daemon.Network) -> None:
             progress("Installing the Python packages")
             await daemon.build(
                 engine,
@@ -124,39 +125,57 @@ async def _build(
         try:
             architecture = await daemon.architecture(engine)
             await fetch_wheels(context, base.python, architecture, progress)
-            await build(network=False)
+            await build(network="none")
         except (CommandFailed, ImageRefused) as first:
             # The engine may reach an index that we do not, and can build a package with no wheel.
             progress(f"{first}. Letting the build fetch the packages itself.")
             await asyncio.to_thread(shutil.rmtree, context / "wheels", ignore_errors=True)
             try:
-                await build(network=True)
+                await build(network="default")
             except ImageRefused:
                 raise first from None
 
 
 async def _base(engine: Engine, progress: Progress, rebuild: bool) -> str:
+    """An image with Python and the programs: the registry's, or else one of Debian's packages."""
     base = registry_base()
-    present = await find(engine, base)
-    if present and not rebuild:
-        return base
     try:
-        await pull(engine, base, progress)
+        await _pull_base(engine, base, progress, rebuild)
     except ImageRefused as refusal:
-        if present:
-            return base
         if sys.platform != "linux":
             raise
         progress(f"No registry gave {base}, so a base made from Debian's packages takes its place.")
-        try:
-            return await bootstrap.ensure_base(engine, progress, rebuild)
-        except (CommandFailed, ImageRefused) as error:
-            raise SandtowerError(
-                f"Cannot pull {base}: {refusal}.\nNor make a base from Debian's packages: {error}. "
-                f"Mend either, or bring {base} from another machine with `docker load`.",
-                "image",
-            ) from error
-    return base
+        fault = f"Cannot pull {base}: {refusal}"
+        return await _debian_base(engine, progress, rebuild, fault)
+    try:
+        return await with_programs(engine, base, progress, rebuild)
+    except ImageRefused as refusal:
+        fault = f"Cannot add git, make and patch to {base}: {refusal}"
+        if sys.platform != "linux":
+            raise ImageRefused(fault) from refusal
+        # This machine may reach a mirror that the engine's containers do not.
+        progress(f"{fault}. A base made from Debian's packages takes its place.")
+        return await _debian_base(engine, progress, rebuild, fault)
+
+
+async def _pull_base(engine: Engine, base: str, progress: Progress, rebuild: bool) -> None:
+    if not await find(engine, base):
+        await pull(engine, base, progress)
+    elif rebuild:
+        with contextlib.suppress(ImageRefused):  # the one that is present will do
+            await pull(engine, base, progress)
+
+
+async def _debian_base(engine: Engine, progress: Progress, rebuild: bool, fault: str) -> str:
+    """`fault` says why the registry's base would not do."""
+    try:
+        return await bootstrap.ensure_base(engine, progress, rebuild)
+    except (CommandFailed, ImageRefused) as error:
+        raise SandtowerError(
+            f"{fault}.\nNor make a base from Debian's packages: {error}. Mend either, or bring "
+            f"{own_recipe().tag} from another machine with `docker load`.",
+            "image",
+        ) from error
 
 
 async def _known(engine: Engine, reference: str, cache: Path) -> Image | None:

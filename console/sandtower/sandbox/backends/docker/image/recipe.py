@@ -35,8 +35,7 @@ class Recipe:
 
     @property
     def tag(self) -> str:
-        content = "\0".join([*self.files.values(), self.base or ""])
-        return f"sandtower-sandbox:{hashlib.sha256(content.encode()).hexdigest()[:12]}"
+        return f"sandtower-sandbox:{_hash(*self.files.values(), self.base or '')}"
 
 
 def own_recipe() -> Recipe:
@@ -51,6 +50,20 @@ def recipe_adding(packages: Sequence[str]) -> Recipe:
 
 def registry_base() -> str:
     return _DOCKERFILE.partition("ARG BASE=")[2].split()[0]
+
+
+def programs_stage() -> str:
+    """The Dockerfile's first stage, which installs the programs that its base lacks."""
+    return _DOCKERFILE.partition("\nFROM programs\n")[0]
+
+
+def base_tag(origin: str, *made_from: str) -> str:
+    """A base's tag holds a hash too, so that one from another release is never taken for it."""
+    return f"sandtower-base:{origin}-{_hash(*made_from)}"
+
+
+def _hash(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:12]
 
 
 def _requirement(text: str) -> str:
