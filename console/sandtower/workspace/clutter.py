@@ -1,6 +1,6 @@
 """Which paths in a workspace belong to tools, and are not anybody's work."""
 
-from __future__ import annotations
+from collections.abc import Collection
 
 GIT_FOLDER = ".git"
 CACHE_FOLDERS = frozenset(
@@ -21,6 +21,7 @@ CACHE_FOLDERS = frozenset(
     }
 )
 _COMPILED = (".pyc", ".pyo")
+_ENVIRONMENT_MARKS = ("/pyvenv.cfg", "/conda-meta")
 
 
 def is_in_git_folder(path: str) -> bool:
@@ -35,3 +36,12 @@ def is_clutter(path: str) -> bool:
         or not CACHE_FOLDERS.isdisjoint(path.split("/"))
         or is_in_git_folder(path)
     )
+
+
+def clutter_among(paths: Collection[str]) -> set[str]:
+    """The paths that are clutter, with those in a virtual environment of any name."""
+    marked = {path.rpartition("/")[0] for path in paths if path.endswith(_ENVIRONMENT_MARKS)}
+    # An environment that was made at the top of a repository does not make that clutter.
+    marked -= {path.rpartition("/")[0] for path in paths if path.endswith(f"/{GIT_FOLDER}")}
+    environments = tuple(f"{folder}/" for folder in marked)
+    return {path for path in paths if is_clutter(path) or f"{path}/".startswith(environments)}

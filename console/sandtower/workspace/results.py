@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import FileInfo
 from sandtower.sandbox.api import WORKSPACE
+from sandtower.workspace.clutter import clutter_among, is_in_git_folder
 from sandtower.workspace.manifest import Entry, public_path, shown
 
 
@@ -16,9 +17,13 @@ class ResultFiles:
         self._entries = [entry for entry in entries if not entry.private]
 
     def listing(self, paths: Sequence[str] = ()) -> list[FileInfo]:
+        """People's own files first, then caches and environments, and last what is in `.git`."""
+        chosen = self.chosen(paths)
+        clutter = clutter_among([entry.path for entry in chosen])
+        in_git = set(filter(is_in_git_folder, clutter))
         return [
             FileInfo(path=public_path(entry.path), size=entry.size, kind=entry.kind)
-            for entry in self.chosen(paths)
+            for entry in sorted(chosen, key=lambda e: (e.path in clutter, e.path in in_git))
         ]
 
     def digests(self) -> dict[str, str]:

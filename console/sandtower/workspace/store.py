@@ -72,12 +72,24 @@ class Store:
         with self._blobs.holds.lock:
             self._blobs.hold.snapshots.add(snapshot)
 
-    def store_inputs(self, paths: Sequence[str], max_bytes: int, max_files: int) -> Stored:
-        """A snapshot that holds each file or folder under its own name."""
-        inputs = Inputs(self._blobs.folder, max_bytes, max_files)
-        inputs.add_named(paths)
+    def store_inputs(
+        self,
+        paths: Sequence[str],
+        max_bytes: int,
+        max_files: int,
+        exclude: Sequence[str] = (),
+        tracked: bool = False,
+    ) -> Stored:
+        """A snapshot that holds each file or folder under its own name.
+
+        `exclude` holds patterns as in `.gitignore`. `tracked` keeps only what git tracks.
+        """
+        inputs = Inputs(self._blobs.folder, max_bytes, max_files, exclude)
+        inputs.add_named(paths, tracked)
         with self._blobs.batch() as batch:
-            return Stored.of(Tree(inputs.copy(batch)).store(batch), inputs.omitted)
+            snapshot = Tree(inputs.copy(batch)).store(batch)
+        warnings = inputs.omitted.warnings() + inputs.warnings
+        return Stored(snapshot, warnings, inputs.omitted.losses())
 
     def store_contents(self, folder: Path, max_bytes: int, max_files: int) -> Stored:
         """A snapshot of what a folder holds, filtered as an input folder is."""
