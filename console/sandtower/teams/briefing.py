@@ -1,15 +1,18 @@
 """What the model is told about its work and its sandbox."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from sandtower.core.readings import FileInfo
 from sandtower.core.spec import NetworkSpec, TaskSpec
 from sandtower.core.units import format_duration, format_size
 from sandtower.sandbox.api import WORKSPACE
 from sandtower.teams.api import Brief
+from sandtower.workspace.clutter import GIT_FOLDER, clutter_among, is_in_git_folder
 
 _MOST_INPUTS = 50
 _MOST_PACKAGES = 80
+_MOST_REPOSITORIES = 10
 
 HOW_TO_RUN_CODE = """\
 To run code, put it in a fenced block labelled python or sh, and end your reply. You then get its \
@@ -29,11 +32,7 @@ def describe_sandbox(brief: Brief, spec: TaskSpec) -> str:
 def _facts(brief: Brief, spec: TaskSpec) -> Iterator[str]:
     sandbox, budget = spec.sandbox, spec.budget
     yield f"The working folder is {WORKSPACE}. Files that you leave there are the task's results."
-    inputs = [file for file in brief.inputs if file.kind != "folder"]
-    # The shallowest first, so that one large folder does not crowd out the rest.
-    shown = sorted(inputs, key=lambda file: file.path.count("/"))[:_MOST_INPUTS]
-    names = [f"{json.dumps(f.path, ensure_ascii=False)} ({format_size(f.size)})" for f in shown]
-    yield f"Input files: {_some(names, len(inputs))}."
+    yield from _inputs(brief.inputs)
     for mount in sandbox.mounts:
         yield f"{mount.target} is mounted {'writable' if mount.writable else 'read-only'}."
     packages = brief.image.packages
@@ -51,6 +50,26 @@ def _facts(brief: Brief, spec: TaskSpec) -> Iterator[str]:
     )
     yield f"You are not root, and there is no display. Write to {WORKSPACE} and /tmp."
     yield _network(spec.network)
+
+
+def _inputs(inputs: Sequence[FileInfo]) -> Iterator[str]:
+    clutter = clutter_among([file.path for file in inputs])
+    files = [file for file in inputs if file.kind != "folder" and not is_in_git_folder(file.path)]
+    own = [file for file in files if file.path not in clutter] or files
+    # The shallowest first, so that one large folder does not crowd out the rest.
+    shown = sorted(own, key=lambda file: file.path.count("/"))[:_MOST_INPUTS]
+    names = [f"{_quoted(file.path)} ({format_size(file.size)})" for file in shown]
+    unlisted = " Caches and environments are not listed." if len(own) < len(files) else ""
+    yield f"Input files: {_some(names, len(own))}.{unlisted}"
+    head = f"/{GIT_FOLDER}/HEAD"
+    folders = [file.path.removesuffix(head) for file in inputs if file.path.endswith(head)]
+    if repositories := [_quoted(folder) for folder in folders if folder not in clutter]:
+        what = "is a git repository" if len(repositories) == 1 else "are git repositories"
+        yield f"{_some(repositories[:_MOST_REPOSITORIES], len(repositories))} {what}."
+
+
+def _quoted(path: str) -> str:
+    return json.dumps(path, ensure_ascii=False)
 
 
 def _some(shown: list[str], total: int) -> str:
