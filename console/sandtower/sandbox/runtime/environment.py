@@ -20,6 +20,17 @@ _THREAD_COUNTS = (
     "LOKY_MAX_CPU_COUNT",
     "PYTHON_CPU_COUNT",
 )
+# These outrank a repository's own config, which was written for the user's machine. What it may
+# overrule, such as the author's name, is in the image's /etc/gitconfig.
+_GIT_SETTINGS = {
+    "safe.directory": "*",  # a mount belongs to another user
+    "commit.gpgSign": "false",
+    "tag.gpgSign": "false",
+    "core.fsmonitor": "",  # off; a git before 2.35 would take "false" for a program's name
+    # Housekeeping would go on after its block, and rewrite files that a snapshot already has.
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
 
 
 def thread_counts(spec: SandboxSpec) -> dict[str, str]:
@@ -45,5 +56,20 @@ def container_environment(own: Mapping[str, str], spec: SandboxSpec) -> dict[str
         "PIP_NO_CACHE_DIR": "1",
         "PIP_BREAK_SYSTEM_PACKAGES": "1",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "GIT_PAGER": "cat",
+        "GIT_EDITOR": "true",
+        "GIT_TERMINAL_PROMPT": "0",
+        **_git_settings(own),
         **thread_counts(spec),
     }
+
+
+def _git_settings(own: Mapping[str, str]) -> dict[str, str]:
+    """Git's numbered variables, which follow any that the image has."""
+    count = own.get("GIT_CONFIG_COUNT", "")
+    first = int(count) if count.isdecimal() else 0
+    variables = {"GIT_CONFIG_COUNT": str(first + len(_GIT_SETTINGS))}
+    for number, (key, value) in enumerate(_GIT_SETTINGS.items(), first):
+        variables[f"GIT_CONFIG_KEY_{number}"] = key
+        variables[f"GIT_CONFIG_VALUE_{number}"] = value
+    return variables
