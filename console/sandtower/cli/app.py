@@ -19,6 +19,8 @@ from sandtower.core.text import one_line, well_formed
 _SECTIONS = {
     "Start tasks": {"run": "run", "demo": "demo", "restart": "resume retry fork"},
     "Look": {"look": "ps show wait why", "logs": "logs", "results": "files export cat"},
+    "Judge results": {"batches": "batches remedy", "grades": "check grade dismiss"},
+    "Bring changes home": {"changes": "diff apply"},
     "Look into sandboxes": {"sandboxes": "top samples hosts receipt processes signal"},
     "Approve": {
         "approvals": "approvals approve deny grant revoke",
@@ -42,7 +44,9 @@ COMMANDS = {
 _COMMON_FLAGS = ("--read-only", "--json")
 # The flags of each command that take a path on this machine.
 _PATH_FLAGS = {
-    "run": {"--input", "--mount", "--file", "-f", "--each", "--team", "--tool"},
+    "run": {"--input", "--check-input", "--mount", "--file", "-f", "--each", "--team", "--tool"},
+    "check": {"--check-input"},
+    "apply": {"--to"},
     "probe": {"--mount"},
     "files": {"--to"},
     "export": {"--to", "--output", "-o"},

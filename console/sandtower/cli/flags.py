@@ -48,8 +48,10 @@ def _annotation(flag: Flag, changing: bool) -> object:
         text = flag.help_when_changed or text
     elif flag.repeatable:
         kind = list[str]
+    elif flag.switch:
+        kind = bool
     group = _GROUPS[flag.section]
-    parameter = Parameter(name=flag.name, group=group, metavar=flag.metavar, help=text)
+    parameter = Parameter(name=flag.name, group=group, metavar=flag.metavar or None, help=text)
     return Annotated[kind | None, parameter]
 
 
@@ -73,6 +75,12 @@ class EndpointFlags(_Flags):
     """The flags that choose the model that `doctor` checks."""
 
 
+@_with_flags(lambda setting, flag: flag.section is Heading.GRADES and setting.field is not None)
+class GradingFlags(_Flags):
+    """The flags that say how ended tasks are to be judged."""
+
+
+NO_GRADING_FLAGS = GradingFlags()
 NO_ENDPOINT_FLAGS = EndpointFlags()
 NO_LIVE_FLAGS = LiveFlags()
 NO_RESTART_FLAGS = RestartFlags()

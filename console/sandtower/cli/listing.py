@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from sandtower.cli import output
-from sandtower.cli.table import show_table
+from sandtower.cli.table import Row, show_table
 from sandtower.client.connection import Connection, Disconnected
+from sandtower.core.batch_summary import ModelScore
 from sandtower.core.blocks import Block, format_stacks
 from sandtower.core.hints import find_hints
 from sandtower.core.requests import Request
+from sandtower.core.scores import describe_gaps, score_cells, score_models
 from sandtower.core.state import Task, total_usage
 from sandtower.core.text import clip, has_hidden, one_line
 from sandtower.core.units import format_cost, format_count, format_duration, plural
@@ -32,7 +34,7 @@ def show_tasks(tasks: Sequence[Task]) -> None:
         age, tokens = format_duration(now - task.created), format_count(task.tokens)
         detail = one_line(task.error or task.answer or task.detail or task.spec.prompt, 60)
         rows.append((task.id, task.name, task.batch, task.state, age, tokens, detail))
-    show_table(("ID", "NAME", "BATCH", "STATE", ">AGE", ">TOKENS", "DETAIL"), rows)
+    _show_with_verdicts(("ID", "NAME", "BATCH", "STATE", ">AGE", ">TOKENS", "DETAIL"), rows, tasks)
 
 
 def show_answers(tasks: Sequence[Task]) -> None:
@@ -42,10 +44,58 @@ def show_answers(tasks: Sequence[Task]) -> None:
         ending = task.answer or task.error or ""
         if len(tasks) > 1:
             ending = clip(ending, _ANSWER_AMONG_MANY)
+        if task.grade in ("failed", "error"):
+            ending += f"\n({describe_grade(task)})"
         rows.append((task.name, task.state, *spent, ending))
-    show_table(("TASK", "STATE", ">TIME", ">TOKENS", ">COST", "ANSWER"), rows)
+    _show_with_verdicts(("TASK", "STATE", ">TIME", ">TOKENS", ">COST", "ANSWER"), rows, tasks)
     if len(tasks) > 1:
         output.show(f"\n{_totals(tasks)}")
+    if any(task.spec.trial and task.grade for task in tasks):
+        show_scores(score_models(tasks))
+    _point_to_trouble(tasks)
+
+
+def describe_grade(task: Task) -> str | None:
+    if (graded := task.graded) is None:
+        return None
+    grade = f"{graded.grade} by {graded.by}" if graded.by else str(graded.grade)
+    return f"{grade}: {graded.reason}" if graded.reason else grade
+
+
+def show_scores(scores: Sequence[ModelScore]) -> None:
+    cells = [score_cells(score) for score in scores]
+    output.show()
+    show_table([title.upper() for title in cells[0]], [list(row.values()) for row in cells])
+    for gaps in filter(None, map(describe_gaps, scores)):
+        output.show(gaps)
+
+
+def _show_with_verdicts(header: Row, rows: Sequence[Row], tasks: Sequence[Task]) -> None:
+    """Grades and causes come before the last column, each only if some task has one."""
+    added: dict[str, list[str]] = {
+        "GRADE": [task.grade or "" for task in tasks],
+        "CAUSES": [",".join(task.causes) for task in tasks],
+    }
+    added = {title: cells for title, cells in added.items() if any(cells)}
+    show_table(
+        (*header[:-1], *added, header[-1]),
+        [
+            (*row[:-1], *(cells[place] or "-" for cells in added.values()), row[-1])
+            for place, row in enumerate(rows)
+        ],
+    )
+
+
+def _point_to_trouble(tasks: Sequence[Task]) -> None:
+    from sandtower.core.groups import group_tasks  # which would slow the start of every command
+
+    groups = [group for group in group_tasks(tasks) if group.kind != "interrupted"]
+    if groups and len(tasks) == 1:
+        output.note(f"It {groups[0].headline[2:]}. See `sandtower why {tasks[0].id}`.")
+    elif groups:
+        batches = {task.batch for task in tasks}
+        command = f"sandtower batches {batches.pop()}" if len(batches) == 1 else "sandtower batches"
+        output.note(f"{', '.join(group.headline for group in groups)}. See `{command}`.")
     failed = (task for task in tasks if task.error_code in _MENDED_OUTSIDE)
     for batch in dict.fromkeys(task.batch for task in failed):
         output.note(f"`sandtower resume --batch {batch}` tries the failed tasks again.")
@@ -55,6 +105,9 @@ def _totals(tasks: Sequence[Task]) -> str:
     states = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in tasks).items())
     tokens, cost = total_usage(tasks)
     spent = f"Tokens {format_count(tokens)}, cost {format_cost(cost)}."
+    grades = Counter(task.grade for task in tasks if task.grade)
+    if graded := ", ".join(f"{n:,} {grade}" for grade, n in grades.items()):
+        states += f". Grades: {graded}"
     return f"{plural(len(tasks), 'task')}: {states}. {spent}"
 
 
@@ -91,6 +144,8 @@ def describe_request(request: Request) -> str:
 
 def describe_diagnosis(diagnosis: Diagnosis) -> str:
     lines = [f"Verdict: {diagnosis.verdict}"]
+    if diagnosis.causes:
+        lines.append(f"Causes: {', '.join(diagnosis.causes)}")
     lines += [f"  - {one_line(line, 1000)}" for line in diagnosis.evidence]
     if diagnosis.stacks:
         lines.append(output.quoted(format_stacks(diagnosis.stacks)))

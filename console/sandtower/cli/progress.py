@@ -53,7 +53,7 @@ class Progress:
                 listing.show_answers(tasks)
         if any(task.state == "interrupted" for task in tasks):
             output.note("`sandtower resume --all` continues the interrupted tasks.")
-        return int(any(task.state != "done" for task in tasks))
+        return int(not all(task.went_well for task in tasks))
 
     async def on_request(self, request: Request) -> None:
         output.note(listing.describe_request(request))

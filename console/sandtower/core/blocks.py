@@ -32,6 +32,11 @@ class Execution(Model):
     stacks: tuple[Stack, ...] = ()  # taken just before a timeout
     waited_out: bool = False  # it waited for a core for so long that the waiting began to count
 
+    @property
+    def lines(self) -> int:
+        printed = self.output.rstrip()
+        return printed.count("\n") + bool(printed)
+
 
 class Block(Model):
     """A block as the public JSON gives it."""

@@ -12,11 +12,13 @@ from sandtower.core.model import Model
 from sandtower.core.pacing import WindowUse
 from sandtower.core.readings import Peaks, Receipt
 from sandtower.core.requests import Decision, Grant, Request, Scope
+from sandtower.core.setbacks import Setback
 from sandtower.core.spec import Language, TaskSpec
 
 LiveState = Literal["queued", "starting", "thinking", "waiting", "running", "paused"]
 EndState = Literal["done", "failed", "killed", "interrupted"]
 State = LiveState | EndState
+Grade = Literal["passed", "failed", "error"]  # an error is a check that could not run
 
 
 class BaseEvent(Model):
@@ -38,6 +40,7 @@ class Submitted(BaseEvent):
     parallel: int | None = None
     batch_cost_budget: float | None = None
     parent: str | None = None  # the task that this one retries or forks
+    original: str | None = None  # for a retry, the task that began its line of retries
 
 
 class StateChanged(BaseEvent):
@@ -201,6 +204,47 @@ class Noted(BaseEvent):
     level: Literal["info", "warning", "alarm"] = "info"
 
 
+class Troubled(BaseEvent):
+    """The task met a setback, which stays on it until it is remedied."""
+
+    type: Literal["trouble"] = "trouble"
+    setback: Setback
+
+
+class CheckFilesStored(BaseEvent):
+    """The files that the task's check lays on top of its workspace."""
+
+    type: Literal["check_files"] = "check_files"
+    snapshot: str
+
+
+class Graded(BaseEvent):
+    """The task's result was judged, by its `expected` and its check, or by an operator."""
+
+    type: Literal["grade"] = "grade"
+    grade: Grade | None  # None takes the grade away
+    reason: str = ""
+    by: str | None = None  # the operator
+
+
+class Checked(BaseEvent):
+    """The task's check has run. Its grade follows."""
+
+    type: Literal["check"] = "check"
+    request: str
+    block: Block
+    seconds: float
+    log: str | None = None  # names the full output, if the block holds only part of it
+    lines: int = 0  # in the full output
+
+
+class Dismissed(BaseEvent):
+    """An operator is finished with an ended task, or has brought it back."""
+
+    type: Literal["dismissed"] = "dismissed"
+    dismissed: bool
+
+
 class Checkpointed(BaseEvent):
     """A turn's messages and files were stored, so the task can resume from here."""
 
@@ -261,6 +305,11 @@ Event = Annotated[
     | HostBlocked
     | Intervened
     | Noted
+    | Troubled
+    | CheckFilesStored
+    | Graded
+    | Checked
+    | Dismissed
     | Checkpointed
     | Mended
     | Ended

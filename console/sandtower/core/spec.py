@@ -16,6 +16,7 @@ ApprovalMode = Literal["ask", "auto", "deny"]
 Api = Literal["chat", "responses"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 RuleAction = Literal["allow", "ask", "deny"]
+Occasion = Literal["request", "end", "stall"]  # the last two are a batch's
 
 
 class Limits(Model):
@@ -105,6 +106,8 @@ class ApprovalSpec(Model):
     rules: tuple[Rule, ...] = ()
     expiry: float | None = None
     notify: tuple[str, ...] = ()  # a command and its arguments
+    notify_on: tuple[Occasion, ...] = ("request",)
+    stall_time: float = 600.0
 
 
 class NetworkSpec(Model):
@@ -121,12 +124,37 @@ class HostCode(Model):
     folder: str  # where the module is looked for first
 
 
+class GradingSpec(Model):
+    """How a task's result is judged. The model sees none of it."""
+
+    expected: str | None = None
+    expected_regex: str | None = None
+    check: str | None = None  # a shell command
+    check_inputs: tuple[str, ...] = ()  # absolute paths
+    check_timeout: float = 600.0
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.expected or self.expected_regex or self.check)
+
+
+class Trial(Model):
+    """A task's place among those that `--attempts` and `--compare` made of one question."""
+
+    question: int  # counted from 1 in its batch
+    attempt: int  # counted from 1 for each model
+
+
 class TaskSpec(Model):
     """All that is needed to run a task, apart from its credentials."""
 
     prompt: str
     name: str | None = None
+    notes: str | None = None  # for people
+    trial: Trial | None = None
     inputs: tuple[str, ...] = ()  # absolute paths
+    exclude: tuple[str, ...] = ()  # patterns of what the inputs leave out
+    tracked: bool = False  # of a repository, the inputs hold only what git tracks
     setup: str | None = None
     team: HostCode | None = None
     tools: tuple[HostCode, ...] = ()
@@ -135,6 +163,7 @@ class TaskSpec(Model):
     network: NetworkSpec = NetworkSpec()
     approval: ApprovalSpec = ApprovalSpec()
     budget: Budget = Budget()
+    grading: GradingSpec = GradingSpec()
     limits: Limits = Limits()
 
     @property

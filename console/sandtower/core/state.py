@@ -9,10 +9,12 @@ from sandtower.core.model import Model
 from sandtower.core.pacing import WindowUse
 from sandtower.core.readings import Peaks, Receipt
 from sandtower.core.requests import Grant
+from sandtower.core.setbacks import CAUSES, TALKED_OVER, Cause, Setback, cause_of_ending
 from sandtower.core.spec import TaskSpec
 
 LIVE_STATES: tuple[str, ...] = get_args(ev.LiveState)
 END_STATES: tuple[str, ...] = get_args(ev.EndState)
+GRADES: tuple[ev.Grade, ...] = get_args(ev.Grade)
 _BLOCKED_HOSTS_KEPT = 50
 
 
@@ -27,6 +29,8 @@ class Task(Model):
     parallel: int | None = None
     batch_cost_budget: float | None = None
     parent: str | None = None
+    original: str | None = None  # for a retry, the task that began its line of retries
+    check_files: str | None = None  # a snapshot
     created: float
     number: int  # its place in the order of submission
     seq: int  # the last event folded in
@@ -37,6 +41,9 @@ class Task(Model):
     answer: str | None = None
     error: str | None = None
     error_code: str | None = None
+    graded: ev.Graded | None = None  # the latest, of its present result
+    setbacks: tuple[Setback, ...] = ()  # those that have not been remedied
+    dismissed: bool = False
 
     container: str | None = None  # the latest, kept after it is gone
     receipt: Receipt | None = None
@@ -67,6 +74,26 @@ class Task(Model):
         return self.state in END_STATES
 
     @property
+    def first_try(self) -> str:
+        """The id that it shares with the tasks that it retries, and with those that retry it."""
+        return self.original or self.id
+
+    @property
+    def grade(self) -> ev.Grade | None:
+        return self.graded.grade if self.graded else None
+
+    @property
+    def causes(self) -> list[Cause]:
+        """What went wrong, beginning with the one that may explain the others."""
+        found = {cause_of_ending(self.error_code), *(setback.cause for setback in self.setbacks)}
+        return [cause for cause in CAUSES if cause in found]
+
+    @property
+    def went_well(self) -> bool:
+        """Whether a headless run counts it as a success."""
+        return self.state == "done" and self.grade in ("passed", None)
+
+    @property
     def tokens(self) -> int | None:
         return self.tokens_counted if self.usage_known else None
 
@@ -95,6 +122,15 @@ class Task(Model):
             "answer": self.answer,
             "error": self.error,
             "error_code": self.error_code,
+            "grade": self.grade,
+            "grade_reason": self.graded.reason if self.graded else None,
+            "causes": self.causes,
+            "expected": self.spec.grading.expected,
+            "expected_regex": self.spec.grading.expected_regex,
+            "check": self.spec.grading.check,
+            "notes": self.spec.notes,
+            "attempt": self.spec.trial.attempt if self.spec.trial else None,
+            "dismissed": self.dismissed,
             "container": self.container,
             "model": self.spec.model.name,
             "tokens": self.tokens,
@@ -134,6 +170,7 @@ def begin(event: ev.Submitted) -> Task:
         parallel=event.parallel,
         batch_cost_budget=event.batch_cost_budget,
         parent=event.parent,
+        original=event.original,
         created=event.at,
         since=event.at,
         number=event.seq,
@@ -152,10 +189,22 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
     match event:
         case ev.StateChanged():
             since = task.since if event.state == task.state else event.at
-            cleared = {"answer": None, "error": None, "error_code": None}
+            cleared = _revived(task) if task.ended else {}
             return {"state": event.state, "detail": event.detail, "since": since, **cleared}
         case ev.SpecChanged():
-            return {"spec": event.spec}
+            # An ended task's result stands, whatever its settings have become.
+            setbacks = task.setbacks if task.ended else _unlifted(task, event.spec)
+            return {"spec": event.spec, "setbacks": setbacks}
+        case ev.Troubled():
+            return {"setbacks": (*task.setbacks, event.setback)}
+        case ev.Intervened(action="say"):
+            return {"setbacks": tuple(s for s in task.setbacks if s.cause not in TALKED_OVER)}
+        case ev.CheckFilesStored():
+            return {"check_files": event.snapshot}
+        case ev.Graded():
+            return {"graded": event if event.grade else None}
+        case ev.Dismissed():
+            return {"dismissed": event.dismissed}
         case ev.SandboxReady():
             alarms = task.alarms if event.refreshed else ()
             return {"container": event.container, "receipt": event.receipt, "alarms": alarms}
@@ -183,6 +232,17 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
         case ev.Released():
             return {"kept": False, "error": event.error}
     return {}
+
+
+def _revived(task: Task) -> dict[str, Any]:
+    """A task that had answered works towards a new answer, so none of its setbacks carries over."""
+    cleared = dict.fromkeys(("answer", "error", "error_code", "graded"))
+    setbacks = () if task.state == "done" else _unlifted(task, task.spec)
+    return {**cleared, "setbacks": setbacks, "dismissed": False}
+
+
+def _unlifted(task: Task, spec: TaskSpec) -> tuple[Setback, ...]:
+    return tuple(setback for setback in task.setbacks if not setback.is_lifted(spec))
 
 
 def _bill(task: Task, event: ev.Billed) -> dict[str, Any]:

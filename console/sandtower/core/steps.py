@@ -34,6 +34,7 @@ StepKind = Literal[
     "host_decision",
     "grant",
     "result",
+    "grade",
     "blocked",
     "intervention",
     "info",
@@ -53,6 +54,7 @@ _OUTCOMES = {
     "interrupted": "interrupted",
 }
 _SCOPES = {"once": "", "task": " for this task", "batch": " for this batch", "always": " always"}
+_GRADE_TONES: dict[ev.Grade | None, Tone] = {"passed": "good", "failed": "bad", "error": "bad"}
 _NOTE_TONES: dict[str, Tone] = {"info": "plain", "warning": "notable", "alarm": "bad"}
 
 
@@ -137,6 +139,10 @@ class Narrator:
             case ev.BlockFinished():
                 # The decision has already told of a denial.
                 return [] if event.block.outcome == "denied" else [_block_result(event)]
+            case ev.Checked():
+                return [_block_result(event)]
+            case ev.Graded():
+                return [_grade(event)]
             case ev.ToolFinished():
                 return [_tool_result(event)]
             case ev.HostBlocked():
@@ -145,8 +151,9 @@ class Narrator:
                     Step(event, "blocked", headline, "network", reason=event.reason, tone="bad")
                 ]
             case ev.Intervened():
-                # A Granted event tells of these two actions.
-                return [] if event.action in ("grant", "revoke") else [_intervention(event)]
+                # Events of their own tell of these actions.
+                told = event.action in ("grant", "revoke", "grade")
+                return [] if told else [_intervention(event)]
             case ev.Noted():
                 subject = "" if event.level == "info" else event.level
                 tone = _NOTE_TONES[event.level]
@@ -158,6 +165,8 @@ class Narrator:
                 self._ended = True
                 return [_ending(event, self._reply.body if self._reply else "")]
             case ev.SpecChanged() | ev.BlockStarted() | ev.Checkpointed() | ev.Released():
+                return []
+            case ev.Troubled() | ev.CheckFilesStored() | ev.Dismissed():
                 return []
             case _:
                 assert_never(event)
@@ -298,8 +307,11 @@ def _grant(event: ev.Granted) -> Step:
     return Step(event, "grant", headline, "operator", tone="notable")
 
 
-def _block_result(event: ev.BlockFinished) -> Step:
+def _block_result(event: ev.BlockFinished | ev.Checked) -> Step:
     block = event.block
+    purpose = "check"
+    if isinstance(event, ev.BlockFinished):
+        purpose = "setup" if event.setup else ""
     status = f"exit {block.exit_code}"
     headline = _OUTCOMES.get(block.outcome, status)
     facts = [format_duration(event.seconds)]
@@ -310,13 +322,21 @@ def _block_result(event: ev.BlockFinished) -> Step:
     return Step(
         event,
         "result",
-        f"setup: {headline}" if event.setup else headline,
+        f"{purpose}: {headline}" if purpose else headline,
         RUNNER,
-        subject="" if event.setup else f"{block.language} block",
+        subject="" if purpose else f"{block.language} block",
         facts=tuple(facts),
         body=block.output,
         tone="good" if block.outcome == "ok" else "bad",
     )
+
+
+def _grade(event: ev.Graded) -> Step:
+    headline = f"graded {event.grade}" if event.grade else "grade taken away"
+    if event.by:
+        headline += f" by {event.by}"
+    tone = _GRADE_TONES.get(event.grade, "plain")
+    return Step(event, "grade", headline, "grade", reason=event.reason, tone=tone)
 
 
 def _tool_result(event: ev.ToolFinished) -> Step:

@@ -9,6 +9,7 @@ from sandtower.core.model import Model
 from sandtower.core.pacing import PaceReading
 from sandtower.core.readings import HostLoad, Process, Sample, Stack
 from sandtower.core.requests import Request
+from sandtower.core.setbacks import Cause
 from sandtower.core.spec import Adjustment, SandboxSpec
 from sandtower.core.state import Task
 
@@ -99,4 +100,5 @@ class Diagnosis(Model):
     evidence: tuple[str, ...]
     remedy: str  # a sentence, with the command that does it
     fix: Fix | None = None
+    causes: tuple[Cause, ...] = ()  # the task's, which outlast the moment
     stacks: tuple[Stack, ...] = ()

@@ -5,12 +5,14 @@ A `task` field takes an id, a unique prefix of one, or a name. Failures arrive a
 
 from typing import ClassVar, Generic, Literal, TypeVar
 
+from sandtower.core.batch_summary import BatchSummary
 from sandtower.core.blocks import Block
-from sandtower.core.events import Event
+from sandtower.core.events import Event, Grade
 from sandtower.core.findings import Finding
 from sandtower.core.model import Model
 from sandtower.core.readings import Leftover, Process, ReapAction, Sample
 from sandtower.core.requests import AuditEntry, Grant, Request, Scope
+from sandtower.core.setbacks import Cause
 from sandtower.core.spec import Adjustment, Credentials, Rule, TaskSpec
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Diagnosis, Fix
@@ -40,6 +42,9 @@ class Selection(Model):
     tasks: tuple[str, ...] = ()
     batch: str | None = None
     states: tuple[str, ...] = ()
+    causes: tuple[Cause, ...] = ()  # any of them
+    grades: tuple[Grade | None, ...] = ()
+    latest: bool = False  # of a batch, each task that was retried gives way to its latest retry
 
 
 class Outcome(Model):
@@ -104,6 +109,18 @@ class ListTasks(Query[list[Task]]):
     limit: int | None = None
 
 
+class ListBatches(Query[list[BatchSummary]]):
+    """Oldest first, each together with its retries. `limit` keeps the newest."""
+
+    limit: int | None = None
+
+
+class GetBatch(Query[BatchSummary]):
+    """Asks how one batch stands, together with its retries."""
+
+    batch: str
+
+
 class GetBlocks(Query[dict[str, list[Block]]]):
     """Asks for the finished blocks of each task, by its id."""
 
@@ -154,6 +171,7 @@ class HoldFiles(Query[str]):
 
     task: str
     moment: Literal["now", "checkpoint", "inputs"] = "now"
+    turn: int | None = None  # instead, as that turn left them. 0 is before the team began.
 
 
 class ReleaseFiles(Query[None]):
@@ -168,6 +186,13 @@ class ReadBlobs(Query[None]):
     streams: ClassVar[bool] = True
 
     names: tuple[str, ...]
+
+
+class RecordApply(Command[None]):
+    """Audits that a client brings a task's changes to the host."""
+
+    task: str
+    text: str
 
 
 # Starting tasks
@@ -264,6 +289,14 @@ class ApplyFix(Command[Task]):
     credentials: Credentials | None = None  # as for Say
 
 
+class ApplyRemedy(Command[Outcome]):
+    """Applies a group's remedy. A task whose remedy is no longer that one is passed over."""
+
+    tasks: tuple[str, ...]  # ids
+    remedy: str  # as the group words it
+    credentials: Credentials | None = None  # as for Say
+
+
 class Signal(Command[None]):
     """Signals one process in a task's sandbox."""
 
@@ -289,6 +322,31 @@ class OpenShell(Command[int]):
 
     task: str
     term: str | None = None  # the kind of terminal, as in TERM. None for pipes.
+
+
+# Judging ended tasks
+
+
+class SetGrade(Command[Outcome]):
+    """The operator's own grade, in place of any other. None takes the grade away."""
+
+    select: Selection
+    grade: Literal["passed", "failed"] | None
+    reason: str = ""
+
+
+class Check(Command[Outcome]):
+    """Grades tasks again, and replies when all are graded."""
+
+    select: Selection
+    grading: dict[str, str | float | tuple[str, ...]] = {}  # fields of GradingSpec, to set first
+
+
+class Dismiss(Command[Outcome]):
+    """Takes ended tasks out of the lists and the groups, or brings them back."""
+
+    select: Selection
+    dismissed: bool = True
 
 
 # Approvals
@@ -391,6 +449,7 @@ class PrunePlan(Model):
 class Prune(Command[PrunePlan]):
     """Deletes ended tasks, and the files that only they use."""
 
+    select: Selection | None = None  # only these, and all of them unless a bound is given too
     older_than: float | None = None
     max_size: int | None = None
     audit: bool = False

@@ -11,7 +11,7 @@ from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.core.model import Model
 from sandtower.core.requests import Request
-from sandtower.core.spec import TaskSpec
+from sandtower.core.spec import GradingSpec, TaskSpec
 from sandtower.core.state import Task
 from sandtower.protocol.commands import Decisions, Outcome, PrunePlan
 
@@ -24,7 +24,8 @@ _PAGE = 20_000
 _NESTED = 0  # not a text, but a value or a list of values that hold some
 
 _KEPT: dict[type, Mapping[str, int]] = {
-    TaskSpec: {"prompt": _LINE},
+    TaskSpec: {"prompt": _LINE, "notes": _LINE, "grading": _NESTED},
+    GradingSpec: {"expected": _LINE, "expected_regex": _LINE, "check": _LINE},
     Task: {"spec": _NESTED, "answer": _LINE},
     Request: {"content": _PAGE, "previous": _PAGE},
     Block: {"code": _PAGE, "output": _PAGE},
@@ -39,6 +40,7 @@ _KEPT: dict[type, Mapping[str, int]] = {
     ev.Decided: {"edited": _PAGE, "reason": _PAGE},
     ev.BlockStarted: {"code": _PAGE},
     ev.BlockFinished: {"block": _NESTED},
+    ev.Checked: {"block": _NESTED},
     ev.ToolFinished: {"output": _PAGE},
     ev.Intervened: {"text": _PAGE},
     ev.Ended: {"answer": _LINE},

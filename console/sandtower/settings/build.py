@@ -10,6 +10,7 @@ from sandtower.core.errors import UsageError
 from sandtower.core.spec import (
     ApprovalSpec,
     Budget,
+    GradingSpec,
     HostCode,
     Limits,
     ModelSpec,
@@ -42,6 +43,8 @@ class Builder:
         self._check_size(layer["prompt"], "prompt", self._limits.prompt)
         if "setup" in layer:
             self._check_size(layer["setup"], "code", self._limits.code)
+        if "notes" in layer:
+            self._check_size(layer["notes"], "prompt", self._limits.prompt)
         for name in value_of(layer, "env", ()):
             if name not in self._environ:
                 raise layer["env"].place.refuse(f"{name} is not set. Export it first.")
@@ -49,6 +52,7 @@ class Builder:
         fields = fields_of("", given)
         if "inputs" in layer:
             fields["inputs"] = self._find_inputs(layer["inputs"])
+            _require_distinct_names(layer["inputs"], fields["inputs"])
         if "team" in layer:
             _check_files(layer["team"], [layer["team"].value])
         if "tools" in layer:
@@ -59,27 +63,37 @@ class Builder:
             network=self._network(layer),
             approval=ApprovalSpec(**fields_of("approval", given)),
             budget=Budget(**fields_of("budget", given)),
+            grading=self._grading(layer),
             limits=self._limits,
             **fields,
         )
 
+    def grading_fields(self, layer: Layer) -> dict[str, Any]:
+        """Those fields of a `GradingSpec` that the layer gives."""
+        fields = fields_of("grading", values_of(layer))
+        for key in layer.keys() & {"expected", "expected_regex"}:
+            self._check_size(layer[key], "prompt", self._limits.prompt)
+        if "check" in layer:
+            self._check_size(layer["check"], "code", self._limits.code)
+        if "check_input" in layer:
+            fields["check_inputs"] = self._find_inputs(layer["check_input"])
+        return fields
+
     def warn(self, warning: str) -> None:
         self.warnings[visible(warning)] = None
+
+    def _grading(self, layer: Layer) -> GradingSpec:
+        grading = GradingSpec(**self.grading_fields(layer))
+        if grading.check_inputs and not grading.check:
+            self.warn("A task has a check input and no check, so nothing reads it. Add --check.")
+            return grading.model_copy(update={"check_inputs": ()})
+        return grading
 
     def _find_inputs(self, given: Given) -> tuple[str, ...]:
         for path in given.value:
             if path not in self._inputs:
                 self._inputs[path] = given.place.parse(_find, path)
-        paths = tuple(dict.fromkeys(found for path in given.value for found in self._inputs[path]))
-        by_name: dict[str, str] = {}
-        for path in paths:
-            name = path.rpartition("/")[2]
-            if (other := by_name.setdefault(name, path)) != path:
-                raise given.place.refuse(
-                    f"two inputs are named {name}: {other} and {path}. "
-                    "Rename one, or give a folder that holds both."
-                )
-        return paths
+        return tuple(dict.fromkeys(found for path in given.value for found in self._inputs[path]))
 
     def _check_size(self, given: Given, limit: str, most: int) -> None:
         if len(given.value.encode()) > most:
@@ -136,6 +150,17 @@ def model_spec(layer: Layer) -> ModelSpec:
     elif "model" in config:
         fields["name"] = str(config["model"])
     return ModelSpec(**fields | {"base_url": None})
+
+
+def _require_distinct_names(given: Given, paths: tuple[str, ...]) -> None:
+    by_name: dict[str, str] = {}
+    for path in paths:
+        name = path.rpartition("/")[2]
+        if (other := by_name.setdefault(name, path)) != path:
+            raise given.place.refuse(
+                f"two inputs are named {name}: {other} and {path}. "
+                "Rename one, or give a folder that holds both."
+            )
 
 
 def _find(written: object) -> list[str]:

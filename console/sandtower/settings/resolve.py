@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import Adjustment, Credentials, Limits, TaskSpec
@@ -21,8 +22,17 @@ from sandtower.settings.place import SettingPlace
 from sandtower.settings.precedence import Precedence, flag_layer
 from sandtower.settings.table import CHANGEABLE_KEYS
 from sandtower.settings.taskfiles.read import TaskFile, check_count, read_task_file
+from sandtower.settings.trials import count_trials, trials_of
 
-__all__ = ["Plan", "credentials_for", "explain", "parse_adjustment", "plan_tasks", "require_key"]
+__all__ = [
+    "Plan",
+    "credentials_for",
+    "explain",
+    "parse_adjustment",
+    "parse_grading",
+    "plan_tasks",
+    "require_key",
+]
 
 
 @dataclass(frozen=True)
@@ -69,11 +79,17 @@ def plan_tasks(
         check_count(len(tasks), "This batch", config.limits)
         if "name" in precedence.flags and len(tasks) > 1:
             tasks = [_renamed(task, str(number)) for number, task in enumerate(tasks, 1)]
-    specs = [builder.build(task) for task in tasks]
+    check_count(
+        sum(map(count_trials, tasks)), "With attempts and models, this batch", config.limits
+    )
+    questions = [builder.build(task) for task in tasks]
     loosening = Loosening(precedence.merge(), source.folder)
     if file is not None:
-        for task, spec in zip(tasks, specs, strict=True):
+        for task, spec in zip(tasks, questions, strict=True):
             loosening.add(task, spec)
+    specs = []
+    for number, (task, spec) in enumerate(zip(tasks, questions, strict=True), 1):
+        specs += trials_of(task, spec, number)
     batch = precedence.merge(source.defaults)
     return Plan(
         specs=specs,
@@ -97,6 +113,12 @@ def parse_adjustment(flags: Mapping[str, object]) -> Adjustment:
     if len(hosts := fields.pop("allow_host", ())) > 1:
         raise layer["allow_host"].place.refuse("allow one host at a time.")
     return Adjustment(**fields, allow_host=hosts[0] if hosts else None)
+
+
+def parse_grading(home: Home, cwd: Path, flags: Mapping[str, object]) -> dict[str, Any]:
+    """The fields of a `GradingSpec` that these flags give."""
+    builder = Builder(home, {}, load_config(home).limits)
+    return builder.grading_fields(flag_layer(flags, cwd.absolute()))
 
 
 def _prompt_layers(prompts: Sequence[str], cwd: Path) -> list[Layer]:

@@ -100,8 +100,29 @@ def runtime(name: Comparison) -> Iterator[Risk]:
 
 
 def inputs(patterns: Comparison) -> Iterator[Risk]:
+    return _reading(patterns, patterns.spec.inputs)
+
+
+def check_inputs(patterns: Comparison) -> Iterator[Risk]:
+    return _reading(patterns, patterns.spec.grading.check_inputs)
+
+
+def exclusions(patterns: Comparison) -> Iterator[Risk]:
+    for pattern in patterns.own:
+        if pattern not in patterns.value:
+            yield Risk(f"copies what you exclude: {pattern}")
+    if patterns.own:
+        yield from (Risk(f"copies {taken[1:]}") for taken in patterns.added if taken[0] == "!")
+
+
+def untracked(tracked: Comparison) -> Iterator[Risk]:
+    if tracked.own and not tracked.value:
+        yield Risk("copies files that git does not track")
+
+
+def _reading(patterns: Comparison, paths: Iterable[str]) -> Iterator[Risk]:
     if patterns.changed:
-        for path in patterns.spec.inputs:
+        for path in paths:
             if what := patterns.describe_input(path):
                 yield Risk(what)
 
@@ -125,4 +146,5 @@ mounts = _for_each_added(_mount)
 variables = _for_each_added(lambda name: f"passes your variable {name} to the code")
 notify = _when_changed(lambda command: f"runs {' '.join(command)} on this machine")
 setup = _when_changed(lambda script: f"runs this in the sandbox without asking: {script}")
+check = _when_changed(lambda script: f"runs this check in a sandbox without asking: {script}")
 gpus = _when_changed(lambda gpus: f"uses GPUs ({gpus})")

@@ -19,6 +19,7 @@ class Heading(Enum):
     """The headings of `--help`, in order."""
 
     TASK = "Task"
+    GRADES = "Grades"
     MODEL = "Model"
     BUDGETS = "Budgets"
     SANDBOX = "Sandbox"
@@ -52,6 +53,7 @@ class Flag:
     name: str | None = None  # if it is not the setting's key
     choices: object = None  # a Literal type
     repeatable: bool = False
+    switch: bool = False  # it takes no value
     help_when_changed: str | None = None  # for `set` and restarts, where no flag repeats
     for_doctor: bool = False
 

@@ -8,7 +8,7 @@ its field in `core/spec.py`: in the spec, and in `Adjustment` too if it can be c
 from collections.abc import Mapping
 from typing import Any
 
-from sandtower.core.spec import Api, ApprovalMode, Effort, NetworkMode, TaskSpec
+from sandtower.core.spec import Api, ApprovalMode, Effort, NetworkMode, Occasion, TaskSpec
 from sandtower.core.units import MIB
 from sandtower.settings import paths, risks, values
 from sandtower.settings.component import read_component
@@ -32,8 +32,16 @@ _ROWS = (
     TaskSetting("inputs", "inputs", with_folder(paths.inputs), loosens=risks.inputs, alias="input",
         flag=Flag(Heading.TASK, "PATH", "A file or folder to copy in. Repeatable.",
             name="--input", repeatable=True)),
+    TaskSetting("exclude", "exclude", plain(values.listed(values.label, r"[,;|\n]")),
+        loosens=risks.exclusions, alias="excludes",
+        flag=Flag(Heading.TASK, "GLOB", "What to leave out of the inputs. Repeatable.",
+            repeatable=True)),
+    TaskSetting("tracked", "tracked", plain(values.boolean), loosens=risks.untracked,
+        flag=Flag(Heading.TASK, "", "Of a repository, copy only what git tracks.", switch=True)),
     TaskSetting("name", "name", plain(values.label), loosens=risks.never, scope=Scope.TASK,
         flag=Flag(Heading.TASK, "NAME", "The task's name.")),
+    TaskSetting("notes", "notes", plain(values.text), loosens=risks.never, scope=Scope.TASK,
+        flag=Flag(Heading.TASK, "TEXT", "Kept beside the answer. The model does not see it.")),
     # What a profile loosens is found by the checks of the settings that it holds.
     TaskSetting("profile", None, plain(values.label),
         loosens=risks.never, variable="SANDTOWER_PROFILE",
@@ -46,6 +54,10 @@ _ROWS = (
     TaskSetting("approval_expiry", "approval.expiry", optional(values.duration),
         loosens=risks.never, shown=DURATION),
     TaskSetting("notify", "approval.notify", with_folder(paths.command), loosens=risks.notify),
+    TaskSetting("notify_on", "approval.notify_on", plain(values.listed(values.choice(Occasion))),
+        loosens=risks.never),
+    TaskSetting("stall_time", "approval.stall_time", plain(values.duration),
+        loosens=risks.never, shown=DURATION),
     TaskSetting("parallel", None, plain(values.count(1, 100_000)),
         loosens=risks.never, variable="SANDTOWER_PARALLEL", scope=Scope.BATCH,
         flag=Flag(Heading.TASK, "N", "At most N of this batch at once.")),
@@ -54,6 +66,28 @@ _ROWS = (
     TaskSetting("tools", "tools", with_folder(paths.tools), loosens=risks.tools, alias="tool",
         flag=Flag(Heading.TASK, "MODULE:FUNCTION", "A tool to run on the host. Repeatable.",
             name="--tool", repeatable=True)),
+
+    TaskSetting("expected", "grading.expected", plain(values.text),
+        loosens=risks.never, scope=Scope.TASK,
+        flag=Flag(Heading.GRADES, "TEXT", "Words or a number that a right answer holds.")),
+    TaskSetting("expected_regex", "grading.expected_regex", plain(values.pattern),
+        loosens=risks.never, scope=Scope.TASK,
+        flag=Flag(Heading.GRADES, "REGEX", "A pattern that is found in a right answer.")),
+    TaskSetting("check", "grading.check", plain(values.text), loosens=risks.check,
+        flag=Flag(Heading.GRADES, "CMD", "Runs on the result in a fresh sandbox. 0 passes.")),
+    TaskSetting("check_input", "grading.check_inputs", with_folder(paths.inputs),
+        loosens=risks.check_inputs, alias="check_inputs",
+        flag=Flag(Heading.GRADES, "PATH", "A file or folder for the check alone. Repeatable.",
+            repeatable=True)),
+    TaskSetting("check_timeout", "grading.check_timeout", plain(values.duration),
+        loosens=risks.never, shown=DURATION,
+        flag=Flag(Heading.GRADES, "DURATION", "Time for the check.")),
+    TaskSetting("attempts", None, plain(values.count(1, 10**9)), loosens=risks.never,
+        flag=Flag(Heading.GRADES, "N", "Run each task N times, with each model.")),
+    TaskSetting("compare", None, plain(values.listed(values.label, r"[,;|\n]")),
+        loosens=risks.never,
+        flag=Flag(Heading.GRADES, "MODEL", "Run each task with this model too. Repeatable.",
+            repeatable=True)),
 
     TaskSetting("model", "model.name", plain(values.label),
         loosens=risks.never, change=Change.RESTART, variable="SANDTOWER_MODEL",

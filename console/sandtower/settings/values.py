@@ -75,6 +75,22 @@ def choice(literal: object) -> Callable[[object], str]:
     return parse
 
 
+def boolean(raw: object) -> bool:
+    wanted = str(raw).strip().lower()
+    if wanted not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise UsageError(f"{shown(raw)} is neither true nor false.")
+    return wanted in ("true", "yes", "on", "1")
+
+
+def pattern(raw: object) -> str:
+    import regex
+
+    try:
+        return str(regex.compile(text(raw)).pattern)
+    except (regex.error, RecursionError) as error:
+        raise UsageError(f"{shown(raw)} is not a regular expression: {error}.") from None
+
+
 def _figure(raw: object, whole: bool = False) -> str:
     """Without its thousands separators, and with a decimal comma made a point."""
     figure = normalize("NFKC", text(raw)).strip()

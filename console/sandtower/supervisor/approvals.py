@@ -11,7 +11,7 @@ from typing import TypeVar
 from sandtower.core import events as ev
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
-from sandtower.core.policy import Ask, Settled, settle
+from sandtower.core.policy import Ask, Settled, forbidden, settle
 from sandtower.core.racing import first_of
 from sandtower.core.requests import Request, RequestKind
 from sandtower.core.spec import Credentials, Language
@@ -79,6 +79,12 @@ class ApprovalQueue:
         await self._ledger.journal.flush()
         return decided
 
+    async def record_own(self, task: str, command: str, flag: str) -> ev.Decided:
+        """A shell command of the user's own, which only a rule can deny."""
+        draft = self.draft(task, "code", command, "sh")
+        (denial,) = await self.judge(forbidden, [draft])
+        return await self.record(draft, denial or Settled("approved", flag))
+
     async def record(self, draft: Request, settled: Settled) -> ev.Decided:
         """Journal a request that needs no person, together with its decision."""
         request = self._numbered(draft)
@@ -140,7 +146,7 @@ class ApprovalQueue:
         with waiting(request):
             self._ledger.emit(ev.Requested(task=request.task, request=request, asked=True))
             self._waiting[request.id] = _Pending(request, answer)
-            self._notifier.notify(approval.notify, request, credentials)
+            self._notifier.tell_of_request(approval, request, credentials)
             try:
                 if approval.expiry is not None:
                     await first_of(asyncio.shield(answer), self._expire(request, approval.expiry))

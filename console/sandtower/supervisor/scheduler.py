@@ -14,6 +14,7 @@ from sandtower.core.verdicts import Obstacle
 from sandtower.models.address import Address, address_of
 from sandtower.models.pace.pace import Pace
 from sandtower.supervisor.admission import Admission
+from sandtower.supervisor.batch_watch import BatchWatch
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task.live import LiveTask
 from sandtower.supervisor.task.phases import Ending
@@ -30,6 +31,7 @@ class Scheduler:
         self.live: dict[str, LiveTask] = {}
         self.running: dict[str, LiveTask] = {}  # those that hold a slot
         self.admission = Admission()
+        self.batch_watch = BatchWatch(services, lambda task: self.obstacle(task) == "slots")
         self._services = services
         self._paces: dict[Address, Pace] = {}
         # One for each batch and endpoint, so that a slow endpoint holds up no other. Each holds
@@ -52,6 +54,7 @@ class Scheduler:
             self._join_queue(self.live[task.id])
         for pace, has_answered in answered.items():
             pace.reopen(has_answered)
+        self.batch_watch.watch(tasks, credentials)
         self.fill()
 
     def set_slots(self, slots: int) -> None:

@@ -30,6 +30,7 @@ from sandtower.supervisor.handlers import (
     control,
     decisions,
     files,
+    grades,
     queries,
     shell,
     starting,
@@ -55,7 +56,7 @@ def _routes(*modules: ModuleType) -> dict[str, tuple[type[Command[Any]], Handler
     return found
 
 
-_ROUTES = _routes(cleanup, control, decisions, files, queries, shell, starting, system)
+_ROUTES = _routes(cleanup, control, decisions, files, grades, queries, shell, starting, system)
 _IN_ANY_PROTOCOL = (GetStatus.__name__, Shutdown.__name__)
 
 

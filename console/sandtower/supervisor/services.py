@@ -26,7 +26,8 @@ class Services:
         self.background = background
         self.broadcaster = Broadcaster()
         self.ledger = Ledger(journal, self.broadcaster)
-        self.approvals = ApprovalQueue(self.ledger, Notifier(self.ledger, background))
+        self.notifier = Notifier(self.ledger, background)
+        self.approvals = ApprovalQueue(self.ledger, self.notifier)
         self.kept = KeptSandboxes(self.ledger, background, config.rescue_time)
         self.link = BackendLink(home.cache, background)
         self.store = Store(home.store)

@@ -36,6 +36,7 @@ class Supervisor:
         self.scheduler = Scheduler(services, config.slots)
         self.monitor = Monitor(services, self.scheduler)
         self.throwaways: set[SandboxLease] = set()  # of the shells that are open in ended tasks
+        self.checking: set[str] = set()  # the ended tasks that are being graded again
         self._idle_exit = config.idle_exit
         self._needed_at = time.monotonic()
         self._announced: Status | None = None
@@ -77,6 +78,7 @@ class Supervisor:
             rounds.start(every(1.0, self.monitor.pulse))
             rounds.start(every(1.0, self.monitor.read_back))
             rounds.start(every(1.0, self.monitor.look_for_orphans))
+            rounds.start(every(1.0, self.scheduler.batch_watch.look))
             await self._leaving.wait()
             with contextlib.suppress(SandtowerError, TimeoutError):
                 await self._stop_tasks()
@@ -96,9 +98,10 @@ class Supervisor:
 
     async def _leave_if_unneeded(self) -> None:
         services = self.services
+        has_work = services.ledger.live or services.kept.tasks or self.checking
         if not await aiofiles.os.path.exists(services.home.journal):
             self.leave(force=True)  # the home was deleted, so nothing more can be recorded
-        elif services.ledger.live or services.kept.tasks or services.broadcaster.listeners:
+        elif has_work or services.broadcaster.listeners:
             self._needed_at = time.monotonic()
         elif time.monotonic() - self._needed_at >= self._idle_exit:
             self.leave(force=True)

@@ -113,9 +113,9 @@ class LogPrinter:
         match step.event:
             case ev.Requested(asked=False) if step.repeated:
                 return ""
-            case ev.BlockFinished(log=str(log)) if self._full:
+            case ev.BlockFinished(log=str(log)) | ev.Checked(log=str(log)) if self._full:
                 return self._unseen(await self._connection.call(cmd.GetLog(log=log)))
-            case ev.Replied() | ev.BlockFinished():
+            case ev.Replied() | ev.BlockFinished() | ev.Checked():
                 return self._unseen(step.text)
         return step.text
 

@@ -26,13 +26,14 @@ async def ps(
     """List the live and the interrupted tasks.
 
     Args:
-        everything: List ended tasks too, as --batch, --state and --search also do.
+        everything: List ended tasks too, as --search and the flags that choose tasks also do.
         search: The tasks with this text in their name, prompt, answer, replies or output.
     """
-    only_current = not (everything or search or where.batch or where.state)
-    states = (*LIVE_STATES, "interrupted") if only_current else tuple(where.state or ())
-    selection = cmd.Selection(batch=where.batch, states=states)
+    only_current = not (everything or search or where.is_given)
+    selection = where.narrow(states=(*LIVE_STATES, "interrupted") if only_current else ())
     tasks = await call.send(cmd.ListTasks(select=selection, search=search))
+    if only_current:
+        tasks = [task for task in tasks if not task.dismissed]
     if call.json:
         output.show_json([task.public() for task in tasks])
     elif tasks:
@@ -81,7 +82,13 @@ def _show_task(task: Task, blocks: list[Block]) -> None:
             "alarms": "\n".join(task.alarms),
             "mended": task.mended.text if task.mended else None,
             "prompt": spec.prompt,
+            "notes": spec.notes,
             "answer": task.answer,
+            "expected": spec.grading.expected,
+            "expected regex": spec.grading.expected_regex,
+            "check": spec.grading.check,
+            "grade": listing.describe_grade(task),
+            "causes": ", ".join(task.causes),
             "error": task.error and f"{task.error} ({task.error_code})",
         }.items()
     )
@@ -91,7 +98,7 @@ def _show_task(task: Task, blocks: list[Block]) -> None:
 
 
 async def wait(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = PLAIN) -> int:
-    """Wait for tasks to end. Exits with 1 unless all are done."""
+    """Wait for tasks to end. Exits with 1 unless all are done, with no grade but passed."""
     selection = where.select(tasks)
     async with await call.connect() as connection:
         found = await find_tasks(connection, selection)
@@ -99,7 +106,7 @@ async def wait(*tasks: TaskName, where: Filter = NO_FILTER, call: Invocation = P
 
 
 async def why(task: TaskName, /, *, fix: bool = False, call: Invocation = PLAIN) -> None:
-    """Say why a task is stuck, and what would get it moving.
+    """Say why a task is stuck or went wrong, and what would get it moving.
 
     Args:
         fix: Apply the remedy. This never approves anything.

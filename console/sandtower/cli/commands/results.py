@@ -105,19 +105,25 @@ async def export(
     *tasks: TaskName,
     to: Annotated[Path | None, Parameter(alias=["-o", "--output"], metavar="FILE")] = None,
     form: Annotated[Format | None, Parameter(name="--format", metavar="FORMAT")] = None,
+    first_tries: bool = False,
     where: Filter = NO_FILTER,
     call: Invocation = PLAIN,
 ) -> None:
     """Write a report as an HTML page, Markdown, JSON or CSV.
 
+    A report of a batch takes in its retries, and gives the latest result for each question.
+
     Args:
         to: The file to write, instead of stdout.
         form: By default the file's suffix decides. On stdout it is html, or md on a terminal.
+        first_tries: Give the batch's own tasks, even those that were retried.
     """
     from sandtower.reports.gather import gather
     from sandtower.reports.render import render
 
     selection = where.select(tasks)
+    if where.batch and not (tasks or first_tries):
+        selection = selection.model_copy(update={"latest": True})
     chosen = _choose_format(form, to, as_json=call.json)
     async with await call.connect() as connection:
         found = await connection.call(ListTasks(select=selection))

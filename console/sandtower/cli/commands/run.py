@@ -90,7 +90,14 @@ def _settings(spec: TaskSpec) -> Mapping[str, str | None]:
     mounts = (f"{m.source}:{m.target}:{'rw' if m.writable else 'ro'}" for m in sandbox.mounts)
     return {
         "prompt": spec.prompt,
+        "notes": spec.notes,
+        "attempt": str(spec.trial.attempt) if spec.trial else None,
         "inputs": "\n".join(spec.inputs),
+        "left out": ", ".join([*spec.exclude, *(["what git does not track"] * spec.tracked)]),
+        "expected": spec.grading.expected,
+        "expected regex": spec.grading.expected_regex,
+        "check": spec.grading.check,
+        "check inputs": "\n".join(spec.grading.check_inputs),
         "model": " at ".join(filter(None, [spec.model.name, spec.model.base_url])),
         "approve": spec.approval.mode,
         "rules": ", ".join(f"{rule.name} ({rule.action})" for rule in rules),

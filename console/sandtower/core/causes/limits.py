@@ -41,6 +41,9 @@ class ResourceLimit:
     def show(self, amount: int) -> str:
         return str(amount) if self.verdict == "pids" else format_size(amount)
 
+    def raised(self, size: int) -> int:
+        return 2 * size if self.verdict == "pids" else _round_up(2 * size)
+
     def cause(self, spec: SandboxSpec) -> str:
         return name_cause(Execution(outcome=self.outcome, exit_code=None, output=""), spec, 0) or ""
 
@@ -97,11 +100,9 @@ def _usage(seen: Observation, limit: ResourceLimit) -> list[str]:
 
 
 def _diagnosis(seen: Observation, limit: ResourceLimit, evidence: list[str]) -> Diagnosis:
-    task = seen.task
-    raised = 2 * limit.size(task.spec.sandbox)
-    if limit.verdict != "pids":
-        raised = _round_up(raised)
-    amount = limit.show(raised)
+    task, spec = seen.task, seen.task.spec.sandbox
+    fix = raise_limit(limit.verdict, limit.size(spec), spec)
+    amount = limit.show(limit.raised(limit.size(spec)))
     # A larger workspace needs a fresh sandbox, which a running block would never see.
     restart = seen.running is not None and limit.verdict == "disk"
     command = f"`sandtower set {task.id} --{limit.setting} {amount.lower()}`"
@@ -113,12 +114,19 @@ def _diagnosis(seen: Observation, limit: ResourceLimit, evidence: list[str]) -> 
             f"Raise {limit.noun} with {command}{then}, "
             f'or ask the team to use less with `sandtower say {task.id} "..."`.'
         ),
-        fix=Fix(
-            label=f"raise {limit.noun} to {amount}",
-            adjust=Adjustment.model_validate({limit.setting: raised}),
-            say=f"I raised {limit.noun} to {amount}. Run again whatever failed at the old limit.",
-            action="interrupt" if restart else None,
-        ),
+        fix=fix.model_copy(update={"action": "interrupt" if restart else None}),
+    )
+
+
+def raise_limit(cause: str, met: int, spec: SandboxSpec) -> Fix:
+    """Doubles the limit that was `met`, unless it is higher by now."""
+    limit = next(limit for limit in _LIMITS if limit.verdict == cause)
+    raised = max(limit.raised(met), limit.size(spec))
+    amount = limit.show(raised)
+    return Fix(
+        label=f"raise {limit.noun} to {amount}",
+        adjust=Adjustment.model_validate({limit.setting: raised}),
+        say=f"I raised {limit.noun} to {amount}. Run again whatever failed at the old limit.",
     )
 
 

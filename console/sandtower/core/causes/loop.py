@@ -5,7 +5,12 @@ from sandtower.core.causes.facts import last_block, last_lines, next_code
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Diagnosis, Fix, Observation
 
-_REPEATS = 3
+REPEATS = 3
+_ADVICE = "Do not try that again. Take a different approach, or answer with what you know."
+
+CHANGE_COURSE = Fix(
+    label="tell the team to change course", say=f"You are repeating yourself. {_ADVICE}"
+)
 
 
 def same_code(one: str | None, other: str) -> bool:
@@ -17,35 +22,32 @@ def looping(seen: Observation) -> Diagnosis | None:
     if last is None:
         return None
     error = _error(last)
-    runs = _unchanged_runs(seen.blocks)
+    runs = unchanged_runs(seen.blocks)
     failures = sum(_error(block) == error for block in seen.blocks) if error else 0
     evidence = []
     coming = 1 if same_code(next_code(seen), last.code) else 0
-    if runs + coming >= _REPEATS:
+    if runs + coming >= REPEATS:
         evidence.append(f"The team sent the same code {runs} times running, and nothing changed.")
         evidence.append(f"It begins: {one_line(last.code, 100)}")
-    if error and failures >= (2 if evidence else _REPEATS):
+    if error and failures >= (2 if evidence else REPEATS):
         evidence.append(f"{failures} of its last {len(seen.blocks)} blocks ended with: {error}")
     if not evidence:
         return None
     task = seen.task
     evidence.append(f"It has used {task.turns} of its {task.spec.budget.max_turns} turns.")
-    result = f" and keep getting: {error}\n" if error else ". "
+    fix = CHANGE_COURSE
+    if error:
+        say = f"You are repeating yourself and keep getting: {error}\n{_ADVICE}"
+        fix = fix.model_copy(update={"say": say})
     return Diagnosis(
         verdict="loop",
         evidence=tuple(evidence),
         remedy=f'Give the team a hint or another approach with `sandtower say {task.id} "..."`.',
-        fix=Fix(
-            label="tell the team to change course",
-            say=(
-                f"You are repeating yourself{result}Do not try that again. "
-                "Take a different approach, or answer with what you know."
-            ),
-        ),
+        fix=fix,
     )
 
 
-def _unchanged_runs(blocks: tuple[Block, ...]) -> int:
+def unchanged_runs(blocks: tuple[Block, ...]) -> int:
     """Code that succeeds with new output each time is polling, which is progress."""
     last, count = blocks[-1], 0
     for block in reversed(blocks):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+from typing import NamedTuple
 
 from sandtower.core.blocks import Code
 from sandtower.core.causes.facts import (
@@ -27,6 +28,7 @@ _NO_NETWORK = re.compile(
 )
 _INSTALL = re.compile(r"\bpip3?\b\W+install\b")
 _HOST = r"([\w.-]{1,253})"
+_OUTSIDE_NAME = r"(?!127\.)[\w-]+(\.[\w-]+)+"
 _NAMED_IN_OUTPUT = re.compile(rf"(?:host=|resolve host:? |resolve |resolving )['\"]?{_HOST}")
 _NAMED_IN_CODE = re.compile(
     rf"(?:\b(?:https?|wss?|ftp)://(?:[^/\s@]{{1,200}}@)?"
@@ -36,24 +38,43 @@ _LOOPBACK_URL = re.compile(r"https?://((?:127\.0\.0\.1|localhost|\[::1\])(?::[0-
 _REFUSED = re.compile(r"Connection refused|Failed to connect to")
 _SERVES = re.compile(r"\.(bind|listen)\(|[sS]erver|serve\b|uvicorn|[fF]lask|&\s*$|Popen", re.M)
 
+OPEN_NETWORK = Fix(
+    label="switch the network to ask",
+    adjust=Adjustment(network="ask"),
+    say=(
+        "You now have network access through the proxy in http_proxy and https_proxy, "
+        "and I approve each host. Run again what failed for lack of it."
+    ),
+)
+
+
+class Wanted(NamedTuple):
+    """Signs that code wants a network."""
+
+    host: str | None  # the outside host, if one is named
+    evidence: list[str]
+
 
 def network_lacking(seen: Observation, spinning: bool = False) -> Diagnosis | None:
     """Judges the running block, or else the last one."""
-    work = latest_work(seen)
-    if work is None:
+    if latest_work(seen) is None:
         return None
     refusals = standing_refusals(seen, spinning)
     if seen.task.spec.network.mode != "none":
         return host_refused(seen, refusals) if refusals else _ignoring_the_proxy(seen)
     # A task that was cut off still has its proxy, which knows what it wants.
-    evidence = list(map(describe, refusals)) or _signs_of_wanting_network(seen, *work, spinning)
-    return _no_network(seen, evidence) if evidence else None
+    if refusals:
+        return _no_network(seen, list(map(describe, refusals)))
+    wanted = network_wanted(seen, spinning)
+    return _no_network(seen, wanted.evidence) if wanted else None
 
 
-def _signs_of_wanting_network(
-    seen: Observation, code: Code, output: str, spinning: bool
-) -> list[str] | None:
-    """The evidence that code wants a network, where there is no proxy to see it try."""
+def network_wanted(seen: Observation, spinning: bool = False) -> Wanted | None:
+    """By the running block or else the last one, where there is no proxy to see it try."""
+    work = latest_work(seen)
+    if work is None or seen.task.spec.network.mode != "none":
+        return None
+    code, output = work
     lines = last_lines(output) if seen.running else last_lines(output, 40)
     errors = [line for line in lines if _NO_NETWORK.search(line)]
     refusals = [line for line in lines if _REFUSED.search(line)]
@@ -74,7 +95,8 @@ def _signs_of_wanting_network(
     else:
         return None
     printed = [f"The block printed: {_end_of(line)}" for line in errors[-1:]]
-    return [f"The task has no network, and its code wants {host}.", *printed]
+    evidence = [f"The task has no network, and its code wants {host}.", *printed]
+    return Wanted(host if re.fullmatch(_OUTSIDE_NAME, host) else None, evidence)
 
 
 def _server_on_the_host(seen: Observation, code: Code) -> str | None:
@@ -97,15 +119,7 @@ def _no_network(seen: Observation, evidence: list[str]) -> Diagnosis:
             f"Have it ask you for each host with `sandtower set {task} --network ask`{then}. "
             f'Or tell the team to do without: `sandtower say {task} "..."`.'
         ),
-        fix=Fix(
-            label="switch the network to ask",
-            adjust=Adjustment(network="ask"),
-            say=(
-                "You now have network access through the proxy in http_proxy and https_proxy, "
-                "and I approve each host. Run again what failed for lack of it."
-            ),
-            action="interrupt" if seen.running else None,
-        ),
+        fix=OPEN_NETWORK.model_copy(update={"action": "interrupt" if seen.running else None}),
     )
 
 

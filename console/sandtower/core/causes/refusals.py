@@ -39,26 +39,33 @@ def host_refused(seen: Observation, refusals: list[HostBlocked]) -> Diagnosis:
     host = join_host(refusal.host, refusal.port)
     tell = f'the team to do without it: `sandtower say {task.id} "..."`.'
     # One key never overrules a deny rule, nor opens an address that the operator has not seen.
-    if _stands_regardless(seen, refusal):
+    if stands_regardless(seen, refusal):
         remedy = f"Tell {tell}"
-        fix = Fix(
-            label="tell the team to do without it",
-            say=f"{host} is blocked and stays so. Finish without it.",
-            action="interrupt" if seen.running else None,
-        )
+        fix = do_without(host).model_copy(update={"action": "interrupt" if seen.running else None})
     else:
         command = f"sandtower set {task.id} --allow-host {shlex.quote(host)}"
         remedy = f"Allow it with `{command}`, or tell {tell}"
-        fix = Fix(
-            label=f"allow {host}",
-            adjust=Adjustment(allow_host=host),
-            say=f"You may now reach {host}. Run again what failed for lack of it.",
-        )
+        fix = allow_host(host)
     return Diagnosis(
         verdict="network",
         evidence=(*map(describe, refusals), *describe_position(seen)),
         remedy=remedy,
         fix=fix,
+    )
+
+
+def allow_host(host: str) -> Fix:
+    return Fix(
+        label=f"allow {host}",
+        adjust=Adjustment(allow_host=host),
+        say=f"You may now reach {host}. Run again what failed for lack of it.",
+    )
+
+
+def do_without(host: str) -> Fix:
+    return Fix(
+        label="tell the team to do without it",
+        say=f"{host} is blocked and stays so. Finish without it.",
     )
 
 
@@ -74,10 +81,10 @@ def _still_trying(seen: Observation, refusal: HostBlocked, spinning: bool) -> bo
 def _allowed_since(seen: Observation, refusal: HostBlocked) -> bool:
     network = seen.task.spec.network
     listed = network.mode != "none" and matches(network.allow, refusal.host, refusal.port)
-    return listed and not _stands_regardless(seen, refusal)
+    return listed and not stands_regardless(seen, refusal)
 
 
-def _stands_regardless(seen: Observation, refusal: HostBlocked) -> bool:
+def stands_regardless(seen: Observation, refusal: HostBlocked) -> bool:
     """Whether the host would still be refused if it were on the allowlist."""
     task, host = seen.task, join_host(refusal.host, refusal.port)
     request = Request(

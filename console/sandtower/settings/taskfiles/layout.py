@@ -1,9 +1,11 @@
 """Finds the defaults and the tasks in a parsed file, and checks them key by key."""
 
+import json
 import re
 from collections.abc import Mapping
 
 from sandtower.core.spec import Limits
+from sandtower.core.text import well_formed
 from sandtower.core.units import format_size
 from sandtower.settings import values
 from sandtower.settings.layer import Given, Layer, Rank, join_defaults, read_layer
@@ -13,14 +15,29 @@ from sandtower.settings.taskfiles.tree import LinedList, LinedTable
 
 Entry = tuple[object, SettingPlace]
 
-# Keys for people, and for YAML anchors.
-_IGNORED = re.compile(r"x_.*|notes?|remarks?|comments?|description")
+# Keys for people. A task's own are kept as its notes. Keys that start with x_ hold YAML anchors.
+_REMARK = re.compile(r"notes?|remarks?|comments?|description")
 _KEY_WITHOUT_SPACE = re.compile(r"(prompt|name)\s*[:\uff1a]", re.IGNORECASE)
 _LIST_ITEM_SIZE = 8
 
 
 def without_remarks(table: Mapping[str, object]) -> dict[str, object]:
-    return {key: raw for key, raw in table.items() if not _IGNORED.fullmatch(normal_key(key))}
+    return {
+        key: raw
+        for key, raw in table.items()
+        if not (_REMARK.fullmatch(normal_key(key)) or normal_key(key).startswith("x_"))
+    }
+
+
+def _notes(table: Mapping[str, object], place: SettingPlace) -> Layer:
+    """All of a task's remarks, a line each. One that is a list or a table is kept as JSON."""
+    lines = [
+        raw if isinstance(raw, str) else json.dumps(raw, ensure_ascii=False)
+        for key, raw in table.items()
+        if _REMARK.fullmatch(normal_key(key)) and not values.is_unset(raw)
+    ]
+    notes = well_formed("\n".join(lines)).strip()
+    return {"notes": Given(notes, place.at("notes"), Rank.TASK)} if notes else {}
 
 
 def entries_of(items: LinedList, place: SettingPlace) -> list[Entry]:
@@ -52,7 +69,9 @@ def split(documents: LinedList, root: SettingPlace) -> tuple[Layer, list[Entry]]
         else:
             raise at.refuse("expected a list. Start each task with a dash, as in `- prompt: ...`.")
     defaults = join_defaults(read_layer(at_top, place, Rank.FILE), defaults)
-    return defaults, [({}, place)] if entries is None else entries
+    if entries is None:  # the file is one task
+        return defaults | _notes(document, place), [({}, place)]
+    return defaults, entries
 
 
 def read_task(raw: object, place: SettingPlace, defaults: Layer) -> Layer:
@@ -62,7 +81,8 @@ def read_task(raw: object, place: SettingPlace, defaults: Layer) -> Layer:
         )
     if isinstance(raw, str):
         return {"prompt": Given(place.parse(values.text, raw), place, Rank.TASK)}
-    task = read_layer(without_remarks(place.table(raw)), place, Rank.TASK)
+    table = place.table(raw)
+    task = read_layer(without_remarks(table), place, Rank.TASK) | _notes(table, place)
     if "prompt" not in task and "prompt" not in defaults:
         raise place.at("prompt").refuse("this task has no prompt. Give it one, or remove it.")
     for key in BATCH_KEYS:

@@ -30,7 +30,7 @@ class Caller:
 
     async def select(self, selection: Selection, destructive: bool = False) -> list[Task]:
         """The tasks as they are when this returns, though they were chosen a moment earlier."""
-        if selection == Selection():
+        if selection == Selection(latest=selection.latest):
             raise UsageError("Name a task, or give --batch or --state.")
         chosen = await self.journal.query_in_thread(
             tasks.select, selection, destructive=destructive

@@ -34,8 +34,9 @@ async def on_reap(caller: Caller, command: cmd.Reap) -> list[Leftover]:
 
 
 async def on_prune(caller: Caller, command: cmd.Prune) -> cmd.PrunePlan:
-    if command.older_than is None and command.max_size is None and command.only is None:
-        raise UsageError("Say what to prune: --older-than 30d, or --max-size 2g.")
+    bounds = (command.older_than, command.max_size, command.only, command.select)
+    if all(bound is None for bound in bounds) or command.select == cmd.Selection():
+        raise UsageError("Say what to prune: tasks, --batch ID, --older-than 30d or --max-size 2g.")
     journal, store = caller.journal, caller.services.store
     async with caller.services.pruning:
         kept = caller.services.kept.tasks

@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from sandtower.core.batch_summary import BatchSummary
+from sandtower.core.batches import summarise_batch
 from sandtower.core.blocks import Block
 from sandtower.core.diagnosis import diagnose
 from sandtower.core.events import Event
@@ -26,6 +28,16 @@ async def on_list(caller: Caller, command: cmd.ListTasks) -> list[Task]:
         limit=command.limit,
         whole=command.whole,
     )
+
+
+async def on_batches(caller: Caller, command: cmd.ListBatches) -> list[BatchSummary]:
+    found = await caller.journal.query_in_thread(tasks.batches, command.limit)
+    return await asyncio.to_thread(lambda: [summarise_batch(one, time.time()) for one in found])
+
+
+async def on_batch(caller: Caller, command: cmd.GetBatch) -> BatchSummary:
+    found = await caller.journal.query_in_thread(tasks.with_retries, command.batch)
+    return await asyncio.to_thread(summarise_batch, found, time.time())
 
 
 async def on_request(caller: Caller, command: cmd.GetRequest) -> Request | None:
@@ -68,7 +80,7 @@ async def on_why(caller: Caller, command: cmd.Why) -> Diagnosis:
     around = {"pace": caller.scheduler.pace_of(seen.task), "host": caller.scheduler.admission.host}
     diagnosis = diagnose(seen.model_copy(update=around))
     fix = diagnosis.fix and diagnosis.fix.model_copy(update={"as_of": seen.task.seq})
-    return diagnosis.model_copy(update={"fix": fix})
+    return diagnosis.model_copy(update={"fix": fix, "causes": tuple(seen.task.causes)})
 
 
 async def _observe(caller: Caller, task: Task) -> Observation:

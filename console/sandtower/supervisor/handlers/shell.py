@@ -5,7 +5,6 @@ import contextlib
 from sandtower.core.errors import SandboxLost
 from sandtower.core.racing import Background, first_of
 from sandtower.core.readings import TerminalSize
-from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.streams import ByteStream, Lane, StreamClosed
@@ -61,11 +60,7 @@ async def on_shell(caller: Caller, command: cmd.OpenShell, stream: ByteStream) -
 async def _throwaway(caller: Caller, task: Task) -> SandboxLease:
     backend = await caller.services.link.backend_for(caller.hello)
     image = await caller.services.link.image(backend, task.spec.sandbox.image)
-    # Nothing done in it may last, so no mount is writable.
-    mounts = tuple(m.model_copy(update={"writable": False}) for m in task.spec.sandbox.mounts)
-    sandbox = task.spec.sandbox.model_copy(update={"mounts": mounts})
-    copy = task.model_copy(update={"spec": task.spec.model_copy(update={"sandbox": sandbox})})
-    return SandboxLease(caller.services, backend, image, lambda: copy, Credentials())
+    return SandboxLease.throwaway(caller.services, backend, image, task)
 
 
 async def _carry_input(stream: ByteStream, shell: Shell) -> None:

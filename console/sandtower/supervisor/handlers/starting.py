@@ -9,7 +9,7 @@ from dataclasses import replace
 from sandtower.core import events as ev
 from sandtower.core.budgets import overspent
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.core.names import name_from
+from sandtower.core.names import name_tasks
 from sandtower.core.readings import Peaks
 from sandtower.core.spec import Adjustment, Credentials, TaskSpec
 from sandtower.core.state import Task
@@ -22,6 +22,7 @@ from sandtower.supervisor import loader
 from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import checkpoints, events, tasks
 from sandtower.supervisor.journal.journal import Change
+from sandtower.workspace.overlay import store_all_check_files
 from sandtower.workspace.store import Store, Stored
 
 
@@ -29,22 +30,32 @@ async def on_submit(caller: Caller, command: cmd.Submit) -> cmd.Outcome:
     specs = command.specs
     with caller.services.store.holding() as store:
         stored = await asyncio.to_thread(_store_inputs, store, specs)
+        check_files = await asyncio.to_thread(store_all_check_files, store, specs)
+        names = await asyncio.to_thread(name_tasks, specs)
         await admit(caller, specs, command.credentials, command.cost_budget)
         batch = _new_batch()
         submitted = [
             ev.Submitted(
                 task=task,
                 batch=batch,
-                name=spec.name or name_from(spec.prompt),
+                name=name,
                 spec=spec,
                 inputs=inputs.snapshot,
                 parallel=command.parallel,
                 batch_cost_budget=command.cost_budget,
             )
-            for task, spec, inputs in zip(_new_ids(caller), specs, stored, strict=False)
+            for task, name, spec, inputs in zip(
+                _new_ids(caller), names, specs, stored, strict=False
+            )
         ]
-        started = _start(caller, submitted, command.credentials)
-    warnings = dict.fromkeys(warning for inputs in stored for warning in inputs.warnings)
+        for_checks = [
+            ev.CheckFilesStored(task=event.task, snapshot=files.snapshot)
+            for event, files in zip(submitted, check_files, strict=True)
+            if files
+        ]
+        started = _start(caller, submitted, command.credentials, for_checks)
+    copied = [*stored, *filter(None, check_files)]
+    warnings = dict.fromkeys(warning for files in copied for warning in files.warnings)
     return cmd.Outcome(tasks=started, warnings=list(warnings))
 
 
@@ -53,7 +64,7 @@ async def on_resume(caller: Caller, command: cmd.Resume) -> cmd.Outcome:
     if not command.select.tasks:
         # What was killed on purpose comes back only when it is asked for.
         wanted = {"interrupted", "failed", *command.select.states} - {"done"}
-        chosen = [task for task in chosen if task.state in wanted]
+        chosen = [task for task in chosen if task.state in wanted and not task.dismissed]
     if chosen:
         specs = [adjusted(task.spec, command.adjust) for task in chosen]
         await admit(caller, specs, command.credentials)
@@ -79,19 +90,19 @@ async def on_retry(caller: Caller, command: cmd.Retry) -> cmd.Outcome:
     with caller.services.store.holding() as store:
         parents = await caller.select(command.select)
         for parent in parents:
-            store.keep(parent.inputs)
+            _keep_files(store, parent)
         specs = [adjusted(parent.spec, command.adjust) for parent in parents]
         await admit(caller, specs, command.credentials)
         batch = _new_batch()
         submitted = [
-            _offspring(parent, task, batch, parent.name, spec)
+            _offspring(parent, task, batch, parent.name, spec, parent.first_try)
             for task, parent, spec in zip(_new_ids(caller), parents, specs, strict=False)
         ]
-        acts = [
-            caller.intervention(p, "retry", f"as {s.task}")
-            for p, s in zip(parents, submitted, strict=True)
-        ]
-        return cmd.Outcome(tasks=_start(caller, submitted, command.credentials, acts))
+        more: list[ev.Event] = []
+        for parent, child in zip(parents, submitted, strict=True):
+            more.append(caller.intervention(parent, "retry", f"as {child.task}"))
+            more += _inherited_check_files(parent, child)
+        return cmd.Outcome(tasks=_start(caller, submitted, command.credentials, more))
 
 
 async def on_fork(caller: Caller, command: cmd.Fork) -> cmd.Outcome:
@@ -109,7 +120,7 @@ async def on_fork(caller: Caller, command: cmd.Fork) -> cmd.Outcome:
             raise UsageError(
                 f"{parent.label} has no turn {command.turn}: it has {known}, its start."
             )
-        store.keep(parent.inputs)
+        _keep_files(store, parent)
         if origin:
             store.keep(origin.snapshot)
         spec = adjusted(parent.spec, command.adjust)
@@ -123,6 +134,7 @@ async def on_fork(caller: Caller, command: cmd.Fork) -> cmd.Outcome:
         more: list[ev.Event] = [
             caller.intervention(parent, "fork", f"turn {command.turn}, as {child.task}"),
             ev.Noted(task=child.task, text=text),
+            *_inherited_check_files(parent, child),
         ]
         also: Change | None = None
         if origin:
@@ -209,7 +221,9 @@ def _start(
     return started
 
 
-def _offspring(parent: Task, task: str, batch: str, name: str, spec: TaskSpec) -> ev.Submitted:
+def _offspring(
+    parent: Task, task: str, batch: str, name: str, spec: TaskSpec, original: str | None = None
+) -> ev.Submitted:
     return ev.Submitted(
         task=task,
         batch=batch,
@@ -218,12 +232,26 @@ def _offspring(parent: Task, task: str, batch: str, name: str, spec: TaskSpec) -
         inputs=parent.inputs,
         parallel=parent.parallel,
         parent=parent.id,
+        original=original,
     )
+
+
+def _keep_files(store: Store, parent: Task) -> None:
+    for snapshot in filter(None, (parent.inputs, parent.check_files)):
+        store.keep(snapshot)
+
+
+def _inherited_check_files(parent: Task, child: ev.Submitted) -> list[ev.Event]:
+    files = parent.check_files
+    return [ev.CheckFilesStored(task=child.task, snapshot=files)] if files else []
 
 
 def _store_inputs(store: Store, specs: Sequence[TaskSpec]) -> list[Stored]:
     once = functools.cache(store.store_inputs)
-    return [once(spec.inputs, spec.sandbox.workspace, spec.limits.files) for spec in specs]
+    return [
+        once(spec.inputs, spec.sandbox.workspace, spec.limits.files, spec.exclude, spec.tracked)
+        for spec in specs
+    ]
 
 
 def _new_ids(caller: Caller) -> Iterator[str]:

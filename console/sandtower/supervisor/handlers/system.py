@@ -35,6 +35,11 @@ async def on_shutdown(caller: Caller, command: cmd.Shutdown) -> None:
             f"The supervisor has {plural(shells, 'open shell')}. Use --force to stop it anyway.",
             "busy",
         )
+    if command.mode == "idle" and (checks := len(caller.supervisor.checking)):
+        raise SandtowerError(
+            f"The supervisor is checking {plural(checks, 'task')}. Use --force to stop it anyway.",
+            "busy",
+        )
     if command.mode != "force" and (kept := len(caller.services.kept.tasks)):
         raise SandtowerError(
             f"The supervisor keeps {plural(kept, 'sandbox', 'sandboxes')} with files that are not "

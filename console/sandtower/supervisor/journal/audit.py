@@ -40,7 +40,7 @@ def record(db: sqlite3.Connection, task: Task, event: ev.Event) -> None:
                 )
         case ev.BlockStarted():
             _set_outcome(db, event.request, "running")
-        case ev.BlockFinished():
+        case ev.BlockFinished() | ev.Checked():
             _set_outcome(db, event.request, event.block.outcome)
         case ev.ToolFinished():
             _set_outcome(db, event.request, "ok" if event.ok else "error")

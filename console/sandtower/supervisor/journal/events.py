@@ -22,9 +22,9 @@ def holding(event: ev.Event) -> tuple[str, str] | None:
     match event:
         case ev.Submitted():
             return event.inputs, "snapshot"
-        case ev.Checkpointed():
+        case ev.Checkpointed() | ev.CheckFilesStored():
             return event.snapshot, "snapshot"
-        case ev.BlockFinished(log=str(log)):
+        case ev.BlockFinished(log=str(log)) | ev.Checked(log=str(log)):
             return log, "log"
     return None
 

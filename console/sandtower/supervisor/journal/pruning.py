@@ -8,11 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 
 from sandtower.core.errors import SandtowerError
+from sandtower.core.state import Task
 from sandtower.protocol.commands import Prune, PrunePlan
 from sandtower.supervisor.journal import holdings, tasks
 from sandtower.workspace.store import Store
 
 _TABLES = ("events", "specs", "checkpoints", "samples", "holdings")
+_FINISHED = ("done", "failed", "killed")
 _JOURNAL_BYTES = """
     SELECT task, sum(size) FROM (
         SELECT task, length(body) AS size FROM events
@@ -38,13 +40,21 @@ def plan(
     journalled = dict(db.execute(_JOURNAL_BYTES))
     total = sum(sizes.values()) + sum(journalled.values())
     confirmed = None if command.only is None else set(command.only)
-    chosen, freed, warnings = [], 0, []
+    named = None
+    if command.select is not None and confirmed is None:
+        selected = tasks.select(db, command.select, destructive=True, whole=False)
+        named = {task.id: task for task in selected}
+    unbounded = command.older_than is None and command.max_size is None
+    chosen, freed = [], 0
+    warnings = [_unfinished(task) for task in (named or {}).values() if task.state not in _FINISHED]
     for task, since in db.execute(
-        "SELECT id, since FROM tasks WHERE state IN ('done', 'failed', 'killed') ORDER BY since"
+        "SELECT id, since FROM tasks WHERE state IN (?, ?, ?) ORDER BY since", _FINISHED
     ).fetchall():
         old = command.older_than is not None and since <= now - command.older_than
         excess = command.max_size is not None and total - freed > command.max_size
         goes = (old or excess) if confirmed is None else task in confirmed
+        if named is not None:
+            goes = task in named and (goes or unbounded)
         if goes and task in kept:
             warnings.append(
                 f"Task {task} stays, since its sandbox is kept for files that are not saved. "
@@ -136,6 +146,10 @@ def _blobs(
     return held, unknown
 
 
+def _unfinished(task: Task) -> str:
+    return f"{task.label} stays, since it is {task.state}. `sandtower kill {task.id}` finishes it."
+
+
 def _spared(task: str) -> str:
     return (
         f"No stored file is deleted, since task {task} is damaged and may need any of them. "
@@ -144,4 +158,5 @@ def _spared(task: str) -> str:
 
 
 def _audited(ids: Sequence[str], command: Prune, now: float) -> tuple[str, float]:
-    return json.dumps(list(ids)), now - (command.older_than or 0)
+    earlier = now - (command.older_than or 0) if command.select is None else 0.0
+    return json.dumps(list(ids)), earlier

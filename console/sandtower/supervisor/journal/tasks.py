@@ -1,9 +1,11 @@
 """The tasks table, and finding tasks by the names that people give."""
 
+import itertools
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 
+from sandtower.core.batches import latest_results
 from sandtower.core.errors import UsageError
 from sandtower.core.state import END_STATES, LIVE_STATES, Task
 from sandtower.core.text import one_line
@@ -20,6 +22,7 @@ _SEARCH = """(
         WHERE events.task = tasks.id AND events.type IN ('reply', 'block', 'ended', 'intervention')
         AND field.key IN ('text', 'code', 'output', 'answer', 'error')
         AND instr(lower(field.atom), :search)))"""
+_ORIGINAL = "json_extract(iif(json_valid(body), body, NULL), '$.original')"
 # SQLite's lower() knows only ASCII.
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
@@ -93,6 +96,11 @@ def select(
 ) -> list[Task]:
     """Unless `whole`, each is cut as it is read, so that the prompts are never all in memory."""
     ids = list(dict.fromkeys(resolve(db, task, destructive) for task in selection.tasks))
+    if selection.latest and selection.batch is not None:
+        latest = [task.id for task in latest_results(with_retries(db, selection.batch))]
+        if not (ids := [task for task in latest if not ids or task in ids]):
+            return []
+        selection = selection.model_copy(update={"batch": None})
     if unknown := [state for state in selection.states if state not in LIVE_STATES + END_STATES]:
         known = ", ".join(LIVE_STATES + END_STATES)
         raise UsageError(f"{one_line(unknown[0])!r} is not a state. The states are {known}.")
@@ -112,11 +120,50 @@ def select(
         "number < :before": before is not None,
         _SEARCH: bool(search),
     }
-    tasks = _query(db, [sql for sql, wanted in conditions.items() if wanted], values, limit)
+    # Causes and grades are the task's to tell, so no limit can be left to SQLite with them.
+    judged = selection.causes or selection.grades
+    wanted = [sql for sql, is_wanted in conditions.items() if is_wanted]
+    tasks = _query(db, wanted, values, None if judged else limit)
+    chosen = itertools.islice((task for task in tasks if _meets(task, selection)), limit)
     place = {task: index for index, task in enumerate(ids)}
-    shown = tasks if whole else map(summarised, tasks)
+    shown = chosen if whole else map(summarised, chosen)
     with collector_paused():
         return sorted(shown, key=lambda task: place.get(task.id, task.number))
+
+
+def with_retries(db: sqlite3.Connection, reference: str) -> list[Task]:
+    """Summaries of a batch's tasks, and of later retries of its questions, oldest first."""
+    own = select(db, Selection(batch=reference), whole=False)
+    values = {
+        "last": own[-1].number,
+        "first_tries": json.dumps([task.first_try for task in own]),
+    }
+    conditions = ["number > :last", f"{_ORIGINAL} IN (SELECT value FROM json_each(:first_tries))"]
+    return own + [summarised(task) for task in _query(db, conditions, values)][::-1]
+
+
+def batches(db: sqlite3.Connection, limit: int | None) -> list[list[Task]]:
+    """As `with_retries`, for the newest batches. A batch of retries is no batch of its own."""
+    is_first = f"ifnull({_ORIGINAL}, '') NOT IN (SELECT id FROM tasks)"
+    rows = db.execute(f"SELECT batch, number FROM tasks WHERE {is_first} ORDER BY number DESC")
+    starts: dict[str, int] = {}
+    for batch, number in rows:
+        if batch not in starts and len(starts) == limit:
+            break
+        starts[batch] = number
+    found: dict[str, list[Task]] = {batch: [] for batch in reversed(starts)}
+    homes: dict[str, str] = {}  # the batch in which each line of retries begins
+    newer = _query(db, ["number >= :oldest"], {"oldest": min(starts.values(), default=0)})
+    with collector_paused():
+        for task in reversed(list(map(summarised, newer))):
+            found.get(homes.setdefault(task.first_try, task.batch), []).append(task)
+    return [tasks for tasks in found.values() if tasks]
+
+
+def _meets(task: Task, selection: Selection) -> bool:
+    if selection.grades and task.grade not in selection.grades:
+        return False
+    return not selection.causes or not set(selection.causes).isdisjoint(task.causes)
 
 
 def _query(
@@ -141,7 +188,7 @@ def _query(
 def _batch(db: sqlite3.Connection, reference: str) -> str:
     if batch := _by_prefix(db, "batch", reference):
         return batch
-    raise UsageError(f"No batch {one_line(reference)!r}. `sandtower ps --all` lists them.")
+    raise UsageError(f"No batch {one_line(reference)!r}. `sandtower batches` lists them.")
 
 
 def _by_prefix(db: sqlite3.Connection, column: str, prefix: str) -> str | None:

@@ -20,6 +20,7 @@ from sandtower.supervisor.task.blocks import BlockRunner, refusal
 from sandtower.supervisor.task.checkpointer import Checkpointer
 from sandtower.supervisor.task.context import TaskContext
 from sandtower.supervisor.task.lease import SandboxLease
+from sandtower.supervisor.task.setbacks import SetbackRecorder
 
 T = TypeVar("T")
 
@@ -40,6 +41,7 @@ class SupervisedTaskApi:
         lease: SandboxLease,
         runner: BlockRunner,
         checkpointer: Checkpointer,
+        setbacks: SetbackRecorder,
     ) -> None:
         self.id = context.id
         self.pace = context.pace
@@ -48,6 +50,7 @@ class SupervisedTaskApi:
         self._context = context
         self._runner = runner
         self._checkpointer = checkpointer
+        self._setbacks = setbacks
         self._heard = checkpointer.committed.heard
         self._tell_of_sandbox = checkpointer.committed.turn > 0
         self._calls = 0
@@ -81,6 +84,8 @@ class SupervisedTaskApi:
                 # The operator chose to go on, so even a team that had answered must be asked again.
                 text = f"Some files were not saved, and are gone or out of date. {unsaved}"
                 messages.append(Message(role="user", source=OPERATOR, text=text))
+        if warning := self._setbacks.take_warning():
+            messages.append(Message(role="user", source=SANDTOWER, text=warning))
         for said in self.unheard():
             self._heard = said.seq
             messages.append(Message(role="user", source=OPERATOR, text=said.text))
@@ -165,6 +170,7 @@ class SupervisedTaskApi:
         if decided.decision != "approved":
             denial = f"The call was denied and did not run. {refusal(decided)}"
             self._keep_denial(denial)
+            self._setbacks.after_denial(denial)
             return denial
         await context.activity.unpaused()
         self._interrupted.clear()

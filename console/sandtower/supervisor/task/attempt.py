@@ -18,6 +18,7 @@ from sandtower.supervisor.task.checkpointer import Checkpointer
 from sandtower.supervisor.task.context import TaskContext
 from sandtower.supervisor.task.lease import SandboxLease
 from sandtower.supervisor.task.network import TaskNetwork
+from sandtower.supervisor.task.setbacks import SetbackRecorder
 from sandtower.teams.api import Brief
 from sandtower.workspace.store import Store
 
@@ -37,7 +38,8 @@ class Attempt:
         self._held = contextlib.AsyncExitStack()
         self._working = contextlib.AsyncExitStack()
         self._saving = Background()
-        self._network = TaskNetwork(context)
+        setbacks = SetbackRecorder(context)
+        self._network = TaskNetwork(context, setbacks)
         self._lease = SandboxLease(
             context.services,
             backend,
@@ -47,8 +49,10 @@ class Attempt:
             self._prepare,
         )
         self._checkpointer = Checkpointer(context, self._lease, stored, self._saving)
-        self._runner = BlockRunner(context, self._lease, self._network)
-        self._api = SupervisedTaskApi(context, self._lease, self._runner, self._checkpointer)
+        self._runner = BlockRunner(context, self._lease, self._network, setbacks)
+        self._api = SupervisedTaskApi(
+            context, self._lease, self._runner, self._checkpointer, setbacks
+        )
         self._setup = None if stored else context.task.spec.setup  # while it has yet to run
         self._worth_saving = True
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sandtower.core import events as ev
 from sandtower.core.blocks import Block, Code, Execution, report
 from sandtower.core.errors import SandtowerError
-from sandtower.core.policy import Settled, forbidden
+from sandtower.core.policy import Settled
 from sandtower.core.racing import cancel_all
 from sandtower.core.requests import Request
 from sandtower.core.text import clip, one_line
@@ -17,6 +17,7 @@ from sandtower.sandbox.live import Sandbox
 from sandtower.supervisor.task.context import TaskContext
 from sandtower.supervisor.task.lease import SandboxLease
 from sandtower.supervisor.task.network import TaskNetwork
+from sandtower.supervisor.task.setbacks import SetbackRecorder
 
 _GRACE = 5.0  # for a block that is being stopped to hand over what it printed
 
@@ -24,7 +25,14 @@ _GRACE = 5.0  # for a block that is being stopped to hand over what it printed
 class BlockRunner:
     """Takes each of an attempt's blocks from its request to its journalled result."""
 
-    def __init__(self, context: TaskContext, lease: SandboxLease, network: TaskNetwork) -> None:
+    def __init__(
+        self,
+        context: TaskContext,
+        lease: SandboxLease,
+        network: TaskNetwork,
+        setbacks: SetbackRecorder,
+    ) -> None:
+        self._setbacks = setbacks
         self._context = context
         self._lease = lease
         self._network = network
@@ -36,15 +44,13 @@ class BlockRunner:
             results.append(await self._decide_and_run(code, (place, len(blocks))))
             self._context.recent.blocks.append(results[-1])
             self._context.recent.block_limits = self._context.task.spec.sandbox
+            self._setbacks.after_block()
             if results[-1].outcome != "ok":
                 break
         return results
 
     async def run_setup(self, command: str) -> None:
-        context = self._context
-        draft = self._approvals.draft(context.id, "code", command, "sh")
-        (denial,) = await self._approvals.judge(forbidden, [draft])
-        decided = await self._approvals.record(draft, denial or Settled("approved", "--setup"))
+        decided = await self._approvals.record_own(self._context.id, command, "--setup")
         block = await self._act_on(decided, Code(language="sh", code=command), setup=True)
         if block.outcome != "ok":
             last = one_line(" ".join(block.output.splitlines()[-3:]), 300)
@@ -142,9 +148,8 @@ class BlockRunner:
             exit_code=execution.exit_code,
             output=output,
         )
-        printed = execution.output.rstrip()
         with context.services.store.holding() as store:
-            whole = output.startswith(printed)
+            whole = output.startswith(execution.output.rstrip())
             log = None if whole else await asyncio.to_thread(store.put_text, execution.output)
             context.emit(
                 ev.BlockFinished(
@@ -152,7 +157,7 @@ class BlockRunner:
                     block=block,
                     seconds=execution.seconds,
                     log=log,
-                    lines=printed.count("\n") + bool(printed),
+                    lines=execution.lines,
                     setup=setup,
                 )
             )

@@ -58,6 +58,14 @@ class SandboxLease:
         self._code_ran = False  # since the files were last saved, whole and at rest
         self._shell_opened = False  # which may change them at any time
 
+    @classmethod
+    def throwaway(cls, services: Services, backend: Backend, image: Image, task: Task) -> Self:
+        """One in which nothing lasts or leaks: it has no variables and no writable mount."""
+        mounts = tuple(m.model_copy(update={"writable": False}) for m in task.spec.sandbox.mounts)
+        sandbox = task.spec.sandbox.model_copy(update={"mounts": mounts})
+        copy = task.model_copy(update={"spec": task.spec.model_copy(update={"sandbox": sandbox})})
+        return cls(services, backend, image, lambda: copy, Credentials())
+
     async def __aenter__(self) -> Self:
         return self
 

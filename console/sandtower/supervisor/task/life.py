@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from sandtower.core import events as ev
 from sandtower.core.budgets import out_of_time
+from sandtower.core.causes import lasting
 from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
 from sandtower.core.text import well_formed
@@ -17,6 +18,7 @@ from sandtower.supervisor.journal import audit, checkpoints, samples
 from sandtower.supervisor.task.attempt import Attempt
 from sandtower.supervisor.task.checkpointer import FilesUnsaved
 from sandtower.supervisor.task.context import TaskContext
+from sandtower.supervisor.task.grading import grade_result
 from sandtower.supervisor.task.phases import NEXT_PHASES, Ending, Phase
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,7 @@ class LifeCycle:
         self._outgrown = asyncio.Event()
         self._turns_lost: list[int] = []
         self._unsaved: FilesUnsaved | None = None
+        self._to_grade: tuple[Attempt, str] | None = None  # one that is over, and its answer
 
     @property
     def attempt(self) -> Attempt | None:
@@ -115,6 +118,9 @@ class LifeCycle:
         raise out_of_time(self._context.task)
 
     async def _work(self, held: contextlib.AsyncExitStack) -> None:
+        if self._to_grade:
+            await self._grade(*self._to_grade)
+            return
         if self.phase is Phase.STRANDED:
             await self._wait_for_backend()
         if self.phase is not Phase.PREPARING:
@@ -128,10 +134,29 @@ class LifeCycle:
             await self._recover(error)
             return
         # A message can arrive while the answer is on its way here. Later ones revive the task.
-        if isinstance(answer, str) and not attempt.has_unheard_message():
-            self.stop(Ending("done", answer))
-        else:
+        if not isinstance(answer, str) or attempt.has_unheard_message():
             self._enter(Phase.MOVING)
+        elif self._context.task.spec.grading.is_given:
+            self._to_grade = attempt, answer
+            self._context.activity.work.hold()  # being graded is not the task's work
+            self._enter(Phase.GRADING)
+        else:
+            self.stop(Ending("done", answer))
+
+    async def _grade(self, attempt: Attempt, answer: str) -> None:
+        context, activity = self._context, self._context.activity
+        await activity.unpaused()
+        context.recent.blocks.clear()  # which no longer say anything of what it waits for
+        if context.task.spec.grading.check:
+            activity.begin("running", "check")
+        show = functools.partial(activity.stream, None)
+        graded = await grade_result(context.services, context.task, answer, show)
+        if attempt.has_unheard_message():  # so the answer is not its last
+            self._to_grade = None
+            activity.work.release()
+            self._enter(Phase.MOVING)
+        else:
+            self.stop(Ending("done", answer, graded=graded))
 
     async def _prepare(self) -> Attempt:
         context, link = self._context, self._context.services.link
@@ -177,8 +202,12 @@ class LifeCycle:
     def _journal_end(self, ending: Ending) -> None:
         context, error = self._context, self._last_error(ending)
         unwritten = self._unsaved and self._unsaved.code != "files"
+        grade = ending.graded.grade if ending.graded else None
+        setback = lasting.of_answer(context.task, ending.answer or "", grade)
         context.emit(
             *context.services.journal.query_now(audit.loose_ends, context.id),
+            *lasting.news_of(context.task, setback),
+            *([ending.graded] if ending.graded else []),
             ev.Ended(
                 state=ending.state,
                 answer=ending.answer,

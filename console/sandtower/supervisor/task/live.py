@@ -57,7 +57,8 @@ class LiveTask:
     @property
     def ends_processes(self) -> bool:
         """Whether whatever runs in its sandbox is being ended, as at its end."""
-        return self.closing or bool(self._life.attempt and self._life.attempt.has_answered)
+        attempt = self._life.attempt
+        return self.closing or self.phase is Phase.GRADING or bool(attempt and attempt.has_answered)
 
     def take_slot(self) -> None:
         self._life.take_slot()
@@ -91,6 +92,8 @@ class LiveTask:
             if self.closing or activity.paused == paused:
                 return False
             self._require_pause_ability()
+            if paused and self.phase is Phase.GRADING:
+                raise SandtowerError("It has answered, and its check cannot be paused.")
             with activity.held_back():  # no block may start in a container that is about to freeze
                 if sandbox := await self._settled_sandbox():
                     await sandbox.set_paused(paused)

@@ -13,6 +13,7 @@ from sandtower.core.readings import HostTraffic
 from sandtower.egress.gateway import Gateway
 from sandtower.sandbox.live import Sandbox
 from sandtower.supervisor.task.context import TaskContext
+from sandtower.supervisor.task.setbacks import SetbackRecorder
 
 # Code chooses the hosts, so it must not be able to flood the operator or the journal.
 _MOST_WAITING = 8
@@ -23,8 +24,9 @@ _SAME_REFUSAL = 2.0  # seconds within which a refusal of one host counts as the 
 class TaskNetwork:
     """Opens the gateway of one sandbox, and decides each connection that it asks about."""
 
-    def __init__(self, context: TaskContext) -> None:
+    def __init__(self, context: TaskContext, setbacks: SetbackRecorder) -> None:
         self._context = context
+        self._setbacks = setbacks
         self._approvals = context.services.approvals
         self._gateway: Gateway | None = None
         self._background = Background()
@@ -92,11 +94,13 @@ class TaskNetwork:
             with contextlib.suppress(SandtowerError):
                 self._count_record()
                 self._refused_at[target] = now
-                self._context.emit(ev.HostBlocked(host=host, port=port, reason=reason))
+                refusal = ev.HostBlocked(host=host, port=port, reason=reason)
+                self._context.emit(refusal)
                 if not_public:
                     self._context.recent.not_public.add(target)
                 else:
                     self._context.recent.not_public.discard(target)
+                self._setbacks.after_refusal(refusal)
 
     async def _admit(self, target: str) -> str | None:
         context = self._context

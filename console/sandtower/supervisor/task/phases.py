@@ -15,6 +15,7 @@ class Phase(Enum):
     WORKING = auto()  # its team is at work; only now can it have a sandbox
     MOVING = auto()  # it leaves a sandbox that is lost or too small, for a fresh one
     STRANDED = auto()  # it waits for the back end to answer again
+    GRADING = auto()  # it has answered and left its sandbox, and its result is being judged
     CLOSING = auto()  # its ending is settled, and its files are saved and its sandbox removed
     ENDED = auto()  # its end is journalled
 
@@ -22,7 +23,8 @@ class Phase(Enum):
 NEXT_PHASES = {
     Phase.QUEUED: {Phase.PREPARING, Phase.ENDED},
     Phase.PREPARING: {Phase.WORKING, Phase.MOVING, Phase.STRANDED, Phase.CLOSING},
-    Phase.WORKING: {Phase.MOVING, Phase.STRANDED, Phase.CLOSING},
+    Phase.WORKING: {Phase.MOVING, Phase.STRANDED, Phase.GRADING, Phase.CLOSING},
+    Phase.GRADING: {Phase.MOVING, Phase.CLOSING},
     Phase.MOVING: {Phase.PREPARING, Phase.CLOSING},
     Phase.STRANDED: {Phase.PREPARING, Phase.CLOSING},
     Phase.CLOSING: {Phase.ENDED},
@@ -37,3 +39,4 @@ class Ending:
     state: ev.EndState
     answer: str | None = None
     error: SandtowerError | None = None
+    graded: ev.Graded | None = None

@@ -1,0 +1,52 @@
+"""A last reply that answers nothing: a question for the operator, or an apology."""
+
+import re
+
+from sandtower.core.setbacks import Setback
+from sandtower.core.text import one_line
+
+_TAIL = 2000  # characters, since a long reply asks at its end
+_FENCED = re.compile(r"^(```|~~~).*?^\1", re.MULTILINE | re.DOTALL)
+_LIST_ITEM = re.compile(r"\s*(?:[-*•]|\w{1,2}[.)])\s")
+_SENTENCE = re.compile(r"[^\n]+?(?:[.!?]+[*_)]*(?=\s)|[。\uff1f]|$)", re.MULTILINE)
+_ASKS = re.compile(r"[?\uff1f][*_)]*$")
+_TO_THE_USER = re.compile(r"\b(you|your|should I|shall I|may I|can I)\b", re.IGNORECASE)
+_REQUEST = re.compile(
+    r"^\W*(please|kindly) (clarify|confirm|specify|provide|tell me|upload|share|choose|let me know "
+    r"(which|what|whether|where))|\bI need (you to|to know|more (information|details))",
+    re.IGNORECASE,
+)
+# What a model adds to a whole answer, out of good manners.
+_OFFER = re.compile(
+    r"\b(anything else|further|also|any (other|more)|(does|is) (this|that) (help|answer|what))\b"
+    r"|^\W*(would you like|do you (want|need)|want me to|(shall|should) I (?!use\b)|need )"
+    r"(?!.*\b(use|proceed|continue|go ahead|or)\b)",
+    re.IGNORECASE,
+)
+_APOLOGY = re.compile(
+    r"^\W*(I'm |I am )?(sorry|I apologi[sz]e|unfortunately|apologies)\b.{0,200}?"
+    r"\b(not able|unable|can ?not|can't|could ?not|couldn't|n't able|failed to|no way)\b"
+    r"|^\W*I (was|am)(n't able| not able| unable)\b|^\W*I (could not|couldn't) (complete|finish)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def question_in(answer: str) -> Setback | None:
+    """Goes by English wording. In another language, any closing question counts."""
+    lines = [line for line in _FENCED.sub("", answer[-_TAIL:]).splitlines() if line.strip()]
+    while len(lines) > 1 and _LIST_ITEM.match(lines[-1]):
+        lines.pop()  # the choices that it offers, or what it needs to know
+    sentences = [found.strip() for found in _SENTENCE.findall("\n".join(lines)) if found.strip()]
+    closing = sentences[-3:]
+    for sentence in closing:
+        is_offer = len(sentences) > 1 and _OFFER.search(sentence)
+        is_open = sentence is closing[-1] or _TO_THE_USER.search(sentence)
+        if not is_offer and (_REQUEST.search(sentence) or (_ASKS.search(sentence) and is_open)):
+            return Setback(cause="question", evidence=f"It asks you: {one_line(sentence, 300)}")
+    return None
+
+
+def apology_in(answer: str) -> Setback | None:
+    if _APOLOGY.match(answer[:_TAIL].replace("\u2019", "'")):
+        return Setback(cause="apology", evidence=f"It gave up: {one_line(answer, 300)}")
+    return None

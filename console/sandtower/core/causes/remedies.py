@@ -1,0 +1,103 @@
+"""What a task's first cause calls for, once the moment for a verdict has passed."""
+
+import math
+from dataclasses import dataclass
+
+from sandtower.core.batch_summary import TroubleKind
+from sandtower.core.causes.limits import raise_limit
+from sandtower.core.causes.loop import CHANGE_COURSE
+from sandtower.core.causes.network import OPEN_NETWORK
+from sandtower.core.causes.refusals import allow_host, do_without
+from sandtower.core.causes.resuming import remedy_for_ending, with_room_to_go_on
+from sandtower.core.setbacks import Cause, Setback
+from sandtower.core.spec import Adjustment
+from sandtower.core.state import Task
+from sandtower.core.units import format_duration
+from sandtower.core.verdicts import Fix
+
+_HAPPENED: dict[Cause, str] = {
+    "files": "could not save all files",
+    "disk": "filled the workspace",
+    "memory": "ran out of memory",
+    "pids": "hit the process limit",
+    "network": "wanted a network",
+    "timeout": "had a block time out",
+    "denied": "had a request denied",
+    "loop": "went round in a loop",
+    "model": "failed at the model",
+    "budget": "used up a budget",
+    "question": "asked you a question",
+    "apology": "gave up with an apology",
+}
+_TO_SAY: dict[Cause, str] = {
+    "denied": "The denial stands. Read `sandtower logs {id}`, and show the team another way",
+    "question": "Answer it",
+    "apology": "Give the team what it lacks",
+}
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Why a task needs an operator, and what to do about it."""
+
+    kind: TroubleKind
+    happened: str  # follows a count of tasks, as in "5 ran out of memory"
+    advice: str  # a sentence, with the command that does it
+    fix: Fix | None = None
+
+    @property
+    def remedy(self) -> str | None:
+        return self.fix.label if self.fix else None
+
+
+def trouble_of(task: Task) -> Trouble | None:
+    """None if it passed, or if the operator has killed or dismissed it, whatever befell it."""
+    if task.dismissed or task.grade == "passed" or task.state == "killed":
+        return None
+    if task.state == "interrupted" and "files" not in task.causes:
+        return Trouble("interrupted", "were interrupted", *remedy_for_ending(task))
+    if task.causes:
+        return _of_cause(task, task.causes[0])
+    if task.state == "failed":
+        return Trouble("failed", f"failed ({task.error_code})", *remedy_for_ending(task))
+    if task.grade == "failed":
+        retry = f"sandtower retry {task.id} --model NAME"
+        return Trouble("wrong", "got it wrong", f"Try another model with `{retry}`.")
+    if task.grade == "error":
+        advice = f"Mend the check, and run it again with `sandtower check {task.id}`."
+        return Trouble("unchecked", "could not be checked", advice)
+    return None
+
+
+def _of_cause(task: Task, cause: Cause) -> Trouble:
+    happened, say = _HAPPENED[cause], f'`sandtower say {task.id} "..."`'
+    setback = next((found for found in task.setbacks if found.cause == cause), None)
+    if setback is None:  # it is how the task ended
+        detail = (task.error_code or "").removeprefix("model_").replace("_", " ")
+        return Trouble(cause, f"{happened} ({detail})", *remedy_for_ending(task))
+    if cause in _TO_SAY:
+        return Trouble(cause, happened, f"{_TO_SAY[cause].format(id=task.id)} with {say}.")
+    if setback.host:
+        happened = f"were refused {setback.host.removesuffix(':443')}"
+    fix = with_room_to_go_on(task, _fix_for(task, setback))
+    advice = f"`sandtower remedy {task.id}` will {fix.label}. Or give the team a hint with {say}."
+    return Trouble(cause, happened, advice, fix)
+
+
+def _fix_for(task: Task, setback: Setback) -> Fix:
+    if setback.cause == "loop":
+        return CHANGE_COURSE
+    if setback.cause == "network":
+        if setback.host is None:
+            return OPEN_NETWORK
+        return do_without(setback.host) if setback.stays_refused else allow_host(setback.host)
+    limit = setback.limit or 0
+    if setback.cause != "timeout":
+        return raise_limit(setback.cause, int(limit), task.spec.sandbox)
+    seconds = max(math.ceil(4 * limit), task.spec.budget.block_timeout)
+    timeout = format_duration(seconds)
+    return Fix(
+        label=f"raise the block timeout to {timeout}",
+        adjust=Adjustment(block_timeout=seconds),
+        say=f"I raised the time for a block to {timeout}. Run again whatever timed out.",
+    )
