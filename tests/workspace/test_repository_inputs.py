@@ -1,5 +1,6 @@
 """A repository as an input: what is left out of it, and what is listed first."""
 
+import contextlib
 import shutil
 
 import pytest
@@ -147,6 +148,20 @@ def test_tracked_runs_no_program_that_the_repository_names(store, tmp_path):
     assert not (tmp_path / "ran").exists()
     git(folder, "ls-files")
     assert (tmp_path / "ran").exists(), "plain git no longer runs it, so this test shows nothing"
+
+
+@needs_git
+def test_tracked_fetches_nothing_that_a_partial_clone_lacks(store, tmp_path):
+    origin, folder = repository(tmp_path / "origin", "a.py", "far/b.py"), tmp_path / "repo"
+    git(tmp_path, "clone", "--no-hardlinks", origin, folder)
+    git(folder, "sparse-checkout", "set", "--cone", "--sparse-index")
+    tree = git(folder, "rev-parse", "HEAD:far")
+    (folder / ".git/objects" / tree[:2] / tree[2:]).unlink()
+    git(folder, "config", "remote.origin.promisor", "true")
+    git(folder, "config", "remote.origin.uploadpack", f"touch {tmp_path}/ran; false")
+    with contextlib.suppress(UsageError):  # some versions of git give up without the tree
+        stored(store, folder, tracked=True)
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.needs("git", "basename", "sed", "uname")
