@@ -14,7 +14,8 @@ from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.core.readings import Check, FileInfo, Receipt, Sample
 from sandtower.core.requests import AuditEntry, Request
-from sandtower.core.spec import TaskSpec
+from sandtower.core.setbacks import Setback
+from sandtower.core.spec import GradingSpec, ModelSpec, TaskSpec
 from sandtower.core.state import begin
 from sandtower.core.text import has_hidden
 from sandtower.reports.render import render
@@ -39,10 +40,15 @@ def audit_entry(text):
 
 def report_of(text, **fields):
     """A report with `text` wherever outside text can be."""
-    submitted = ev.Submitted(task="t1", batch="b", name=text, spec=TaskSpec(prompt=text), inputs="")
+    grading = GradingSpec(expected=text, expected_regex=text, check=text)
+    spec = TaskSpec(prompt=text, notes=text, grading=grading, model=ModelSpec(name=text))
+    submitted = ev.Submitted(task="t1", batch="b", name=text, spec=spec, inputs="")
+    graded = ev.Graded(grade="failed", reason=text, by=text)
+    setback = Setback(cause="network", evidence=text, host=text, stays_refused=True)
     check = Check(setting=text, expected=text, found=text, ok=False)
     receipt = Receipt(image=text, digest=text, runtime=text, checks=(check,))
     ending = {"answer": text, "error": text, "alarms": (text,), "receipt": receipt}
+    ending |= {"graded": graded, "setbacks": (setback,)}
     block = Block(language="sh", code=text, outcome="ok", exit_code=0, output=text)
     request = Request(
         id="1", task="t1", task_name=text, kind="code", content=text, sha256="", at=0, language="sh"
@@ -55,6 +61,8 @@ def report_of(text, **fields):
         ev.ToolFinished(request="2", ok=False, output=text, seconds=0),
         ev.HostBlocked(host=text, port=1, reason=text),
         ev.Intervened(action="say", text=text, by=text),
+        ev.Checked(request="3", block=block, seconds=0),
+        graded,
     ]
     one = TaskReport(
         task=begin(submitted).model_copy(update=ending | fields),
@@ -66,7 +74,8 @@ def report_of(text, **fields):
         charts=[Chart(text, "image/svg+xml", b"<svg><script>1</script></svg>")],
         gaps=[text],
     )
-    return Report([one], made=0)
+    other = TaskReport(one.task.model_copy(update={"id": "t2", "state": "failed", "graded": None}))
+    return Report([one, other], made=0)
 
 
 class Page(HTMLParser):
@@ -91,8 +100,10 @@ def markdown_shape(report):
 
 def assert_inert(table):
     header, *rows = csv.reader(io.StringIO(table))
-    assert [len(row) for row in rows] == [len(header)]
-    assert not any(cell.lstrip().startswith(tuple("=+-@\uff1d")) for cell in rows[0])
+    assert {len(row) for row in rows} == {len(header)}
+    for name, cell in zip(header, rows[0], strict=True):
+        is_number = name == "expected" and cell in ("-1", "+1")
+        assert is_number or not cell.lstrip().startswith(tuple("=+-@\uff1d"))
 
 
 @settings(max_examples=50)
@@ -101,10 +112,8 @@ def test_hostile_text_changes_no_structure(text):
     report, harmless = report_of(text), report_of("harmless")
     page = Page(render(report, "html"))
     assert page.shapes <= Page(render(harmless, "html")).shapes
-    assert [address.split(";")[0] for address in page.addresses] == [
-        "#task-t1",
-        "data:image/svg+xml",
-    ]
+    addresses = {address.split(";")[0] for address in page.addresses}
+    assert addresses == {"#task-t1", "#task-t2", "data:image/svg+xml"}
     assert markdown_shape(report) == markdown_shape(harmless)
     assert_inert(render(report, "csv"))
     assert_inert(audit_csv([audit_entry(text)]))
@@ -122,7 +131,7 @@ def test_text_is_shown_as_it_was_written():
 def test_an_unknown_cost_is_not_zero():
     report = report_of("a", cost_known=False, usage_known=False)
     assert "Tokens: unknown. Cost: unknown." in render(report, "md")
-    [row] = csv.DictReader(io.StringIO(render(report, "csv")))
+    row, _ = csv.DictReader(io.StringIO(render(report, "csv")))
     assert (row["tokens"], row["cost"]) == ("", "")
 
 

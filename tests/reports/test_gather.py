@@ -8,7 +8,7 @@ import shutil
 
 from sandtower.client import history
 from sandtower.client.connection import Connection
-from sandtower.core.spec import Mount, SandboxSpec
+from sandtower.core.spec import Adjustment, Credentials, GradingSpec, Mount, SandboxSpec
 from sandtower.protocol import commands as cmd
 from sandtower.reports import gather as gathering
 from sandtower.reports.render import render
@@ -93,3 +93,37 @@ async def test_a_task_that_drew_a_chart(tower, tmp_path, monkeypatch):
     for text in (page, markdown, data, table, render(damaged, "html")):
         assert tmp_path.name not in text
         assert ".shared" not in text
+
+
+async def test_a_checked_batch_with_a_retry(tower, tmp_path):
+    plant(tmp_path, {"exams/check.sh": b"echo the check looked"})
+    check = {"check": "sh check.sh", "check_inputs": (str(tmp_path / "exams/check.sh"),)}
+    prompt = tower.endpoint.script("Add them up", "It is 41.")
+    wrong, right = await tower.submit(
+        tower.spec(prompt, grading=GradingSpec(expected="42")),
+        tower.spec(prompt, grading=GradingSpec(**check), notes=f"See {tmp_path}/exams/key.txt"),
+    )
+    batch = (await tower.ended(wrong)).batch
+    retry = cmd.Retry(
+        select=cmd.Selection(tasks=(wrong,)),
+        credentials=Credentials(),
+        adjust=Adjustment(model="another"),
+    )
+    [again] = (await tower.call(retry)).tasks
+    for task in (right, again.id):
+        await tower.ended(task)
+    latest = await tower.call(cmd.ListTasks(select=cmd.Selection(batch=batch, latest=True)))
+
+    async with await Connection.open(tower.home) as connection:
+        report = await gathering.gather(connection, tower.home, latest, batch=batch)
+
+    assert [(one.task.id, one.task.grade) for one in report.tasks] == [
+        (again.id, "failed"),
+        (right, "passed"),
+    ]
+    assert [(score.passed, score.judged) for score in report.batch.models] == [(1, 2), (0, 1)]
+    assert "the check looked\n" in [step.text for step in report.tasks[1].steps]
+    assert f"- replaces: {wrong}" in render(report, "md")
+    for form in ("html", "md", "json", "csv"):
+        assert "/key.txt" in (text := render(report, form))
+        assert tmp_path.name not in text

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from sandtower.core import events as ev
-from sandtower.core.spec import HostCode, Mount, SandboxSpec, TaskSpec
+from sandtower.core.requests import AuditEntry
+from sandtower.core.spec import GradingSpec, HostCode, Mount, SandboxSpec, TaskSpec
 from sandtower.reports.redact import Redactor
 from sandtower.settings.home import Home
 
@@ -13,6 +14,7 @@ SPEC = TaskSpec(
     inputs=("/srv/acme/sales.csv", "/tmp/x.csv"),
     team=HostCode(target="team:make", folder="/opt/teams"),
     sandbox=SandboxSpec(mounts=MOUNTS),
+    grading=GradingSpec(check="pytest", check_inputs=("/srv/exams/test_a.py",)),
 )
 
 
@@ -27,6 +29,7 @@ def redact(monkeypatch):
     [
         ("Read /srv/acme/sales.csv.", "Read …/sales.csv."),
         ("/srv/acme/other and /opt/teams/team.py", "…/other and …/team.py"),
+        ("/srv/exams/test_a.py, /srv/exams/b", "…/test_a.py, …/b"),
         ("ls '/srv/big data/a'", "ls '/data/a'"),
         ("/srv/tower/journal.db, /root/notes", "…/journal.db, ~/notes"),
         ("/tmp/scratch /usr/lib/a.py /workspace/root /srv/acme2", None),
@@ -52,3 +55,8 @@ def test_the_hosts_text_loses_every_host_path(redact, text, expected):
     assert redact.model(ev.Noted(text=text)).text == (expected or text)
     retry = ev.Retrying(attempt=1, attempts=2, wait=0, cause=text)
     assert redact.model(retry).cause == (expected or text)
+    applied = ev.Intervened(action="apply", text=text, by="me")
+    assert redact.model(applied).text == (expected or text)
+    fields = {"task": "t", "task_name": "t", "sha256": "", "decision": None, "by": "me", "at": 0}
+    entry = AuditEntry(kind="apply", content=text, **fields)
+    assert redact.model(entry).content == (expected or text)

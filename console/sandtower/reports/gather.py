@@ -23,9 +23,17 @@ from sandtower.settings.home import Home
 
 
 async def gather(
-    connection: Connection, home: Home, tasks: list[Task], form: Format | None = None
+    connection: Connection,
+    home: Home,
+    tasks: list[Task],
+    form: Format | None = None,
+    batch: str | None = None,
 ) -> Report:
-    """Reads only what that format shows, or with none what any does. The tasks may be summaries."""
+    """Reads only what that format shows, or with none what any does. The tasks may be summaries.
+
+    `batch` names the batch whose latest results they are. Its figures by model are then read too,
+    since they count the tries that retries have replaced.
+    """
     collector = ChartCollector(connection) if form in ("html", None) else None
     reports = []
     for task in await whole_tasks(connection, tasks):
@@ -52,7 +60,11 @@ async def gather(
                 gaps=[redact.any_path(gap) for gap in gaps],
             )
         )
-    return Report(reports, time.time())
+    summary = None
+    if batch and tasks and form not in ("csv", "json"):
+        summary = await connection.call(cmd.GetBatch(batch=batch))
+        summary = Redactor(tasks[0].spec, home).model(summary)
+    return Report(reports, time.time(), summary)
 
 
 async def _nothing() -> list[Any]:

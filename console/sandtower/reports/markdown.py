@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sandtower.core.steps import Step
 from sandtower.core.text import one_line, visible
-from sandtower.reports import tables
+from sandtower.reports import overview, tables
 from sandtower.reports.report import Report, TaskReport
 
 # Words that no dialect of Markdown reads as markup, a mention or a link. A dollar sign that begins
@@ -14,12 +14,16 @@ _PLAIN = re.compile(r"(?:[^\W_]|[ ,%()/-]|(?<=\d)[.:](?=\d)|[.:](?= |$)|(?<!\S)\
 
 
 def to_markdown(report: Report) -> str:
-    totals = ". ".join(f"{name}: {value}" for name, value in tables.totals(report).items())
+    totals = ". ".join(f"{name}: {value}" for name, value in overview.totals(report).items())
     parts = [
-        f"# {_inline(tables.title(report))}",
+        f"# {_inline(overview.title(report))}",
         f"Sandtower report of {tables.moment(report.made)}. {totals}.",
-        _table(tables.summary(report)),
     ]
+    sections = overview.sections(report)
+    for section in sections:
+        if len(sections) > 1:
+            parts.append(f"## {section.heading}")
+        parts += [_table(section.table), *map(_inline, section.notes)]
     for one in report.tasks:
         parts += _task(one)
     return "\n\n".join(parts) + "\n"
@@ -27,10 +31,20 @@ def to_markdown(report: Report) -> str:
 
 def _task(one: TaskReport) -> Iterator[str]:
     task = one.task
-    yield f"## {_inline(task.name)} ({task.state})"
+    grade = f", graded {task.grade}" if task.grade else ""
+    yield f"## {_inline(task.name)} ({task.state}{grade})"
     yield "\n".join(f"- {name}: {_inline(value)}" for name, value in tables.facts(task).items())
-    texts = {"Prompt": task.spec.prompt, "Answer": task.answer, "Error": task.error}
-    for heading, text in {**texts, "Notes": "\n".join((*task.alarms, *one.gaps))}.items():
+    texts = {
+        "Prompt": task.spec.prompt,
+        "Answer": task.answer,
+        "Error": task.error,
+        **tables.criteria(task),
+        "Grade": tables.grade_text(task),
+        "Causes": tables.causes_text(task),
+        "Notes": task.spec.notes,
+        "Warnings": "\n".join((*task.alarms, *one.gaps)),
+    }
+    for heading, text in texts.items():
         if text:
             yield f"### {heading}\n\n{_fenced(tables.readable(text))}"
     if one.steps:
@@ -56,8 +70,14 @@ def _step(step: Step) -> str:
 
 def _table(table: tables.ReportTable) -> str:
     rule = ["---:" if n in table.numbers else "---" for n in range(len(table.header))]
-    rows = ([_inline(cell).replace("|", r"\|") for cell in row] for row in table.rows)
+    rows = ([_cell(cell).replace("|", r"\|") for cell in row] for row in table.rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (table.header, rule, *rows))
+
+
+def _cell(cell: tables.Cell) -> str:
+    if isinstance(cell, tables.TaskLinks):
+        return ", ".join(_inline(task.name) for task in cell.tasks) + cell.ending
+    return cell.word if isinstance(cell, tables.Status) else _inline(cell)
 
 
 def _inline(text: str) -> str:

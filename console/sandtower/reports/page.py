@@ -8,12 +8,21 @@ from importlib import resources
 from sandtower import __version__
 from sandtower.core.steps import Step
 from sandtower.core.units import plural
-from sandtower.reports import tables
+from sandtower.reports import overview, tables
 from sandtower.reports.markup import Markup, code, passage, prose, tag
 from sandtower.reports.plot import plots
 from sandtower.reports.report import Chart, Report, TaskReport
 
-_GLYPHS = {"done": "✓", "failed": "✗", "killed": "■", "interrupted": "!"}
+# By state or by grade.
+_GLYPHS = {
+    "done": "✓",
+    "passed": "✓",
+    "failed": "✗",
+    "killed": "■",
+    "interrupted": "!",
+    "error": "!",
+}
+_TONES = {"done": "good", "passed": "good", "failed": "bad", "error": "notable"}
 _LINES_UNFOLDED = 24
 _TASKS_UNFOLDED = 10
 
@@ -30,7 +39,7 @@ def to_html(report: Report) -> str:
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{tables.title(report)} - Sandtower"),
+        tag("title", f"{overview.title(report)} - Sandtower"),
         tag("style", Markup(style)),
     )
     unfolded = len(report.tasks) <= _TASKS_UNFOLDED
@@ -44,30 +53,40 @@ def to_html(report: Report) -> str:
 
 
 def _header(report: Report) -> Markup:
-    summary = tables.summary(report)
-    rows = [
-        (tag("a", name, href=f"#task-{one.task.id}"), _state(state), *rest)
-        for one, (name, state, *rest) in zip(report.tasks, summary.rows, strict=True)
-    ]
+    sections = overview.sections(report)
     return tag(
         "header",
         tag("p", f"Sandtower report · {tables.moment(report.made)}", class_="quiet"),
-        tag("h1", tables.title(report)),
-        _pairs(tables.totals(report), "totals"),
-        _table(tables.ReportTable(summary.header, rows, summary.numbers)),
+        tag("h1", overview.title(report)),
+        _pairs(overview.totals(report), "totals"),
+        *(_overview_section(section, headed=len(sections) > 1) for section in sections),
     )
+
+
+def _overview_section(section: overview.Section, headed: bool) -> Iterator[Markup]:
+    if headed:
+        yield tag("h3", section.heading)
+    yield _table(section.table)
+    for note in section.notes:
+        yield tag("p", note, class_="quiet")
 
 
 def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
     task = one.task
-    yield tag("h2", task.name, _state(task.state))
+    grade = [_status(task.grade, "graded ")] if task.grade else []
+    yield tag("h2", task.name, _status(task.state), grade)
     yield _pairs(tables.facts(task), "facts")
     yield tag("h3", "Prompt")
     yield from prose(task.spec.prompt)
-    for heading, text, tone in (("Answer", task.answer, "good"), ("Error", task.error, "bad")):
-        if text:
-            yield tag("h3", heading)
-            yield tag("div", prose(text), class_=f"callout {tone}")
+    tone = _TONES[task.grade or "done"]
+    yield from _callout("Answer", task.answer, tone)
+    yield from _callout("Error", task.error, "bad")
+    for heading, text in tables.criteria(task).items():
+        yield tag("h3", heading)
+        yield code(text, None)
+    yield from _callout("Grade", tables.grade_text(task), tone)
+    yield from _callout("Causes", tables.causes_text(task), "notable")
+    yield from _callout("Notes", task.spec.notes, "plain")
     for note in (*task.alarms, *one.gaps):
         yield tag("div", prose(note), class_="callout notable")
     if one.charts:
@@ -89,6 +108,12 @@ def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
         results = [check.ok for check in task.receipt.checks]
         note = f"{results.count(True)} of {plural(len(results), 'setting')} read back as asked for"
         yield _section("Receipt", note, _table(tables.receipt(task)), not all(results))
+
+
+def _callout(heading: str, text: str | None, tone: str) -> Iterator[Markup]:
+    if text:
+        yield tag("h3", heading)
+        yield tag("div", prose(text), class_=f"callout {tone}")
 
 
 def _section(heading: str, note: str, content: Markup, unfolded: bool) -> Markup:
@@ -124,9 +149,17 @@ def _chart(chart: Chart) -> Markup:
     return tag("figure", tag("img", src=source, alt=chart.path), tag("figcaption", chart.path))
 
 
-def _state(state: str) -> Markup:
-    tone = {"done": "good", "failed": "bad"}.get(state, "plain")
-    return tag("span", f"{_GLYPHS.get(state, '•')} {state}", class_=f"state {tone}")
+def _status(word: str, before: str = "") -> Markup:
+    text = f"{_GLYPHS.get(word, '•')} {before}{word}"
+    return tag("span", text, class_=f"state {_TONES.get(word, 'plain')}")
+
+
+def _links(links: tables.TaskLinks) -> Iterator[str]:
+    for index, task in enumerate(links.tasks):
+        if index:
+            yield ", "
+        yield tag("a", task.name, href=f"#task-{task.id}")
+    yield links.ending
 
 
 def _pairs(pairs: dict[str, str], kind: str) -> Markup:
@@ -135,13 +168,17 @@ def _pairs(pairs: dict[str, str], kind: str) -> Markup:
 
 
 def _table(table: tables.ReportTable) -> Markup:
-    def cell(name: str, column: int, text: str) -> Markup:
+    def cell(name: str, column: int, value: tables.Cell) -> Markup:
+        if isinstance(value, tables.Status):
+            return tag(name, _status(value.word))
+        if isinstance(value, tables.TaskLinks):
+            return tag(name, _links(value), class_="long")
         if column in table.numbers:
-            return tag(name, text, class_="number")
-        return tag(name, text, class_="long" if len(text) > 24 else "short")
+            return tag(name, value, class_="number")
+        return tag(name, value, class_="long" if len(value) > 24 else "short")
 
-    def row(cells: tuple[str, ...], name: str) -> Markup:
-        return tag("tr", (cell(name, column, text) for column, text in enumerate(cells)))
+    def row(cells: tuple[tables.Cell, ...], name: str) -> Markup:
+        return tag("tr", (cell(name, column, value) for column, value in enumerate(cells)))
 
     body = tag("tbody", (row(cells, "td") for cells in table.rows))
     return tag("div", tag("table", tag("thead", row(table.header, "th")), body), class_="scroll")

@@ -35,9 +35,10 @@ class Redactor:
 
     def __init__(self, spec: TaskSpec, home: Home) -> None:
         folders = [code.folder for code in (spec.team, *spec.tools) if code]
-        folders += map(posixpath.dirname, spec.inputs)
+        inputs = (*spec.inputs, *spec.grading.check_inputs)
+        folders += map(posixpath.dirname, inputs)
         names = dict.fromkeys((*folders, str(home.data), str(home.config.parent)), "…")
-        names |= {path: f"…/{posixpath.basename(path)}" for path in spec.inputs}
+        names |= {path: f"…/{posixpath.basename(path)}" for path in inputs}
         self._mounts = {m.source: m.target for m in spec.sandbox.mounts if m.source != m.target}
         names |= self._mounts
         # A top folder such as /tmp says nothing about the host, and the sandbox has it too.
@@ -94,7 +95,9 @@ def _is_from_host(value: Model) -> bool:
     if isinstance(value, ev.Requested):
         return value.request.kind == "tool"
     if isinstance(value, AuditEntry):
-        return value.kind == "tool"
+        return value.kind in ("tool", "apply")
+    if isinstance(value, ev.Intervened):
+        return value.action == "apply"
     return isinstance(value, ev.Noted | ev.ToolFinished)
 
 

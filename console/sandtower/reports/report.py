@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from sandtower.core import events as ev
+from sandtower.core.batch_summary import BatchSummary
 from sandtower.core.blocks import Block
 from sandtower.core.readings import FileInfo, Sample
 from sandtower.core.requests import AuditEntry
@@ -43,6 +44,12 @@ class Report:
 
     tasks: list[TaskReport]
     made: float
+    batch: BatchSummary | None = None  # if it is of one, with the tries that retries replaced
+
+
+def replaced_task(task: Task) -> str | None:
+    """The id of the task that this one retries. A fork has a parent too, and replaces nothing."""
+    return task.parent if task.original else None
 
 
 def report_steps(events: Iterable[ev.Event]) -> list[Step]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sandtower.core.state import Task, total_usage
+from sandtower.core.state import Task
 from sandtower.core.text import one_line, visible
-from sandtower.core.units import format_cost, format_duration, format_size, plural
-from sandtower.reports.report import Report, TaskReport
+from sandtower.core.units import format_size
+from sandtower.reports.report import TaskReport, replaced_task
 
 _FILES_LISTED = 200
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f]")
@@ -16,11 +16,33 @@ _VERDICTS = {True: "holds", False: "DIFFERS", None: "not readable"}
 
 
 @dataclass(frozen=True)
+class Status:
+    """A cell that holds a state or a grade."""
+
+    word: str
+
+
+@dataclass(frozen=True)
+class TaskLinks:
+    """A cell that names tasks of the report, and counts any that it has no room for."""
+
+    tasks: tuple[Task, ...]
+    more: int = 0
+
+    @property
+    def ending(self) -> str:
+        return f" and {self.more:,} more" if self.more else ""
+
+
+Cell = str | Status | TaskLinks
+
+
+@dataclass(frozen=True)
 class ReportTable:
-    """Rows of text under a header, for either format to lay out."""
+    """Rows of cells under a header, for either format to lay out."""
 
     header: tuple[str, ...]
-    rows: Sequence[tuple[str, ...]]
+    rows: Sequence[tuple[Cell, ...]]
     numbers: tuple[int, ...] = ()  # the columns that align right
 
 
@@ -37,55 +59,46 @@ def time_of_day(at: float) -> str:
     return moment(at, "%H:%M:%S")
 
 
-def title(report: Report) -> str:
-    tasks = [one.task for one in report.tasks]
-    if len(tasks) == 1:
-        return one_line(tasks[0].name)
-    batches = {task.batch for task in tasks}
-    return f"Batch {batches.pop()}" if len(batches) == 1 else plural(len(tasks), "task")
-
-
-def totals(report: Report) -> dict[str, str]:
-    tasks = [one.task for one in report.tasks]
-    tokens, cost = total_usage(tasks)
-    return {
-        "Done": f"{sum(task.state == 'done' for task in tasks):,} of {len(tasks):,}",
-        "Working time": format_duration(sum(task.worked for task in tasks)),
-        "Tokens": _tokens(tokens),
-        "Cost": format_cost(cost),
-    }
-
-
-def summary(report: Report) -> ReportTable:
-    rows = [
-        (
-            task.name,
-            task.state,
-            one_line(readable(task.answer or task.error or ""), 160),
-            format_duration(task.worked),
-            _tokens(task.tokens),
-            format_cost(task.cost),
-        )
-        for task in (one.task for one in report.tasks)
-    ]
-    return ReportTable(("Task", "State", "Answer", "Time", "Tokens", "Cost"), rows, (3, 4, 5))
-
-
 def facts(task: Task) -> dict[str, str]:
     spec = task.spec
     found = {
         "id": task.id,
         "submitted": moment(task.created),
         "model": spec.model.name + (" (scripted)" if spec.model.scripted else ""),
+        "attempt": str(spec.trial.attempt) if spec.trial else "",
         "turns": str(task.turns),
         "network": " ".join((spec.network.mode, *spec.network.allow)),
         "inputs": ", ".join(path.rpartition("/")[2] for path in spec.inputs),
         "mounts": ", ".join(
             f"{mount.target} ({'rw' if mount.writable else 'ro'})" for mount in spec.sandbox.mounts
         ),
-        "started from": task.parent or "",
+        "replaces" if replaced_task(task) else "started from": task.parent or "",
     }
     return {name: value for name, value in found.items() if value}
+
+
+def criteria(task: Task) -> dict[str, str]:
+    """What its result is judged by, as it was written, under headings."""
+    grading = task.spec.grading
+    found = {
+        "Expected": grading.expected,
+        "Expected, as a regular expression": grading.expected_regex,
+        "Check": grading.check,
+    }
+    return {heading: text for heading, text in found.items() if text}
+
+
+def grade_text(task: Task) -> str:
+    if not (graded := task.graded):
+        return ""
+    verdict = f"{graded.grade}, by {graded.by}" if graded.by else str(graded.grade)
+    return f"{verdict}: {graded.reason}" if graded.reason else verdict
+
+
+def causes_text(task: Task) -> str:
+    """A line for each cause, with the first evidence of it."""
+    evidence = {setback.cause: f": {setback.evidence}" for setback in reversed(task.setbacks)}
+    return "\n".join(cause + evidence.get(cause, "") for cause in task.causes)
 
 
 def decisions(one: TaskReport) -> ReportTable:
@@ -117,7 +130,3 @@ def receipt(task: Task) -> ReportTable:
         rows = [("image", found.image, found.digest, ""), ("runtime", "", found.runtime, "")]
         rows += [(c.setting, c.expected, c.found, _VERDICTS[c.ok]) for c in found.checks]
     return ReportTable(("Setting", "Asked for", "Read back", "Result"), rows)
-
-
-def _tokens(count: int | None) -> str:
-    return "unknown" if count is None else f"{count:,}"
