@@ -1,4 +1,4 @@
-"""The CPU that exporting and listing 10,000 tasks take, in the command and in the supervisor."""
+"""The CPU that exporting and summing up 10,000 tasks take, in the command and the supervisor."""
 
 import asyncio
 import os
@@ -39,6 +39,10 @@ async def export() -> list[Row]:
                 used = await asyncio.to_thread(_cpu, tower.home, pid, arguments)
                 work = f"CPU to export {TASKS:,} tasks as {form}"
                 rows.append(ratio_row(work, used, listing, "`ps --all --json`", most))
+            for arguments in (("batches",), ("batches", "copies")):
+                used = await asyncio.to_thread(_cpu, tower.home, pid, arguments)
+                work = f"CPU for `{' '.join(arguments)}`, with {TASKS:,} tasks"
+                rows.append(ratio_row(work, used, listing, "`ps --all --json`", 1))
             return rows
 
 

@@ -34,8 +34,9 @@ def test_every_field_of_a_spec_has_one_row():
     for name, part in TaskSpec(prompt=""):
         inner = type(part).model_fields if isinstance(part, Model) else None
         fields += [f"{name}.{field}" for field in inner] if inner else [name]
-    # The limits are no task's own, and only the demo scripts a model.
-    fields = [f for f in fields if not f.startswith("limits.") and f != "model.scripted"]
+    # The limits are no task's own, only the demo scripts a model, and a trial is worked out.
+    fields = [f for f in fields if not f.startswith("limits.")]
+    fields = [f for f in fields if f not in ("model.scripted", "trial")]
     assert sorted(row.field for row in SETTINGS.values() if row.field) == sorted(fields)
 
 
@@ -62,4 +63,5 @@ def test_the_settings_that_loosen():
     assert {key for key, row in SETTINGS.items() if row.loosens is not risks.never} == {
         *("inputs", "approve", "rules", "notify", "team", "tools", "base_url", "component"),
         *("network", "allow_host", "setup", "runtime", "gpus", "mount", "env"),
+        *("check", "check_input", "exclude", "tracked"),
     }

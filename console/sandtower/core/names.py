@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sandtower.core.spec import TaskSpec
 
@@ -22,24 +22,18 @@ _READ = 20_000  # characters of a prompt, in the search for what sets it apart
 
 def name_tasks(specs: Sequence[TaskSpec]) -> list[str]:
     """A name for each task of a batch. Those that Sandtower makes up differ from all others."""
-    questions = [spec.trial.question if spec.trial else -n for n, spec in enumerate(specs)]
-    asked = dict(zip(questions, specs, strict=True))
-    unnamed = {question: spec.prompt for question, spec in asked.items() if not spec.name}
-    taken = {spec.name for spec in specs if spec.name}
-    made = dict(zip(unnamed, _distinct_names(list(unnamed.values()), taken), strict=True))
-    models, attempts = defaultdict(set), defaultdict(set)
-    for question, spec in zip(questions, specs, strict=True):
-        models[question].add(spec.model.name)
-        attempts[question].add(spec.trial and spec.trial.attempt)
-    names = []
-    for question, spec in zip(questions, specs, strict=True):
-        parts = [spec.name or made[question]]
-        if len(models[question]) > 1:
-            parts.append(spec.model.name)
-        if spec.trial and len(attempts[question]) > 1:
-            parts.append(str(spec.trial.attempt))
-        names.append("-".join(parts))
-    return names
+    questions: dict[int, list[int]] = defaultdict(list)  # the places of each one's tasks
+    for place, spec in enumerate(specs):
+        questions[spec.trial.question if spec.trial else -place].append(place)
+    firsts = [specs[places[0]] for places in questions.values()]
+    made_up = iter(_distinct_names([spec.prompt for spec in firsts if not spec.name]))
+    names = [""] * len(specs)
+    for first, places in zip(firsts, questions.values(), strict=True):
+        trials = [specs[place] for place in places]
+        stem = first.name or next(made_up)
+        for place, name in zip(places, _name_trials(stem, trials), strict=True):
+            names[place] = name
+    return _numbered(names, [place for place, spec in enumerate(specs) if not spec.name])
 
 
 def name_from(prompt: str) -> str:
@@ -47,7 +41,15 @@ def name_from(prompt: str) -> str:
     return _joined(_telling(prompt[:400])[:3])
 
 
-def _distinct_names(prompts: Sequence[str], taken: set[str]) -> list[str]:
+def _name_trials(stem: str, trials: Sequence[TaskSpec]) -> Iterator[str]:
+    models = {spec.model.name for spec in trials}
+    for spec in trials:
+        model = f"-{spec.model.name}" if len(models) > 1 else ""
+        attempt = f"-{spec.trial.attempt}" if spec.trial and len(trials) > len(models) else ""
+        yield stem + model + attempt
+
+
+def _distinct_names(prompts: Sequence[str]) -> list[str]:
     names = list(map(name_from, prompts))
     alike = defaultdict(list)
     for place, name in enumerate(names):
@@ -57,13 +59,18 @@ def _distinct_names(prompts: Sequence[str], taken: set[str]) -> list[str]:
             renamed = _told_apart([prompts[place] for place in places])
             for place, name in zip(places, renamed, strict=True):
                 names[place] = name
-    uses = Counter(names)
-    numbers: dict[str, itertools.count[int]] = defaultdict(lambda: itertools.count(1))
-    for place, name in enumerate(names):
-        if uses[name] > 1 or name in taken:
-            numbered = (f"{name}-{number}" for number in numbers[name])
-            names[place] = next(new for new in numbered if new not in taken and new not in uses)
-    return names
+    return _numbered(names, range(len(names)))
+
+
+def _numbered(names: list[str], places: Iterable[int]) -> list[str]:
+    """The names, with a number after each of those in `places` that is not the only one."""
+    uses, numbered = Counter(names), list(names)
+    numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+    for place in places:
+        if uses[name := names[place]] > 1:
+            candidates = (f"{name}-{number}" for number in numbers[name])
+            numbered[place] = next(new for new in candidates if new not in uses)
+    return numbered
 
 
 def _told_apart(prompts: Sequence[str]) -> list[str]:

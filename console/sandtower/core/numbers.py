@@ -14,7 +14,7 @@ _FIGURE = r"""
 """
 _WRITTEN = re.compile(
     rf"""
-    (?:(?<![\w)%-])(?P<minus>-|minus[ ]|negative[ ]){_CURRENCY}?[ ]?(?<!-[ ])|(?<![a-z_\d^]))
+    (?:(?<![\w)%-])(?P<minus>-|minus[ ]|negative[ ]){_CURRENCY}?[ ]?(?<!-[ ])|(?<![a-z_\d^])|(?<=usd|eur|gbp))
     (?P<figure>{_FIGURE})
     (?:(?:e|[ ]?[x×*·][ ]?10[ ]?(?:\^|\*\*))(?P<exponent>[-+]?\d{{1,3}})(?!\d))?
     (?P<unit>[ ]?(?:%|percent|€|thousand|million|billion|trillion)|(?:k|m|bn|b)(?![a-z]))?
@@ -65,13 +65,19 @@ class Number(NamedTuple):
     def value(self) -> Decimal:
         return self.figure.scaleb(self.power, _EXACT)
 
+    @property
+    def is_percentage(self) -> bool:
+        return self.power < 0
+
     def is_met_by(self, found: "Number") -> bool:
         """Whether `found` rounds to this number, at this number's precision."""
-        if _rounds_to(found.value, self.value):
-            # A share is not a count: 12% is no spelling of 0, and 60% is none of 1.
-            return found.power >= 0 or self.value.as_tuple().exponent != 0
-        # A unit that only one of them names may have been in the question.
-        return not (self.power and found.power) and _rounds_to(found.figure, self.figure)
+        if self.is_percentage == found.is_percentage:
+            return _rounds_to(found.value, self.value)
+        # A per cent sign that only one of them has may have been in the question.
+        other = found if self.is_percentage else self
+        is_share = other.figure != other.figure.to_integral_value()  # 60% is no spelling of 1
+        as_share = is_share and _rounds_to(found.value, self.value)
+        return not other.power and (as_share or _rounds_to(found.figure, self.figure))
 
 
 def as_number(text: str) -> Number | None:
@@ -86,7 +92,10 @@ def as_number(text: str) -> Number | None:
 def numbers_in(text: str) -> Iterator[Number]:
     """Each complete number in a text that is in lower case."""
     for match in _WRITTEN.finditer(text):
-        yield from _readings(match)
+        for number in _readings(match):
+            yield number
+            if match["unit"] in ("m", "b"):  # which may be metres or bytes
+                yield Number(number.figure)
     for match in _SPELT.finditer(_PRONOUN.sub("", text)):
         yield Number(Decimal(_from_words(match[0])))
 
