@@ -19,6 +19,7 @@ from pathlib import Path
 
 from sandtower.workspace import repositories as git
 from sandtower.workspace.blobs import writing
+from sandtower.workspace.folders import opened
 from sandtower.workspace.manifest import Entry, Omissions, public_path, raw, shown
 
 _LONGEST_NAME = 255
@@ -75,13 +76,15 @@ class Export:
             self._repositories.discard("")
             if git.work_tree_of(self._to):
                 self._work_trees.add("")
+        if "" in self._repositories:
+            (self._to / git.EXPORT_MARK).mkdir()
 
     def _place(self, entry: Entry) -> None:
         parent, name = posixpath.split(entry.path)
         if parent not in self._folders:
             return  # It was left out, with all that it holds.
         parents = self._folders[parent]
-        with self._opened(parents) as folder:
+        with opened(self._to, parents) as folder:
             wanted = _host_name(folder, name)
             if reason := self._objection(folder, wanted, entry):
                 self._omitted.add(entry.path, reason)
@@ -113,19 +116,22 @@ class Export:
         return None
 
     def _enter(self, path: str, names: tuple[str, ...]) -> None:
-        with self._opened(names) as folder:
+        with opened(self._to, names) as folder:
             if git.is_repository(folder):
                 self._omitted.add(path, _YOUR_GIT)
                 return
             if posixpath.dirname(path) in self._work_trees or git.holds(folder, ".git"):
                 self._work_trees.add(path)
-        self._folders[path] = names
+            self._folders[path] = names
+            if path in self._repositories:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(git.EXPORT_MARK, dir_fd=folder)
 
     def _remove_new_repositories(self) -> None:
         """Or else half of one would stand in the way of the next try."""
         for path in self._repositories & (self._folders.keys() - {""}):
             *parents, name = self._folders[path]
-            with contextlib.suppress(OSError), self._opened(parents) as folder:
+            with contextlib.suppress(OSError), opened(self._to, parents) as folder:
                 shutil.rmtree(name, dir_fd=folder)
 
     def _take(self, folder: int, name: str, entry: Entry, first: bool) -> bool:
@@ -173,18 +179,6 @@ class Export:
             reason = "git's settings can run commands, so all but the plainest are commented out"
             self._omitted.add(f"settings of {entry.path}", reason)
         return [harmless]
-
-    @contextlib.contextmanager
-    def _opened(self, names: Sequence[str]) -> Iterator[int]:
-        folder = os.open(self._to, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            for name in names:
-                inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
-                os.close(folder)
-                folder = inner
-            yield folder
-        finally:
-            os.close(folder)
 
 
 def _host_name(folder: int, name: str) -> str:

@@ -10,6 +10,9 @@ from pathlib import Path
 from sandtower.core.errors import UsageError
 from sandtower.workspace.manifest import Entry, shown
 
+# An empty folder of this name marks a repository that came out of a sandbox.
+EXPORT_MARK = "from-sandbox"
+
 # A folder that holds either set is a repository whatever its name, as a bare one is.
 _MARKS = ({"HEAD", "objects", "refs"}, {"HEAD", "commondir"})
 _ALL_MARKS = {mark.lower(): mark for marks in _MARKS for mark in marks}
@@ -69,6 +72,19 @@ def is_repository(folder: int) -> bool:
     return _has_marks(_marks_in(folder))
 
 
+def make_a_repository(names: Iterable[str]) -> bool:
+    """Whether git could take a folder that holds these names for a repository."""
+    return _has_marks({_ALL_MARKS.get(plain_name(name), "") for name in names})
+
+
+def came_from_sandbox(work_tree: Path) -> bool:
+    folder = work_tree / ".git"
+    if folder.is_file():  # which names the folder, as in a worktree or a submodule
+        pointer = os.fsdecode(folder.read_bytes()).removeprefix("gitdir: ")
+        folder = work_tree / pointer.partition("\0")[0].rstrip("\r\n")
+    return any(os.path.lexists(above / EXPORT_MARK) for above in _repositories_above(folder))
+
+
 def would_complete_repository(folder: int, name: str) -> bool:
     mark = _ALL_MARKS.get(plain_name(name))
     return mark is not None and _has_marks({mark, *_marks_in(folder)})
@@ -111,6 +127,10 @@ def harmless_config(config: bytes) -> bytes:
 def _upwards(path: Path) -> list[Path]:
     real = Path(os.path.realpath(path))
     return [real, *real.parents]
+
+
+def _repositories_above(path: Path) -> list[Path]:
+    return [folder for folder in _upwards(path) if os.path.lexists(folder / "HEAD")]
 
 
 def _marks_in(folder: int) -> set[str]:
