@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.core.errors import SandtowerError
@@ -14,8 +14,11 @@ from sandtower.core.readings import FileInfo
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.streams import ByteStream
 from sandtower.workspace.export import Export, Exported
+from sandtower.workspace.folders import folders_above
 from sandtower.workspace.manifest import Entry, decode, parts_of, shown
 from sandtower.workspace.results import ResultFiles
+
+T = TypeVar("T")
 
 
 class TaskFiles:
@@ -24,6 +27,7 @@ class TaskFiles:
     def __init__(self, connection: Connection, snapshot: str, results: ResultFiles) -> None:
         self.listing = results.listing()
         self.digests = results.digests()
+        self.entries = results.chosen(())
         self._connection = connection
         self._snapshot = snapshot
         self._results = results
@@ -34,8 +38,9 @@ class TaskFiles:
         connection: Connection,
         task: str,
         moment: Literal["now", "checkpoint", "inputs"] = "now",
+        turn: int | None = None,
     ) -> Self:
-        snapshot = await connection.call(cmd.HoldFiles(task=task, moment=moment))
+        snapshot = await connection.call(cmd.HoldFiles(task=task, moment=moment, turn=turn))
         try:
             manifest = await _read_blobs(connection, [snapshot])
             if parts := parts_of(manifest):
@@ -46,6 +51,12 @@ class TaskFiles:
         except BaseException:
             await _release(connection, snapshot)
             raise
+
+    def only(self, paths: Collection[str]) -> Self:
+        """A view of just these entries and their folders. It lasts while this one is open."""
+        folders = {folder for path in paths for folder in folders_above(path)}
+        kept = [entry for entry in self.entries if entry.path in paths or entry.path in folders]
+        return type(self)(self._connection, self._snapshot, ResultFiles(kept))
 
     def listing_of(self, paths: Sequence[str]) -> list[FileInfo]:
         """What `export` writes for these paths."""
@@ -64,11 +75,18 @@ class TaskFiles:
         """
         entries = self._results.chosen(paths)
         files = [entry for entry in entries if entry.kind == "file"]
+        return await self.receive(
+            files, lambda chunks: Export(chunks, to, overwrite).write(entries)
+        )
+
+    async def receive(
+        self, files: Sequence[Entry], take: Callable[[Callable[[Entry], Iterator[bytes]]], T]
+    ) -> T:
+        """Runs `take` in a thread, with a function that gives each file's bytes, in their order."""
         command = cmd.ReadBlobs(names=tuple(file.content for file in files))
         async with self._connection.stream(command) as (stream, reply):
             download = _Download(files, stream, reply)
-            writing = asyncio.to_thread(Export(download.chunks, to, overwrite).write, entries)
-            finishing = asyncio.ensure_future(writing)
+            finishing = asyncio.ensure_future(asyncio.to_thread(take, download.chunks))
             try:
                 return await asyncio.shield(finishing)
             except asyncio.CancelledError:

@@ -1,10 +1,11 @@
 """Taking results away: a task's files, and reports."""
 
 import asyncio
+import contextlib
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from sandtower.cli import output
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
 from sandtower.cli.table import show_table
+from sandtower.client.connection import Connection
 from sandtower.client.files import TaskFiles
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import FileInfo
@@ -30,6 +32,7 @@ async def files(
     *tasks: TaskName,
     to: Annotated[Path | None, Parameter(metavar="DIR")] = None,
     paths: Annotated[list[str] | None, Parameter(name="--path", metavar="PATH")] = None,
+    changed: bool = False,
     overwrite: bool = False,
     where: Filter = NO_FILTER,
     call: Invocation = PLAIN,
@@ -39,6 +42,7 @@ async def files(
     Args:
         to: Copy them into this folder: directly for one task, in a subfolder each for several.
         paths: Only this file or folder. Repeatable.
+        changed: Only the files that the task made or changed.
         overwrite: Replace files that are already there.
     """
     selection = where.select(tasks)
@@ -50,7 +54,7 @@ async def files(
         for task in found:
             _warn_of_lost_files(task)
             try:
-                async with await TaskFiles.open(connection, task.id) as stored:
+                async with _files_of(connection, task, changed) as stored:
                     if to:
                         exported = await stored.export(folders[task.id], paths or (), overwrite)
                         output.warn(exported.warnings)
@@ -68,6 +72,19 @@ async def files(
     elif found and not to:
         _show_files(listed)
     return output.complain(problems)
+
+
+@contextlib.asynccontextmanager
+async def _files_of(connection: Connection, task: Task, changed: bool) -> AsyncIterator[TaskFiles]:
+    if not changed:
+        async with await TaskFiles.open(connection, task.id) as stored:
+            yield stored
+        return
+    from sandtower.client.changes import changed_files
+
+    async with changed_files(connection, task.id) as (stored, warnings):
+        output.warn(f"{task.name}: {warning}" for warning in warnings)
+        yield stored
 
 
 def _warn_of_lost_files(task: Task) -> None:

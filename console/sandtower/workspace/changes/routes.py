@@ -1,0 +1,97 @@
+"""Where on the host each change belongs."""
+
+import os
+import posixpath
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.workspace.changes.pairs import Change
+from sandtower.workspace.manifest import public_path, shown
+
+
+@dataclass
+class Route:
+    """A real folder of the host, and changes whose paths are relative to it."""
+
+    folder: Path
+    prefix: str  # what the workspace has in the folder's place: nothing, or a name and a slash
+    changes: list[Change] = field(default_factory=list)
+    # A folder that merely holds an input file is not the task's to link into.
+    links_allowed: bool = True
+
+
+def input_places(inputs: Sequence[str]) -> dict[str, Path]:
+    """The real path of each input, by its name in the workspace."""
+    places = {}
+    for path in map(Path, inputs):
+        real = Path(os.path.realpath(path))
+        places[real.name if path.name == ".." else path.name] = real
+    return places
+
+
+def route_to(folder: Path, root: str, changes: Sequence[Change]) -> tuple[Route, list[Change]]:
+    """The route on which `folder` stands for `root`, and the changes that lie outside that."""
+    route = Route(Path(os.path.realpath(folder)), f"{root}/" if root else "")
+    if os.path.lexists(route.folder) and not route.folder.is_dir():
+        raise UsageError(f"{shown(str(folder))} is not a folder. Choose another --to.")
+    route.changes = [c.rebased(route.prefix) for c in changes if not root or c.lies_in(root)]
+    return route, [change for change in changes if root and not change.lies_in(root)]
+
+
+def routes_home(
+    inputs: Sequence[str], folders: Collection[str], changes: Sequence[Change]
+) -> tuple[list[Route], list[Change]]:
+    """The routes back to where the inputs came from, and the changes that lie in no input.
+
+    `folders` are the names of the inputs that were folders.
+    """
+    places = input_places(inputs)
+    routes: dict[tuple[Path, str], Route] = {}
+    strays = []
+    for change in changes:
+        name = change.path.partition("/")[0]
+        place = places.get(name)
+        if place and name in folders and change.lies_in(name):
+            route = routes.setdefault((place, name), Route(place, f"{name}/"))
+            route.changes.append(change.rebased(route.prefix))
+        elif place and name not in folders and change.path == name and change.kind != "renamed":
+            route = routes.setdefault((place.parent, ""), Route(place.parent, "", [], False))
+            route.changes.append(change.rebased(name, place.name))
+        else:
+            strays.append(change)
+    for route in routes.values():
+        if not route.folder.is_dir():
+            raise SandtowerError(
+                f"{shown(str(route.folder))}, where an input came from, is no longer a folder. "
+                "Name its new place with --to DIR."
+            )
+    return list(routes.values()), strays
+
+
+def without(
+    changes: Sequence[Change], skipped: Sequence[str], inputs: Sequence[str]
+) -> list[Change]:
+    """A path may be the workspace's, relative to an input folder, or an input's on the host."""
+    places = input_places(inputs)
+
+    def is_under(change: Change, skip: str) -> bool:
+        for entry in change.entries:
+            name, slash, rest = entry.path.partition("/")
+            spellings = [entry.path]
+            if name in places:
+                spellings += [rest or places[name].name, f"{places[name]}{slash}{rest}"]
+            if any(f"{public_path(path)}/".startswith(f"{skip}/") for path in spellings):
+                return True
+        return False
+
+    left = set()
+    for skip in map(posixpath.normpath, skipped):
+        if not (matched := [change for change in changes if is_under(change, skip)]):
+            raise UsageError(
+                f"The task changed nothing at {shown(skip)}, so it cannot be skipped. "
+                "`sandtower diff TASK --stat` lists its changes."
+            )
+        left.update(matched)
+    return [change for change in changes if change not in left]
