@@ -18,6 +18,12 @@ def test_a_number_in_json_keeps_its_decimals(desk):
     assert spec.grading.expected == "1.10"
 
 
+def test_a_number_with_two_readings_gets_a_warning_in_a_sheet_with_semicolons(desk):
+    (warning,) = desk.read("t.csv", "prompt;expected\na;1,5\nb;1,125\nc;2.500\n").warnings
+    assert "row 3: the expected 1,125 is read as in English, as 1125" in warning
+    assert desk.read("t.csv", 'prompt,expected\nb,"1,125"\n').warnings == []
+
+
 def test_remarks_are_kept_as_notes(desk):
     first, second = desk.read("t.csv", "prompt,Notes,comment,x_id\na,From Q3,hard,7\nb,,,8\n").specs
     assert (first.notes, second.notes) == ("From Q3\nhard", None)

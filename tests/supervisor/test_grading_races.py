@@ -58,5 +58,6 @@ async def test_notify_hears_once_of_a_stall_and_once_of_the_end(memory_tower, tm
     await memory_tower.decide(request)
     await eventually(lambda: "end 1" in log.read_text(), "word of the end")
     stall, _, end, summary = log.read_text().splitlines()
-    assert (stall, end) == ("stall 0 of 1 ended", "end 1 of 1 ended; 1 failed; 1 got it wrong")
+    assert stall == "stall 0 of 1 ended"
+    assert end == "end 1 of 1 ended; graded 1 failed; 1 got it wrong"
     assert json.loads(summary)["groups"][0]["tasks"] == [task]

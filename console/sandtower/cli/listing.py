@@ -102,13 +102,14 @@ def _point_to_trouble(tasks: Sequence[Task]) -> None:
 
 
 def _totals(tasks: Sequence[Task]) -> str:
-    states = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in tasks).items())
+    from sandtower.core.batches import count_grades, describe_counts  # as in `_point_to_trouble`
+
+    counts = describe_counts(Counter(task.state for task in tasks).items())
+    if grades := count_grades(tasks):
+        counts += f". Grades: {describe_counts(grades.items())}"
     tokens, cost = total_usage(tasks)
     spent = f"Tokens {format_count(tokens)}, cost {format_cost(cost)}."
-    grades = Counter(task.grade for task in tasks if task.grade)
-    if graded := ", ".join(f"{n:,} {grade}" for grade, n in grades.items()):
-        states += f". Grades: {graded}"
-    return f"{plural(len(tasks), 'task')}: {states}. {spent}"
+    return f"{plural(len(tasks), 'task')}: {counts}. {spent}"
 
 
 async def show_with_blocks(connection: Connection, tasks: Sequence[Task]) -> None:

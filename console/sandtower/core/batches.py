@@ -19,9 +19,10 @@ def describe_counts(counts: Iterable[tuple[str, int]]) -> str:
 
 
 def describe_batch(batch: BatchSummary) -> str:
-    """Such as "20 of 20 ended; 17 passed, 3 failed; 3 got it wrong"."""
+    """Such as "20 of 20 ended; graded 17 passed, 3 failed; 3 got it wrong"."""
     groups = ", ".join(group.headline for group in batch.groups)
-    parts = (batch.describe_progress(), describe_counts(batch.grades.items()), groups)
+    grades = describe_counts(batch.grades.items())
+    parts = (batch.describe_progress(), grades and f"graded {grades}", groups)
     return "; ".join(filter(None, parts))
 
 

@@ -16,6 +16,13 @@ _FAILURES_FLAGGED = 3
 
 
 def diagnose(seen: Observation) -> Diagnosis:
+    task, found = seen.task, _at_present(seen)
+    earlier = [f"Earlier: {setback.evidence}" for setback in task.setbacks]
+    evidence = (*found.evidence, *earlier) if found.verdict == "healthy" else found.evidence
+    return found.model_copy(update={"evidence": evidence, "causes": tuple(task.causes)})
+
+
+def _at_present(seen: Observation) -> Diagnosis:
     task = seen.task
     if task.ended:
         return endings.ended(seen)

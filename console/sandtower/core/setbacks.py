@@ -23,9 +23,6 @@ Cause = Literal[
 ]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 
-# Those that a word from the operator remedies.
-TALKED_OVER: tuple[Cause, ...] = ("denied", "loop", "question", "apology")
-
 _BUDGETS = ("max_turns", "token_budget", "cost_budget", "time_limit", "batch_cost_budget")
 
 
@@ -37,6 +34,11 @@ class Setback(Model):
     limit: float | None = None  # the one that a block met
     host: str | None = None  # as HOST or HOST:PORT, if the code wanted one that can be named
     stays_refused: bool = False  # allowing that host would not help
+
+    @property
+    def needs_only_words(self) -> bool:
+        """Whether a message from the operator is all the remedy that it has."""
+        return self.stays_refused or self.cause in ("denied", "loop", "question", "apology")
 
     def is_lifted(self, spec: TaskSpec) -> bool:
         """Whether these settings have raised the limit, or let the code reach the host."""

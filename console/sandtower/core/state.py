@@ -9,7 +9,7 @@ from sandtower.core.model import Model
 from sandtower.core.pacing import WindowUse
 from sandtower.core.readings import Peaks, Receipt
 from sandtower.core.requests import Grant
-from sandtower.core.setbacks import CAUSES, TALKED_OVER, Cause, Setback, cause_of_ending
+from sandtower.core.setbacks import CAUSES, Cause, Setback, cause_of_ending
 from sandtower.core.spec import TaskSpec
 
 LIVE_STATES: tuple[str, ...] = get_args(ev.LiveState)
@@ -198,7 +198,7 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
         case ev.Troubled():
             return {"setbacks": (*task.setbacks, event.setback)}
         case ev.Intervened(action="say"):
-            return {"setbacks": tuple(s for s in task.setbacks if s.cause not in TALKED_OVER)}
+            return {"setbacks": tuple(s for s in task.setbacks if not s.needs_only_words)}
         case ev.CheckFilesStored():
             return {"check_files": event.snapshot}
         case ev.Graded():

@@ -20,7 +20,7 @@ _GROUPED = re.compile(
     r"[1-9][0-9]{0,2}([,_' \u2019])[0-9]{3}(\1[0-9]{3})*(\.[0-9]*|(?!\1),[0-9]+)?"
 )
 _DECIMAL_COMMA = re.compile(r"^([0-9]+),([0-9]+)(?![0-9,.])")
-_TWO_READINGS = re.compile(r"[1-9][0-9]{0,2}([,.])[0-9]{3}(?![0-9,.])")
+TWO_READINGS = re.compile(r"[1-9][0-9]{0,2}([,.])[0-9]{3}(?![0-9,.])")
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _CLOCK = re.compile(r"([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])")
 _JOINERS = re.compile("(?<=[^ -~])[\u200c\u200d\ufe0f]")  # part of emoji, and of some scripts
@@ -97,7 +97,7 @@ def _figure(raw: object, whole: bool = False) -> str:
     if len(figure) > 40:
         raise UsageError(f"{shown(raw)} is too long to be a number.")
     # A count of 1,500 and a price of 1.125 are plain. A count of 1.500 or a price of 1,125 is not.
-    if (unclear := _TWO_READINGS.match(figure)) and unclear[1] == ("." if whole else ","):
+    if (unclear := TWO_READINGS.match(figure)) and unclear[1] == ("." if whole else ","):
         raise UsageError(f"{shown(raw)} can be read in two ways. Write it like 1500, or like 1.5.")
     if grouped := _GROUPED.fullmatch(figure):
         figure = figure.replace(grouped[1], "")

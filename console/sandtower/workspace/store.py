@@ -25,6 +25,7 @@ from typing import IO, Self
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import FileInfo
+from sandtower.core.spec import TaskSpec
 from sandtower.core.text import well_formed
 from sandtower.workspace import manifest
 from sandtower.workspace.blobs import CHUNK, Batch, Blobs
@@ -53,6 +54,11 @@ class Stored:
     @classmethod
     def of(cls, snapshot: str, omitted: Omissions) -> Self:
         return cls(snapshot, omitted.warnings(), omitted.losses())
+
+
+def inputs_of(spec: TaskSpec) -> tuple[tuple[str, ...], int, int, tuple[str, ...], bool]:
+    """The arguments of `Store.store_inputs` for a task."""
+    return spec.inputs, spec.sandbox.workspace, spec.limits.files, spec.exclude, spec.tracked
 
 
 class Store:

@@ -114,6 +114,7 @@ def _show_batch(batch: BatchSummary, tasks: dict[str, Task]) -> None:
             "states": describe_counts(batch.states.items()),
             "grades": describe_counts(batch.grades.items()),
             "causes": describe_counts(batch.causes.items()),
+            "models": describe_counts((score.model, score.tasks) for score in batch.models),
             "spent": f"tokens {format_count(batch.tokens)}, cost {format_cost(batch.cost)}",
         }.items()
     )
@@ -122,10 +123,17 @@ def _show_batch(batch: BatchSummary, tasks: dict[str, Task]) -> None:
     for group in batch.groups:
         output.show(f"\n{one_line(group.headline)}")
         for task in group.tasks[:_NAMES_SHOWN]:
-            output.show(f"  {task}  {one_line(tasks[task].name)}")
+            output.show(f"  {_describe_member(tasks[task])}")
         if (more := len(group.tasks) - _NAMES_SHOWN) > 0:
             output.show(f"  and {more:,} more")
         output.show(f"  {_way_on(batch, group)}")
+
+
+def _describe_member(task: Task) -> str:
+    line = f"{task.id}  {one_line(task.name)}  {one_line(task.answer or task.error or '', 60)}"
+    if task.graded and task.graded.reason:
+        line += f"  ({one_line(task.graded.reason, 80)})"
+    return line.rstrip()
 
 
 def _way_on(batch: BatchSummary, group: Group) -> str:

@@ -9,6 +9,7 @@ from sandtower.core.text import one_line
 from sandtower.settings.place import normal_key
 from sandtower.settings.table import ALIASES, KEYS
 from sandtower.settings.taskfiles.tree import LinedList, LinedTable, Malformed
+from sandtower.settings.values import TWO_READINGS
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
@@ -40,7 +41,20 @@ def read_sheet(text: str, longest: int) -> tuple[LinedTable, LinedList, list[str
             tasks.add(_task(names, cells, number, delimiter), number)
     titled = any(not _NO_TITLE.fullmatch(line) for line in above)
     warning = f"row {skipped + 1} is the header, so what is above it is not read."
-    return header, tasks, [warning] if titled else []
+    return header, tasks, ([warning] if titled else []) + _unclear_numbers(tasks, delimiter)
+
+
+def _unclear_numbers(tasks: LinedList, delimiter: str) -> list[str]:
+    """Spreadsheets write semicolons where 1,125 is a fraction, and 1.125 is over a thousand."""
+    for place, task in enumerate(tasks if delimiter == ";" else ()):
+        for name, cell in task.items() if isinstance(task, LinedTable) else ():
+            if normal_key(name) == "expected" and TWO_READINGS.fullmatch(str(cell)):
+                return [
+                    f"row {tasks.lines[place]}: the expected {cell} is read as in English, as "
+                    f"{str(cell).replace(',', '')}. So is any other like it. If that is wrong, "
+                    "write it with a decimal point and no separator of thousands."
+                ]
+    return []
 
 
 def _find_header(text: str) -> tuple[str, int] | None:

@@ -80,7 +80,7 @@ async def on_why(caller: Caller, command: cmd.Why) -> Diagnosis:
     around = {"pace": caller.scheduler.pace_of(seen.task), "host": caller.scheduler.admission.host}
     diagnosis = diagnose(seen.model_copy(update=around))
     fix = diagnosis.fix and diagnosis.fix.model_copy(update={"as_of": seen.task.seq})
-    return diagnosis.model_copy(update={"fix": fix, "causes": tuple(seen.task.causes)})
+    return diagnosis.model_copy(update={"fix": fix})
 
 
 async def _observe(caller: Caller, task: Task) -> Observation:

@@ -23,7 +23,7 @@ from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import checkpoints, events, tasks
 from sandtower.supervisor.journal.journal import Change
 from sandtower.workspace.overlay import store_all_check_files
-from sandtower.workspace.store import Store, Stored
+from sandtower.workspace.store import Store, Stored, inputs_of
 
 
 async def on_submit(caller: Caller, command: cmd.Submit) -> cmd.Outcome:
@@ -248,10 +248,7 @@ def _inherited_check_files(parent: Task, child: ev.Submitted) -> list[ev.Event]:
 
 def _store_inputs(store: Store, specs: Sequence[TaskSpec]) -> list[Stored]:
     once = functools.cache(store.store_inputs)
-    return [
-        once(spec.inputs, spec.sandbox.workspace, spec.limits.files, spec.exclude, spec.tracked)
-        for spec in specs
-    ]
+    return [once(*inputs_of(spec)) for spec in specs]
 
 
 def _new_ids(caller: Caller) -> Iterator[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from sandtower.core.errors import UsageError
 from sandtower.settings.home import Home
 from sandtower.supervisor.mending.survey import Harm, survey
-from sandtower.workspace.store import Store
+from sandtower.workspace.store import Store, inputs_of
 
 _WRITERS = 16  # flushes that wait together share the file system's commits
 
@@ -20,7 +20,8 @@ _WRITERS = 16  # flushes that wait together share the file system's commits
 def restore(home: Home, store: Store, harms: list[Harm], sources: Sequence[Path]) -> list[Harm]:
     """Returns the harm that is left."""
     ids = [harm.task.id for harm in harms]
-    inputs = {Path(path) for harm in harms for path in harm.task.spec.inputs}
+    specs = [harm.task.spec for harm in harms]
+    inputs = {Path(path) for spec in specs for path in (*spec.inputs, *spec.grading.check_inputs)}
     places = [*inputs, *sources, home.damaged, home.rescued]
     _store_inputs_again(store, harms)
     # A manifest that is back names its parts, and they name their files.
@@ -32,7 +33,7 @@ def restore(home: Home, store: Store, harms: list[Harm], sources: Sequence[Path]
 def _store_inputs_again(store: Store, harms: list[Harm]) -> None:
     """Inputs that have not changed, even in their times, give the very manifest that was lost."""
     specs = [harm.task.spec for harm in harms if any(b.others for b in harm.broken.values())]
-    for asked in {(s.inputs, s.sandbox.workspace, s.limits.files) for s in specs if s.inputs}:
+    for asked in {inputs_of(spec) for spec in specs if spec.inputs}:
         with contextlib.suppress(UsageError):
             store.store_inputs(*asked)
 

@@ -51,6 +51,8 @@ class Harm:
                 places.setdefault("its latest files", []).append(breakage)
             elif holding.name in (inputs, task.inputs):
                 places.setdefault("its inputs", []).append(breakage)
+            elif holding.name == task.check_files:
+                places.setdefault("its check's files", []).append(breakage)
             elif holding.is_snapshot:
                 places.setdefault(earlier, []).append(breakage)
         said = [f"in {place}, {_listed(found)}" for place, found in sorted(places.items())]
