@@ -7,7 +7,7 @@ import subprocess
 from typing import NamedTuple
 
 from sandtower.workspace.changes.applying import Application
-from sandtower.workspace.changes.comparison import Comparison
+from sandtower.workspace.changes.comparison import SnapshotComparison
 from sandtower.workspace.changes.pairs import summarise
 from sandtower.workspace.changes.patches import exact_patch, readable_patch
 from sandtower.workspace.changes.routes import route_to
@@ -86,7 +86,7 @@ class Changed:
         self.loaded = set()
         self._blobs = {}
         inputs = self._entries(before)
-        self.comparison = Comparison(inputs, inputs, self._entries(after))
+        self.comparison = SnapshotComparison(inputs, inputs, self._entries(after))
         self.comparison.sift(self.read, **options)
         self.comparison.find_renames(self.read)
         self.changes = self.comparison.changes

@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import hashlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from sandtower.client.comparing import compared
 from sandtower.client.connection import Connection
-from sandtower.client.files import TaskFiles
 from sandtower.client.spool import Spool
 from sandtower.core.changes import ApplyPlan, FileChange
 from sandtower.core.errors import SandtowerError, UsageError
@@ -18,8 +18,8 @@ from sandtower.core.text import one_line
 from sandtower.protocol.commands import ListTasks, RecordApply, Selection
 from sandtower.workspace.changes import routes
 from sandtower.workspace.changes.applying import Application
-from sandtower.workspace.changes.comparison import Comparison, left_out
-from sandtower.workspace.changes.pairs import Change, summarise
+from sandtower.workspace.changes.comparison import SnapshotComparison, left_out
+from sandtower.workspace.changes.pairs import EntryChange, summarise
 from sandtower.workspace.changes.patches import exact_patch, readable_patch
 from sandtower.workspace.manifest import public_path, shown
 
@@ -27,7 +27,7 @@ from sandtower.workspace.manifest import public_path, shown
 class _Prepared(NamedTuple):
     plan: ApplyPlan
     application: Application
-    changes: list[Change]  # with the paths that their patch has
+    changes: list[EntryChange]  # with the paths that their patch has
 
 
 class TaskChanges:
@@ -47,7 +47,7 @@ class TaskChanges:
         self._task = task
         self._held = contextlib.AsyncExitStack()
         self._prepared: list[_Prepared] = []
-        self._comparison: Comparison
+        self._comparison: SnapshotComparison
         self._spool: Spool
 
     @classmethod
@@ -66,7 +66,7 @@ class TaskChanges:
         self = cls(connection, task)
         try:
             _, self._comparison, self._spool = await self._held.enter_async_context(
-                _compared(connection, task.id, turn, ignored)
+                compared(connection, task.id, turn, ignored)
             )
             await self._spool.fetch(self._comparison.compared_files())
             await asyncio.to_thread(self._summarise, whole_workspace)
@@ -112,13 +112,18 @@ class TaskChanges:
         self._prepared.append(_Prepared(plan, application, changes))
         return plan
 
+    async def preview(self, plan: ApplyPlan) -> str:
+        """For people, the patch of just those changes that a plan brings."""
+        changes = self._prepared_for(plan).changes
+        return await asyncio.to_thread(readable_patch, changes, self._spool.read)
+
     async def apply(self, plan: ApplyPlan) -> str:
         """Carries out what `plan` returned, and says what was done."""
         if plan.conflicts:
             raise SandtowerError(plan.refusal, "conflict")
         if not plan.changes_anything:
             return f"Nothing to apply to {plan.target}: {plan.counts}."
-        prepared = next(prepared for prepared in self._prepared if prepared.plan is plan)
+        prepared = self._prepared_for(plan)
         digest = await asyncio.to_thread(self._patch_digest, prepared.changes)
         await self._record(f"to {plan.place}: {plan.counts}; patch sha256 {digest}")
         commit = await to_the_end(self._carry_out(prepared, digest))
@@ -141,8 +146,10 @@ class TaskChanges:
         self.ignored = list(map(public_path, comparison.ignored))
         self.cached = list(map(public_path, comparison.cached))
         self.warnings = [*self._task.file_warnings, *comparison.warnings()]
+        if self._task.file_warnings and any(file.kind == "deleted" for file in self.files):
+            self.warnings.append("A file that was not saved looks deleted.")
 
-    def _for_patch(self, path: str | None) -> list[Change]:
+    def _for_patch(self, path: str | None) -> list[EntryChange]:
         changes, root = self._comparison.changes, self.root
         if path is None:
             changes = [change for change in changes if not root or change.lies_in(root)]
@@ -152,13 +159,15 @@ class TaskChanges:
 
     def _routed(
         self, to: Path | None, skip: Sequence[str]
-    ) -> tuple[list[routes.Route], list[Change], list[str]]:
+    ) -> tuple[list[routes.HostRoute], list[EntryChange], list[str]]:
         changes, warnings = self._comparison.changes, [*_doubts(self._task), *self.warnings]
         changes = routes.without(changes, skip, self._task.spec.inputs)
         if self._task.unsaved or self._task.file_warnings:
             # A file that the snapshot lacks looks deleted.
             gone = [c.old.path for c in changes if c.old and c.kind in ("deleted", "renamed")]
-            changes = [c if c.kind == "changed" else Change(None, c.new) for c in changes if c.new]
+            changes = [
+                c if c.kind == "changed" else EntryChange(None, c.new) for c in changes if c.new
+            ]
             if gone:
                 warnings.append(left_out(gone, "that may be unsaved rather than deleted"))
         if to is None:
@@ -167,7 +176,7 @@ class TaskChanges:
             warnings += _left_out(strays, "in no input", "Add --to DIR --whole-workspace")
             if not found and self.default_target is None:
                 raise UsageError("No input has changed, so name a folder with --to DIR.")
-            found = found or [routes.Route(self.default_target or Path(), "")]
+            found = found or [routes.HostRoute(self.default_target or Path(), "")]
         else:
             route, strays = routes.route_to(to, self.root, changes)
             found = [route]
@@ -176,10 +185,13 @@ class TaskChanges:
         taken = [c.rebased(f"{root}/") if c.lies_in(root) else c for c in changes if c not in left]
         return found, taken, warnings
 
-    async def _fetch(self, changes: Sequence[Change]) -> None:
+    def _prepared_for(self, plan: ApplyPlan) -> _Prepared:
+        return next(prepared for prepared in self._prepared if prepared.plan is plan)
+
+    async def _fetch(self, changes: Sequence[EntryChange]) -> None:
         await self._spool.fetch(entry for change in changes for entry in change.entries)
 
-    def _patch_digest(self, changes: Sequence[Change]) -> str:
+    def _patch_digest(self, changes: Sequence[EntryChange]) -> str:
         digest = hashlib.sha256()
         for piece in exact_patch(changes, self._spool.read):
             digest.update(piece)
@@ -203,37 +215,7 @@ class TaskChanges:
         await self._connection.call(RecordApply(task=self._task.id, text=public_path(text)))
 
 
-@contextlib.asynccontextmanager
-async def changed_files(
-    connection: Connection, task: str
-) -> AsyncIterator[tuple[TaskFiles, list[str]]]:
-    """The files that a task made or changed, and warnings about those that are left out."""
-    async with _compared(connection, task, None, ignored=False) as (files, comparison, _):
-        paths = {change.new.path for change in comparison.changes if change.new}
-        yield files.only(paths), comparison.warnings("Without --changed, every file is there.")
-
-
-@contextlib.asynccontextmanager
-async def _compared(
-    connection: Connection, task: str, turn: int | None, ignored: bool
-) -> AsyncIterator[tuple[TaskFiles, Comparison, Spool]]:
-    """Reads no file but the inputs' ignore rules and indexes."""
-    async with contextlib.AsyncExitStack() as held:
-        hold = held.enter_async_context
-        after = await hold(await TaskFiles.open(connection, task, turn=turn))
-        before = inputs = await hold(await TaskFiles.open(connection, task, "inputs"))
-        if turn:
-            before = await hold(await TaskFiles.open(connection, task, turn=turn - 1))
-        spool = held.enter_context(contextlib.closing(Spool(after)))
-        comparison = await asyncio.to_thread(
-            Comparison, inputs.entries, before.entries, after.entries
-        )
-        await spool.fetch(await asyncio.to_thread(comparison.rule_files))
-        await asyncio.to_thread(comparison.sift, spool.read, ignored)
-        yield after, comparison, spool
-
-
-def _left_out(changes: Sequence[Change], which: str, flags: str) -> list[str]:
+def _left_out(changes: Sequence[EntryChange], which: str, flags: str) -> list[str]:
     paths = [change.path for change in changes]
     return [left_out(paths, which, f"{flags} to include such files.")] if paths else []
 

@@ -13,7 +13,6 @@ from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
 from sandtower.cli.table import show_table
 from sandtower.client.changes import TaskChanges
 from sandtower.core.changes import (
-    ApplyPlan,
     AttemptCell,
     FileChange,
     compare_attempts,
@@ -154,9 +153,12 @@ async def apply(
         ) as changes:
             plan = await changes.plan(to, branch, skip or ())
             goes_ahead = plan.changes_anything and not plan.conflicts and not dry_run
-            if goes_ahead and not yes and output.can_ask():
-                output.note(await changes.patch())
-            _show_plan(plan, on_stdout=not call.json)
+            say = output.note if call.json else output.show
+            if plan.changes_anything and not plan.conflicts and not yes:
+                say(await changes.preview(plan))
+            for step in plan.steps:
+                say(f"{step.action:<13}  {_path(step.path)}")
+            output.warn(one_line(warning, 1000) for warning in plan.warnings)
             if goes_ahead and not yes:
                 output.confirm(f"Apply to {plan.place}?", "--yes")
             problems = []
@@ -170,16 +172,6 @@ async def apply(
     if call.json:
         output.show_json({"task": found.id, **plan.model_dump(), "applied": goes_ahead})
     return output.complain(problems)
-
-
-def _show_plan(plan: ApplyPlan, *, on_stdout: bool) -> None:
-    for step in plan.steps:
-        line = f"{step.action:<13}  {_path(step.path)}"
-        if on_stdout:
-            output.show(line)
-        else:
-            output.note(line)
-    output.warn(one_line(warning, 1000) for warning in plan.warnings)
 
 
 def _path(path: str) -> str:

@@ -80,7 +80,7 @@ async def _files_of(connection: Connection, task: Task, changed: bool) -> AsyncI
         async with await TaskFiles.open(connection, task.id) as stored:
             yield stored
         return
-    from sandtower.client.changes import changed_files
+    from sandtower.client.comparing import changed_files
 
     async with changed_files(connection, task.id) as (stored, warnings):
         output.warn(f"{task.name}: {warning}" for warning in warnings)
@@ -146,7 +146,9 @@ async def export(
         found = await connection.call(ListTasks(select=selection))
         if not found:
             raise UsageError("No task matches, so there is nothing to report.", "unknown_task")
-        text = render(await gather(connection, call.home, found, chosen), chosen)
+        is_whole_batch = selection == Selection(batch=where.batch, latest=True)
+        batch = where.batch if is_whole_batch else None
+        text = render(await gather(connection, call.home, found, chosen, batch), chosen)
     if to is None:
         output.show_document(text)
         return

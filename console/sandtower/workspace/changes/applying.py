@@ -8,7 +8,7 @@ from sandtower.workspace.changes.branching import NewBranch
 from sandtower.workspace.changes.host_folder import HostFolder
 from sandtower.workspace.changes.pairs import ReadFile
 from sandtower.workspace.changes.planning import SitePlan
-from sandtower.workspace.changes.routes import Route
+from sandtower.workspace.changes.routes import HostRoute
 from sandtower.workspace.changes.writing import FolderWork, write_folders
 from sandtower.workspace.folders import folders_above
 from sandtower.workspace.manifest import public_path
@@ -22,13 +22,13 @@ class Application:
     """
 
     def __init__(
-        self, routes: Sequence[Route], branch: str | None, final_folders: Collection[str]
+        self, routes: Sequence[HostRoute], branch: str | None, final_folders: Collection[str]
     ) -> None:
         self._routes = routes
         self._branch_name = branch
         self._final_folders = final_folders
         self._branch: NewBranch | None = None
-        self._plans: list[tuple[Route, SitePlan]] = []
+        self._plans: list[tuple[HostRoute, SitePlan]] = []
 
     def plan(self, read: ReadFile, warnings: Sequence[str] = ()) -> ApplyPlan:
         """Writes nothing."""
@@ -66,14 +66,14 @@ class Application:
         write_folders([self._work(route, plan) for route, plan in self._plans])
         return None
 
-    def _decided(self, route: Route, read: ReadFile) -> SitePlan:
+    def _decided(self, route: HostRoute, read: ReadFile) -> SitePlan:
         paths = {entry.path for change in route.changes for entry in change.entries}
         site = self._branch.site(route.folder, paths) if self._branch else HostFolder(route.folder)
         plan = SitePlan(site, read)
         plan.decide(route.changes, route.links_allowed)
         return plan
 
-    def _work(self, route: Route, plan: SitePlan) -> FolderWork:
+    def _work(self, route: HostRoute, plan: SitePlan) -> FolderWork:
         deleted = [operation.path for operation in plan.operations if not operation.new]
         above = {folder for path in deleted for folder in folders_above(path)}
         abandoned = [folder for folder in above if route.prefix + folder not in self._final_folders]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sandtower.core.units import plural
 from sandtower.workspace.changes.ignoring import IgnoreRules, rule_files
-from sandtower.workspace.changes.pairs import Change, ReadFile, mode_of
+from sandtower.workspace.changes.pairs import EntryChange, ReadFile, mode_of
 from sandtower.workspace.changes.renames import with_edited_renames, with_exact_renames
 from sandtower.workspace.clutter import clutter_among, is_clutter
 from sandtower.workspace.manifest import Entry, shown_up_to
@@ -13,7 +13,7 @@ from sandtower.workspace.repositories import is_dot_git
 _NAMES_SHOWN = 5
 
 
-class Comparison:
+class SnapshotComparison:
     """Made in steps, so that a caller can fetch just the files that the next step reads.
 
     `sift` reads `rule_files`. `find_renames` then reads `compared_files`.
@@ -81,9 +81,9 @@ def left_out(paths: list[str], which: str, advice: str = "") -> str:
     return f"Left out {count} {which}: {names}. {advice}".rstrip()
 
 
-def _differences(before: Sequence[Entry], after: Sequence[Entry]) -> list[Change]:
+def _differences(before: Sequence[Entry], after: Sequence[Entry]) -> list[EntryChange]:
     old, new = _files_and_links(before), _files_and_links(after)
-    changes = [Change(old.get(path), new.get(path)) for path in {**old, **new}]
+    changes = [EntryChange(old.get(path), new.get(path)) for path in {**old, **new}]
     return [c for c in changes if not c.keeps_content or len(set(map(mode_of, c.entries))) > 1]
 
 

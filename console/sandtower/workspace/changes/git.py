@@ -38,6 +38,11 @@ class HostGit:
             if not name.startswith("GIT_") or name.startswith(_IDENTITY)
         }
         self._environ |= {**_VARIABLES, "GIT_CEILING_DIRECTORIES": str(work_tree.parent)}
+        self._settings = dict(_SETTINGS)
+        # Newer gits also take hooks from their settings, and those can only be stopped by name.
+        hooks = self.ask("config", "--name-only", "--get-regexp", r"^hook\..+\.event$") or ""
+        for name in hooks.splitlines():
+            self._settings[f"{name.removesuffix('.event')}.enabled"] = "false"
 
     def run(self, *arguments: str, given: bytes = b"", **variables: str) -> bytes:
         done = self._run(arguments, given, variables)
@@ -58,7 +63,9 @@ class HostGit:
     def _run(
         self, arguments: tuple[str, ...], given: bytes, variables: dict[str, str]
     ) -> subprocess.CompletedProcess[bytes]:
-        settings = [word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}")]
+        settings = [
+            word for name, value in self._settings.items() for word in ("-c", f"{name}={value}")
+        ]
         try:
             return subprocess.run(
                 ["git", "--no-pager", "-C", self.work_tree, *settings, *arguments],

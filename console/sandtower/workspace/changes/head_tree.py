@@ -47,7 +47,9 @@ class HeadTree:
         if path not in self._blobs:
             self._blobs |= self._read([path])
         modes: dict[str, FileMode] = {"100755": "executable", "120000": "link"}
-        return FileVersion.of(modes.get(self._objects[path][0], "file"), self._blobs[path])
+        version = FileVersion.of(modes.get(self._objects[path][0], "file"), self._blobs[path])
+        # It may have been committed before the rule for its line endings was made.
+        return self.as_kept(path, version)
 
     def as_kept(self, path: str, version: FileVersion) -> FileVersion:
         if version.mode == "link":

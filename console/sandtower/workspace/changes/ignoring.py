@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pathspec import GitIgnoreSpec
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from sandtower.workspace.changes.git_index import tracked_paths
 from sandtower.workspace.changes.pairs import ReadFile
@@ -16,6 +15,9 @@ from sandtower.workspace.folders import folders_above
 from sandtower.workspace.manifest import Entry
 
 _RULES, _EXCLUDE, _INDEX = ".gitignore", ".git/info/exclude", ".git/index"
+_FINAL_STARS = re.compile(r"(^!?|/)(\*+)(/?) *$")
+
+_Rule = tuple[re.Pattern[str], bool]  # and whether it ignores what it matches, or takes it back in
 
 
 def rule_files(inputs: Sequence[Entry], paths: Iterable[str]) -> list[Entry]:
@@ -31,7 +33,7 @@ class IgnoreRules:
     def __init__(self, inputs: Sequence[Entry], read: ReadFile) -> None:
         self._inputs = {entry.path: entry for entry in inputs}
         self._read = read
-        self._specs: dict[str, GitIgnoreSpec | None] = {}
+        self._rules: dict[str, list[_Rule]] = {}
         self._indexes: dict[str, set[str] | None] = {}
         self._ignored_folders: dict[str, bool] = {}
 
@@ -70,27 +72,37 @@ class IgnoreRules:
     def _matches(self, path: str, folders: Sequence[str]) -> bool:
         """The nearest file with a rule for the path decides."""
         for folder, name in [*((folder, _RULES) for folder in folders), (folders[-1], _EXCLUDE)]:
-            spec = self._spec(folder + name)
-            verdict = spec.check_file(path.removeprefix(folder)).include if spec else None
-            if verdict is not None:
-                return verdict
+            if folder + name not in self._rules:
+                self._rules[folder + name] = _parsed(self._content(folder + name))
+            for pattern, ignores in self._rules[folder + name]:
+                if pattern.fullmatch(path.removeprefix(folder)):
+                    return ignores
         return False
-
-    def _spec(self, path: str) -> GitIgnoreSpec | None:
-        if path not in self._specs:
-            text = self._content(path).decode("utf-8-sig", "surrogateescape")
-            patterns: list[GitIgnoreSpecPattern] = []
-            for line in text.replace("\r\n", "\n").split("\n") if text else ():
-                # `a/**` is what lies in `a`, but pathspec would take it for the folder too.
-                line = f"{line}/*" if line.endswith("/**") else line
-                with contextlib.suppress(ValueError, re.error):  # Git skips a bad pattern too.
-                    patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns
-            self._specs[path] = GitIgnoreSpec(patterns, backend="simple") if patterns else None
-        return self._specs[path]
 
     def _content(self, path: str) -> bytes:
         entry = self._inputs.get(path)
         return self._read(entry) if entry and entry.kind == "file" else b""
+
+
+def _parsed(file: bytes) -> list[_Rule]:
+    """The last first, since that one wins.
+
+    pathspec lets a rule for a folder decide on all that lies in it, which is wrong for `!folder`.
+    So only its translation of each rule is used, and that has to match a whole path.
+    """
+    rules = []
+    for line in file.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").split("\n"):
+        with contextlib.suppress(ValueError, re.error):  # Git skips a bad pattern too.
+            spec = GitIgnoreSpec.from_lines([_FINAL_STARS.sub(_any_name, line)], backend="simple")
+            rules += [(rule.regex, bool(rule.include)) for rule in spec.patterns if rule.regex]
+    return rules[::-1]
+
+
+def _any_name(match: re.Match[str]) -> str:
+    """Spells final stars in the way that pathspec translates to the end of a path."""
+    before, stars, slash = match.groups()
+    depth = "**/" if before == "/" and len(stars) > 1 else ""
+    return f"{before}{depth}?*{slash}"
 
 
 def _folders_above(path: str) -> list[str]:

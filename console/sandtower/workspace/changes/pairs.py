@@ -16,7 +16,7 @@ LARGEST_TEXT = 16 * MIB
 ReadFile = Callable[[Entry], bytes]
 
 
-class Change(NamedTuple):
+class EntryChange(NamedTuple):
     """A file or a link before and after. One of the two is None if it was added or deleted."""
 
     old: Entry | None
@@ -48,13 +48,13 @@ class Change(NamedTuple):
     def lies_in(self, folder: str) -> bool:
         return all(entry.path.startswith(f"{folder}/") for entry in self.entries)
 
-    def rebased(self, prefix: str, new_prefix: str = "") -> "Change":
+    def rebased(self, prefix: str, new_prefix: str = "") -> "EntryChange":
         """The same change, with another beginning to its paths."""
         old, new = (
             entry._replace(path=new_prefix + entry.path.removeprefix(prefix)) if entry else None
             for entry in self
         )
-        return Change(old, new)
+        return EntryChange(old, new)
 
 
 def mode_of(entry: Entry) -> FileMode:
@@ -83,7 +83,7 @@ def lines_of(data: bytes) -> list[bytes]:
     return io.BytesIO(data).readlines()
 
 
-def summarise(change: Change, read: ReadFile) -> FileChange:
+def summarise(change: EntryChange, read: ReadFile) -> FileChange:
     """Reads nothing of a change that is large, or that keeps its content."""
     old, new = change
     binary, added, removed = change.is_large and not change.keeps_content, 0, 0

@@ -12,7 +12,7 @@ from sandtower.core.diffs import edits_between, hunks
 from sandtower.core.text import visible
 from sandtower.core.units import format_size
 from sandtower.workspace.changes.pairs import (
-    Change,
+    EntryChange,
     ReadFile,
     content_of,
     is_binary,
@@ -33,7 +33,7 @@ _COUNTS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 _PIECE_BYTES = 1024 * _LINE_BYTES
 
 
-def exact_patch(changes: Iterable[Change], read: ReadFile) -> Iterator[bytes]:
+def exact_patch(changes: Iterable[EntryChange], read: ReadFile) -> Iterator[bytes]:
     """The pieces of a patch that `git apply` takes."""
     for change in _one_type_each(changes):
         yield from (line.encode() for line in _header(change, exact=True))
@@ -50,7 +50,7 @@ def exact_patch(changes: Iterable[Change], read: ReadFile) -> Iterator[bytes]:
             yield _hunks(before, after)
 
 
-def readable_patch(changes: Iterable[Change], read: ReadFile) -> str:
+def readable_patch(changes: Iterable[EntryChange], read: ReadFile) -> str:
     """Binary files are summarised, and large ones are not read. It is safe on a terminal."""
     parts: list[str] = []
     for change in _one_type_each(changes):
@@ -73,17 +73,17 @@ def readable_patch(changes: Iterable[Change], read: ReadFile) -> str:
     return "".join(map(visible, parts))
 
 
-def _one_type_each(changes: Iterable[Change]) -> Iterator[Change]:
+def _one_type_each(changes: Iterable[EntryChange]) -> Iterator[EntryChange]:
     """Git writes a file that became a link, or the reverse, as a deletion and an addition."""
     for change in changes:
         if change.old and change.new and change.old.kind != change.new.kind:
-            yield Change(change.old, None)
-            yield Change(None, change.new)
+            yield EntryChange(change.old, None)
+            yield EntryChange(None, change.new)
         else:
             yield change
 
 
-def _header(change: Change, exact: bool) -> Iterator[str]:
+def _header(change: EntryChange, exact: bool) -> Iterator[str]:
     first, last = change.entries[0], change.entries[-1]
     yield f"diff --git {_quoted(f'a/{first.path}', exact)} {_quoted(f'b/{last.path}', exact)}\n"
     if change.old is None:
@@ -96,7 +96,7 @@ def _header(change: Change, exact: bool) -> Iterator[str]:
         yield f"rename from {_quoted(first.path, exact)}\nrename to {_quoted(last.path, exact)}\n"
 
 
-def _index_line(change: Change, before: bytes, after: bytes) -> str:
+def _index_line(change: EntryChange, before: bytes, after: bytes) -> str:
     old, new = change
     ids = f"{_object_id(before) if old else '0' * 40}..{_object_id(after) if new else '0' * 40}"
     if old and new and mode_of(old) == mode_of(new):
@@ -104,7 +104,7 @@ def _index_line(change: Change, before: bytes, after: bytes) -> str:
     return f"index {ids}\n"
 
 
-def _file_names(change: Change, exact: bool) -> str:
+def _file_names(change: EntryChange, exact: bool) -> str:
     lines = []
     for mark, side, entry in (("---", "a", change.old), ("+++", "b", change.new)):
         name = _quoted(f"{side}/{entry.path}", exact) if entry else "/dev/null"

@@ -10,7 +10,7 @@ from sandtower.workspace.changes.guards import Guards, not_a_folder
 from sandtower.workspace.changes.merging import Overlap, merge
 from sandtower.workspace.changes.pairs import (
     LARGEST_TEXT,
-    Change,
+    EntryChange,
     ReadFile,
     content_of,
     digest_of,
@@ -39,7 +39,7 @@ class SitePlan:
         self._site = site
         self._read = read
 
-    def decide(self, changes: Sequence[Change], links_allowed: bool = True) -> None:
+    def decide(self, changes: Sequence[EntryChange], links_allowed: bool = True) -> None:
         made = {change.new.path for change in changes if change.new}
         for change in changes:
             with self._noting_conflicts(change.path):
@@ -59,7 +59,7 @@ class SitePlan:
             if kind_at(self._site, folder) in ("link", "other") and folder not in made:
                 raise not_a_folder(self._site, folder)
 
-    def _decide(self, change: Change) -> None:
+    def _decide(self, change: EntryChange) -> None:
         base, theirs = (self._version(entry) if entry else None for entry in change)
         path, source = change.path, change.entries[0].path
         ours = self._look(source)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from sandtower.core.units import MIB
-from sandtower.workspace.changes.pairs import Change, ReadFile, is_binary, lines_of
+from sandtower.workspace.changes.pairs import EntryChange, ReadFile, is_binary, lines_of
 from sandtower.workspace.manifest import Entry
 
 # Files that were also edited are compared each with each, so only up to these bounds.
@@ -15,7 +15,9 @@ _MOST_BYTES = 8 * MIB
 _LEAST_LIKENESS = 0.5
 
 
-def with_exact_renames(changes: Sequence[Change], folders: Collection[str]) -> list[Change]:
+def with_exact_renames(
+    changes: Sequence[EntryChange], folders: Collection[str]
+) -> list[EntryChange]:
     """No rename crosses the edge of one of `folders`, since each has its own place on the host."""
     renames = []
     for deleted, added in _candidates(changes, folders):
@@ -26,13 +28,13 @@ def with_exact_renames(changes: Sequence[Change], folders: Collection[str]) -> l
                 waiting[key(entry)].append(entry)
             for new in list(added.values()):
                 if same := waiting[key(new)]:
-                    renames.append(Change(deleted.pop(same.pop().path), added.pop(new.path)))
+                    renames.append(EntryChange(deleted.pop(same.pop().path), added.pop(new.path)))
     return _joined(changes, renames)
 
 
 def with_edited_renames(
-    changes: Sequence[Change], folders: Collection[str], read: ReadFile
-) -> list[Change]:
+    changes: Sequence[EntryChange], folders: Collection[str], read: ReadFile
+) -> list[EntryChange]:
     """Two texts are taken for one file if they share at least half of their lines."""
     renames = []
     for deleted, added in _candidates(changes, folders):
@@ -49,7 +51,7 @@ def with_edited_renames(
         ]
         for likeness, old, new in sorted(scores, reverse=True):
             if likeness >= _LEAST_LIKENESS and old in deleted and new in added:
-                renames.append(Change(deleted.pop(old), added.pop(new)))
+                renames.append(EntryChange(deleted.pop(old), added.pop(new)))
     return _joined(changes, renames)
 
 
@@ -62,7 +64,7 @@ def _content(entry: Entry) -> str:
 
 
 def _candidates(
-    changes: Sequence[Change], folders: Collection[str]
+    changes: Sequence[EntryChange], folders: Collection[str]
 ) -> Iterator[tuple[dict[str, Entry], dict[str, Entry]]]:
     """The deleted and the added files of each folder, and then of the rest, by their paths."""
     groups: dict[str, tuple[dict[str, Entry], dict[str, Entry]]] = defaultdict(lambda: ({}, {}))
@@ -75,7 +77,7 @@ def _candidates(
     yield from groups.values()
 
 
-def _joined(changes: Sequence[Change], renames: Sequence[Change]) -> list[Change]:
+def _joined(changes: Sequence[EntryChange], renames: Sequence[EntryChange]) -> list[EntryChange]:
     paired = {entry.path for rename in renames for entry in rename.entries}
     rest = [change for change in changes if change.path not in paired]
     return sorted([*rest, *renames], key=lambda change: change.path.split("/"))

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.workspace.changes.pairs import Change
+from sandtower.workspace.changes.pairs import EntryChange
 from sandtower.workspace.manifest import public_path, shown
 
 
 @dataclass
-class Route:
+class HostRoute:
     """A real folder of the host, and changes whose paths are relative to it."""
 
     folder: Path
     prefix: str  # what the workspace has in the folder's place: nothing, or a name and a slash
-    changes: list[Change] = field(default_factory=list)
+    changes: list[EntryChange] = field(default_factory=list)
     # A folder that merely holds an input file is not the task's to link into.
     links_allowed: bool = True
 
@@ -31,9 +31,11 @@ def input_places(inputs: Sequence[str]) -> dict[str, Path]:
     return places
 
 
-def route_to(folder: Path, root: str, changes: Sequence[Change]) -> tuple[Route, list[Change]]:
+def route_to(
+    folder: Path, root: str, changes: Sequence[EntryChange]
+) -> tuple[HostRoute, list[EntryChange]]:
     """The route on which `folder` stands for `root`, and the changes that lie outside that."""
-    route = Route(Path(os.path.realpath(folder)), f"{root}/" if root else "")
+    route = HostRoute(Path(os.path.realpath(folder)), f"{root}/" if root else "")
     if os.path.lexists(route.folder) and not route.folder.is_dir():
         raise UsageError(f"{shown(str(folder))} is not a folder. Choose another --to.")
     route.changes = [c.rebased(route.prefix) for c in changes if not root or c.lies_in(root)]
@@ -41,23 +43,23 @@ def route_to(folder: Path, root: str, changes: Sequence[Change]) -> tuple[Route,
 
 
 def routes_home(
-    inputs: Sequence[str], folders: Collection[str], changes: Sequence[Change]
-) -> tuple[list[Route], list[Change]]:
+    inputs: Sequence[str], folders: Collection[str], changes: Sequence[EntryChange]
+) -> tuple[list[HostRoute], list[EntryChange]]:
     """The routes back to where the inputs came from, and the changes that lie in no input.
 
     `folders` are the names of the inputs that were folders.
     """
     places = input_places(inputs)
-    routes: dict[tuple[Path, str], Route] = {}
+    routes: dict[tuple[Path, str], HostRoute] = {}
     strays = []
     for change in changes:
         name = change.path.partition("/")[0]
         place = places.get(name)
         if place and name in folders and change.lies_in(name):
-            route = routes.setdefault((place, name), Route(place, f"{name}/"))
+            route = routes.setdefault((place, name), HostRoute(place, f"{name}/"))
             route.changes.append(change.rebased(route.prefix))
         elif place and name not in folders and change.path == name and change.kind != "renamed":
-            route = routes.setdefault((place.parent, ""), Route(place.parent, "", [], False))
+            route = routes.setdefault((place.parent, ""), HostRoute(place.parent, "", [], False))
             route.changes.append(change.rebased(name, place.name))
         else:
             strays.append(change)
@@ -71,12 +73,12 @@ def routes_home(
 
 
 def without(
-    changes: Sequence[Change], skipped: Sequence[str], inputs: Sequence[str]
-) -> list[Change]:
+    changes: Sequence[EntryChange], skipped: Sequence[str], inputs: Sequence[str]
+) -> list[EntryChange]:
     """A path may be the workspace's, relative to an input folder, or an input's on the host."""
     places = input_places(inputs)
 
-    def is_under(change: Change, skip: str) -> bool:
+    def is_under(change: EntryChange, skip: str) -> bool:
         for entry in change.entries:
             name, slash, rest = entry.path.partition("/")
             spellings = [entry.path]
