@@ -29,6 +29,7 @@ def test_a_fix_comes_home_after_the_host_has_gained_a_commit(shared, tmp_path):
     git(tmp_path / "clone", "apply", given=exact)
     fixed = {".gitignore": b"*.log\n", "code.py": lines(1), **MADE}
     assert files_in(tmp_path / "clone") == fixed
+    assert "Binary file: 2B" in shared.shown_on_terminal("diff", task)
     summary = "1 changed, 3 added, 1 renamed, +2 -1"
     assert shared.cli("diff", task, "--stat").stdout.endswith(f"{summary}\n")
     assert shared.cli("diff", task, twin).stdout.count(f"A       {summary}") == 2

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -11,7 +11,6 @@ from sandtower.cli import output
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
 from sandtower.cli.table import show_table
-from sandtower.client.changes import TaskChanges
 from sandtower.core.changes import (
     AttemptCell,
     FileChange,
@@ -23,6 +22,9 @@ from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.protocol.commands import Selection
+
+if TYPE_CHECKING:  # The commands import it as they run, since `--help` loads this module too.
+    from sandtower.client.changes import TaskChanges
 
 Ignored = Annotated[bool, Parameter(help="Include the files that git ignores.")]
 WholeWorkspace = Annotated[
@@ -45,6 +47,8 @@ async def diff(
         stat: List the changed files instead.
         turn: Only what this turn did. 0 is the setup.
     """
+    from sandtower.client.changes import TaskChanges
+
     selection = where.select(tasks)
     if turn is not None and turn < 0:
         raise UsageError("--turn takes a turn's number, which is 0 or more.")
@@ -74,7 +78,7 @@ async def diff(
     return output.complain(problems)
 
 
-async def _show_changes(task: Task, changes: TaskChanges, *, stat: bool, as_json: bool) -> None:
+async def _show_changes(task: Task, changes: "TaskChanges", *, stat: bool, as_json: bool) -> None:
     output.warn([*changes.warnings, *([] if stat else changes.outside_warnings)])
     if as_json:
         patch = {} if stat else {"patch": await changes.patch(for_people=False)}
@@ -92,7 +96,7 @@ async def _show_changes(task: Task, changes: TaskChanges, *, stat: bool, as_json
         sys.stdout.buffer.write(exact.encode(errors="surrogateescape"))
 
 
-def _as_json(task: Task, changes: TaskChanges) -> dict[str, object]:
+def _as_json(task: Task, changes: "TaskChanges") -> dict[str, object]:
     return {
         "task": task.id,
         "root": changes.root,
@@ -144,6 +148,8 @@ async def apply(
         dry_run: Only show what would be done.
         yes: Do not ask first.
     """
+    from sandtower.client.changes import TaskChanges
+
     if not dry_run:
         call.require_writable()
     async with await call.connect() as connection:

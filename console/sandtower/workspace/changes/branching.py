@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.workspace.blobs import writing
 from sandtower.workspace.changes.git import HostGit
 from sandtower.workspace.changes.head_tree import HeadTree
 from sandtower.workspace.changes.patches import GIT_MODES
@@ -50,11 +51,11 @@ class NewBranch:
             for folder, operations in work
             for operation in operations
         ]
-        with tempfile.TemporaryDirectory(prefix="sandtower-") as scratch:
+        with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as scratch:
             tree = self._write_tree(operations, Path(scratch))
         arguments = ("commit-tree", "--no-gpg-sign", "-p", self._head, tree)
         commit = _text(
-            self._git.run(*arguments, given=message.encode(), **self._missing_identity())
+            self._git.run(*arguments, given=message.encode(), variables=self._missing_identity())
         )
         # The empty value makes this fail if the branch has come to exist meanwhile.
         self._git.run("update-ref", "--no-deref", "-m", "sandtower apply", self._ref, commit, "")
@@ -71,16 +72,22 @@ class NewBranch:
         lines = [f"0 {nothing}\t{operation.path}" for operation in operations if not operation.new]
         for (path, version), blob in zip(written, ids.split(), strict=True):
             lines.append(f"{GIT_MODES[version.mode]} {blob}\t{path}")
-        git.run("read-tree", self._head, given=b"", **index)
-        git.run("update-index", "-z", "--index-info", given=raw("\0".join([*lines, ""])), **index)
+        git.run("read-tree", self._head, variables=index)
+        git.run(
+            "update-index",
+            "-z",
+            "--index-info",
+            given=raw("\0".join([*lines, ""])),
+            variables=index,
+        )
         # Git passes over a path that it does not allow, and still succeeds.
-        listed = set(git.run("ls-files", "-z", given=b"", **index).split(b"\0"))
+        listed = set(git.run("ls-files", "-z", variables=index).split(b"\0"))
         for path, _ in written:
             if raw(path) not in listed:
                 raise SandtowerError(
                     f"Git refuses to commit {shown(path)}. Leave it out with --skip.", "git"
                 )
-        return _text(git.run("write-tree", given=b"", **index))
+        return _text(git.run("write-tree", variables=index))
 
     def _current_head(self) -> str:
         if head := self._git.ask("rev-parse", "--verify", "--quiet", "HEAD^{commit}"):

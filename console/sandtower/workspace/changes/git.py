@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from sandtower.core.errors import SandtowerError, UsageError
@@ -44,7 +45,7 @@ class HostGit:
         for name in hooks.splitlines():
             self._settings[f"{name.removesuffix('.event')}.enabled"] = "false"
 
-    def run(self, *arguments: str, given: bytes = b"", **variables: str) -> bytes:
+    def run(self, *arguments: str, given: bytes = b"", variables: Mapping[str, str] = {}) -> bytes:
         done = self._run(arguments, given, variables)
         if done.returncode:
             lines = done.stderr.decode(errors="replace").strip().splitlines() or ["no reason given"]
@@ -61,7 +62,7 @@ class HostGit:
         return None if done.returncode else done.stdout.decode(errors="replace").strip()
 
     def _run(
-        self, arguments: tuple[str, ...], given: bytes, variables: dict[str, str]
+        self, arguments: tuple[str, ...], given: bytes, variables: Mapping[str, str]
     ) -> subprocess.CompletedProcess[bytes]:
         settings = [
             word for name, value in self._settings.items() for word in ("-c", f"{name}={value}")
@@ -69,7 +70,7 @@ class HostGit:
         try:
             return subprocess.run(
                 ["git", "--no-pager", "-C", self.work_tree, *settings, *arguments],
-                env=self._environ | variables,
+                env={**self._environ, **variables},
                 input=given,
                 capture_output=True,
                 check=False,
