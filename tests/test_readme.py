@@ -7,7 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.endpoint import python
+import pytest
+
+from tests.support.endpoint import python, shell
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[1]
@@ -22,7 +24,7 @@ def examples(language, page="README.md"):
 
 def test_the_commands_run(tower, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    interactive, scripted = examples("sh")
+    interactive, scripted, _ = examples("sh")
 
     def run(lines):
         environ = {"OPENAI_BASE_URL": tower.endpoint.url}
@@ -37,6 +39,23 @@ def test_the_commands_run(tower, tmp_path):
     assert (tmp_path / "results" / "revenue.png").read_bytes().startswith(b"\x89PNG")
     assert "data:image/png" in (tmp_path / "chart.html").read_text()
     assert "approved" in audit
+
+
+@pytest.mark.needs("git")
+def test_a_fix_is_tried_three_times_and_one_is_taken(tower, tmp_path):
+    shop = tmp_path / "shop"
+    shop.mkdir()
+    (shop / "test_price.py").write_text("def test_it():\n    assert 1 + 1 == 3\n")
+    author = ("-c", "user.name=A", "-c", "user.email=a@example.com")
+    for step in (["init"], ["add", "."], ["commit", "-m", "Begin"]):
+        subprocess.run(["git", *author, *step], cwd=shop, check=True, capture_output=True)
+    tower.endpoint.script("Fix the failing", shell("sed -i s/3/2/ shop/test_price.py"), "Fixed.")
+    environ = {"OPENAI_BASE_URL": tower.endpoint.url, "SANDTOWER_APPROVE": "auto"}
+    run, diff, apply = (shlex.split(line)[1:] for line in examples("sh")[2].splitlines())
+    assert "3 passed" in tower.cli(*run, cwd=tmp_path, environ=environ).stdout
+    assert "+    assert 1 + 1 == 2" in tower.cli(*diff).stdout
+    tower.cli(*apply, "--yes")
+    assert b"== 2" in subprocess.check_output(["git", "show", "fix:test_price.py"], cwd=shop)
 
 
 def test_the_script_runs(tower):

@@ -205,3 +205,11 @@ def test_own_files_lead_the_listing(store, tmp_path):
         *(".venv", ".venv/x", "__pycache__", "__pycache__/a.pyc", "env", "env/pyvenv.cfg"),
         *(".git", ".git/HEAD"),
     ]
+
+
+@needs_git
+def test_tracked_runs_no_git_on_a_repository_from_a_sandbox(store, tmp_path):
+    snapshot = stored(store, repository(tmp_path / "repo", "a.py")).snapshot
+    store.export(snapshot, tmp_path / "out")
+    with pytest.raises(UsageError, match="came out of a sandbox"):
+        stored(store, tmp_path / "out" / "repo", tracked=True)

@@ -2,22 +2,17 @@
 
 import os
 import posixpath
-import subprocess
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from sandtower.core.errors import UsageError
-from sandtower.core.text import one_line
 from sandtower.workspace.clutter import GIT_FOLDER
+from sandtower.workspace.git import GitFailed, HostGit
 from sandtower.workspace.manifest import shown
+from sandtower.workspace.repositories import work_tree_of
 
-_PATIENCE = 60
 _SUBMODULE = "160000"
-# Listing the index can start two programs that a repository's config names: a file system
-# monitor, and whatever fetches the objects that a partial clone lacks. Neither may run.
-_GIT = ("git", "--no-pager", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
-_VARIABLES = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}
 
 
 class TrackedFiles:
@@ -58,36 +53,15 @@ def _is_checked_out(submodule: Path, parent: Path) -> bool:
 
 
 def _index_of(folder: Path) -> list[str]:
-    # A variable such as GIT_DIR would have git list another repository.
-    environ = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    git = HostGit(work_tree_of(folder) or folder, "--tracked")
     try:
-        done = subprocess.run(
-            [*_GIT, "-C", folder, "ls-files", "--stage", "-z"],
-            env=environ | _VARIABLES,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PATIENCE,
-            check=False,
-        )
-    except FileNotFoundError as error:
+        listed = git.run("-C", os.fspath(folder), "ls-files", "--stage", "-z")
+    except GitFailed as error:
         raise UsageError(
-            "--tracked needs git, which is not installed. Install it, or use --exclude."
+            f"Cannot list what git tracks in {shown(str(folder))}: {error.reason}. "
+            "Mend that, or leave out --tracked."
         ) from error
-    except subprocess.TimeoutExpired as error:
-        raise _unlisted(folder, f"git gave no answer in {_PATIENCE} seconds") from error
-    except OSError as error:
-        raise _unlisted(folder, f"git cannot start: {error.strerror}") from error
-    if done.returncode:
-        reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise _unlisted(folder, one_line(reason.removeprefix("fatal: "), 200) or "git failed")
-    return [os.fsdecode(line) for line in done.stdout.split(b"\0") if line]
-
-
-def _unlisted(folder: Path, reason: str) -> UsageError:
-    return UsageError(
-        f"Cannot list what git tracks in {shown(str(folder))}: {reason.rstrip('.')}. "
-        "Mend that, or leave out --tracked."
-    )
+    return [os.fsdecode(line) for line in listed.split(b"\0") if line]
 
 
 def _folded(path: str) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.workspace.blobs import writing
-from sandtower.workspace.changes.git import HostGit
 from sandtower.workspace.changes.head_tree import HeadTree
 from sandtower.workspace.changes.patches import GIT_MODES
 from sandtower.workspace.changes.sites import FileOperation
+from sandtower.workspace.git import HostGit
 from sandtower.workspace.manifest import raw, shown
 from sandtower.workspace.repositories import work_tree_of
 
@@ -23,7 +23,7 @@ class NewBranch:
 
     def __init__(self, name: str, folders: Collection[Path]) -> None:
         self.work_tree = _only_work_tree(folders)
-        self._git = git = HostGit(self.work_tree)
+        self._git = git = HostGit(self.work_tree, "--branch")
         self._ref = f"refs/heads/{name}"
         is_reserved = name.startswith("-") or name in ("HEAD", "@") or "\0" in name
         if is_reserved or git.ask("check-ref-format", self._ref) is None:

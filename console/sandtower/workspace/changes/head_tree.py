@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 
 from sandtower.core.changes import FileMode
 from sandtower.core.errors import SandtowerError
-from sandtower.workspace.changes.git import HostGit
 from sandtower.workspace.changes.sites import Clash, FileVersion, SiteKind, kind_at
+from sandtower.workspace.git import HostGit
 from sandtower.workspace.manifest import raw, shown
 
 _KINDS: dict[str, SiteKind] = {"04": "folder", "10": "file", "12": "link"}

@@ -52,6 +52,7 @@ def routes_home(
     places = input_places(inputs)
     routes: dict[tuple[Path, str], HostRoute] = {}
     strays = []
+    beside = _folder_of_files(places, folders)
     for change in changes:
         name = change.path.partition("/")[0]
         place = places.get(name)
@@ -61,6 +62,9 @@ def routes_home(
         elif place and name not in folders and change.path == name and change.kind != "renamed":
             route = routes.setdefault((place.parent, ""), HostRoute(place.parent, "", [], False))
             route.changes.append(change.rebased(name, place.name))
+        elif beside and not any(entry.path.startswith(".") for entry in change.entries):
+            route = routes.setdefault((beside, ""), HostRoute(beside, "", [], False))
+            route.changes.append(change)
         else:
             strays.append(change)
     for route in routes.values():
@@ -70,6 +74,16 @@ def routes_home(
                 "Name its new place with --to DIR."
             )
     return list(routes.values()), strays
+
+
+def _folder_of_files(places: dict[str, Path], folders: Collection[str]) -> Path | None:
+    """Where all the inputs are files of one folder, that folder stands for the workspace.
+
+    It may be the user's home, so the caller keeps hidden names out of it.
+    """
+    parents = {place.parent for place in places.values()}
+    is_plain = not folders and all(name == place.name for name, place in places.items())
+    return parents.pop() if is_plain and len(parents) == 1 else None
 
 
 def without(

@@ -20,19 +20,32 @@ _SETTINGS = {
 }
 # A partial clone would otherwise fetch what it lacks.
 _VARIABLES = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}
+_PATIENCE = 300
 _IDENTITY = ("GIT_AUTHOR_", "GIT_COMMITTER_")
+
+
+class GitFailed(SandtowerError):
+    """Git gave up, or gave no answer."""
+
+    code = "git"
+
+    def __init__(self, work_tree: Path, reason: str) -> None:
+        self.reason = one_line(reason.removeprefix("fatal: "), 300).rstrip(".")
+        super().__init__(f"Git failed in {shown(str(work_tree))}: {self.reason}.")
 
 
 class HostGit:
     """Runs git's plumbing in one work tree. No variable of the caller's can redirect it."""
 
-    def __init__(self, work_tree: Path) -> None:
+    def __init__(self, work_tree: Path, flag: str) -> None:
+        """`flag` is the one that needs git."""
         if came_from_sandbox(work_tree):
             raise UsageError(
                 f"The repository in {shown(str(work_tree))} came out of a sandbox, so git is not "
                 f"run on it. Use your own clone, or vouch for it by removing .git/{EXPORT_MARK}."
             )
         self.work_tree = work_tree
+        self._flag = flag
         self._environ = {
             name: value
             for name, value in os.environ.items()
@@ -49,11 +62,7 @@ class HostGit:
         done = self._run(arguments, given, variables)
         if done.returncode:
             lines = done.stderr.decode(errors="replace").strip().splitlines() or ["no reason given"]
-            raise SandtowerError(
-                f"git {arguments[0]} failed in {shown(str(self.work_tree))}: "
-                f"{one_line(lines[0].removeprefix('fatal: '), 300).rstrip('.')}.",
-                "git",
-            )
+            raise GitFailed(self.work_tree, lines[0])
         return done.stdout
 
     def ask(self, *arguments: str) -> str | None:
@@ -73,9 +82,13 @@ class HostGit:
                 env={**self._environ, **variables},
                 input=given,
                 capture_output=True,
+                timeout=_PATIENCE,
                 check=False,
             )
         except FileNotFoundError as error:
+            flag = self._flag
             raise UsageError(
-                "--branch needs git, which is not installed. Install it, or leave out --branch."
+                f"{flag} needs git, which is not installed. Install it, or leave out {flag}."
             ) from error
+        except subprocess.TimeoutExpired as error:
+            raise GitFailed(self.work_tree, f"it gave no answer in {_PATIENCE} seconds") from error
