@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 
 from sandtower.core import events as ev
+from sandtower.core.batches import summarise_batch
 from sandtower.core.blocks import Block
 from sandtower.core.diagnosis import diagnose
 from sandtower.core.readings import (
@@ -18,7 +19,9 @@ from sandtower.core.readings import (
     StackFrame,
 )
 from sandtower.core.requests import Request
-from sandtower.core.spec import Budget, NetworkSpec, TaskSpec
+from sandtower.core.setbacks import Setback
+from sandtower.core.spec import Budget, GradingSpec, ModelSpec, NetworkSpec, TaskSpec
+from sandtower.core.state import begin, fold
 from sandtower.core.units import GIB, MIB
 from sandtower.core.verdicts import Observation
 from sandtower.protocol import commands as cmd
@@ -48,8 +51,7 @@ class Recording:
         self.status = Status(
             pid=1, version="0", slots=64, busy=3, queued=1, backend_name="docker", backend=_BACKEND
         )
-        self.events, self.vitals, self.decisions = [], {}, []
-        self.tasks = dict  # the test replaces this with a look at the console's own tasks
+        self.events, self.vitals, self.decisions, self.fixes = [], {}, [], []
         self._requests = 0
 
     def add(self, task, age, *events):
@@ -98,6 +100,24 @@ class Recording:
     def note(self, task, **vitals):
         self.vitals[task] = self.vitals[task].model_copy(update=vitals)
 
+    def answer(self, task, answer, grade=None, setback=None, **fields):
+        """A whole task, which ends after all that have been answered before it."""
+        age = 600 - len(self.events)
+        self.submit(task, age, f"Find the figure for {task}.", **fields)
+        self.reply(task, age, answer)
+        if setback:
+            self.add(task, age, ev.Troubled(setback=setback))
+        if grade:
+            self.add(task, age, ev.Graded(grade=grade))
+        self.add(task, age, ev.Ended(state="done", answer=answer, worked=30, peaks=Peaks()))
+
+    def tasks(self):
+        tasks = {}
+        for event in self.events:
+            known = tasks.get(event.task)
+            tasks[event.task] = fold(known, event) if known else begin(event)
+        return tasks
+
     # As a connection
 
     async def open(self, *_, **__):
@@ -121,6 +141,13 @@ class Recording:
                 return []
             case cmd.Why():
                 return diagnose(self._observe(command.task))
+            case cmd.ListTasks():
+                return list(self.tasks().values())
+            case cmd.GetBatch():
+                return summarise_batch(list(self.tasks().values()), NOW)
+            case cmd.ApplyFix():
+                self.fixes.append(command)
+                return self.tasks()[command.task]
             case cmd.ListLeftovers():
                 return _LEFTOVERS
             case cmd.Decide():
@@ -129,6 +156,8 @@ class Recording:
         raise AssertionError(f"{command!r} is not recorded")
 
     def _observe(self, task):
+        if self.tasks()[task].ended:
+            return Observation(task=self.tasks()[task], now=NOW)
         sample = self.vitals[task].sample
         return Observation(
             task=self.tasks()[task],
@@ -170,6 +199,28 @@ def a_working_day():
     ):
         day.submit(task, age, task)
         day.add(task, age - 30, ev.Ended(worked=30, peaks=Peaks(), **ending))
+    return day
+
+
+def a_graded_batch():
+    """A batch on two models that is nearly over, with each kind of result."""
+    day = Recording()
+    for task, model, answer, expected, grade in (
+        ("north", "small", "It sold 98,400.", "98400", "passed"),
+        ("south", "small", "It sold 1,201,000.", "120100", "failed"),
+        ("east", "large", "It sold 77,250.", "77250", "passed"),
+        ("west", "small", "About 64,000.", "64310", "failed"),
+    ):
+        fields = {"model": ModelSpec(name=model), "grading": GradingSpec(expected=expected)}
+        day.answer(task, answer, grade, **fields)
+    small = ModelSpec(name="small")
+    day.answer("fix-bug", "Fixed.", "error", model=small, grading=GradingSpec(check="pytest -q"))
+    memory = Setback(cause="memory", evidence="A block ran out of memory at 1G.", limit=GIB)
+    for task in ("fit-1", "fit-2"):
+        day.answer(task, "It does not fit.", setback=memory, model=small)
+    question = Setback(cause="question", evidence="It asks you: Which year?")
+    day.answer("year", "Which year?", setback=question, model=small)
+    day.submit("report", 5, "Write up the quarter.", model=small)
     return day
 
 

@@ -127,7 +127,9 @@ async def test_hostile_text_stays_text_everywhere(tower):
     steps = (
         (["2"], f"▏ {SPELLED}"),
         (["]"], "sleep 600; : [/x] list[int] <U+001B>"),
-        (["]", "]"], "[x] list[int] <U+001B>"),
+        (["]", "]"], f"+{SPELLED},b"),
+        (["]"], "/workspace/"),
+        ([], "[x] list[int] <U+001B>"),
         (["enter"], "│ b"),
         (["escape", "]"], "Hardening"),
         (["w"], f"Why: {SPELLED}"),

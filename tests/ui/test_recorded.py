@@ -130,7 +130,7 @@ async def test_an_ended_task_is_not_said_to_have_made_no_connections(play):
     day.add("feed", 1, ev.Ended(state="killed", worked=30, peaks=Peaks()))
     async with play(day) as operator:
         await operator.sees("■ killed")
-        await operator.click("Network")
+        await operator.click("Net ")
         await operator.sees("Traffic is not kept after the end.")
 
 

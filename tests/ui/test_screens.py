@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.recording import NOW, Recording, a_working_day
+from sandtower.client.changes import TaskChanges
+from sandtower.core.changes import FileChange
+from tests.support.recording import NOW, Recording, a_graded_batch, a_working_day
 
 SCREENS = Path(__file__).with_name("screens")
 
@@ -32,7 +34,6 @@ async def matches(operator, name, *ready):
 async def test_the_main_screens(play, size):
     day, suffix = a_working_day(), "-{}x{}".format(*size)
     async with play(day, size) as operator:
-        day.tasks = lambda: operator.link.tasks
         await matches(operator, f"overview{suffix}", "1 STUCK", "verified")
         await operator.press("3")
         await matches(operator, f"approval{suffix}", "● armed")
@@ -44,6 +45,45 @@ async def test_the_main_screens(play, size):
         await matches(operator, f"fleet{suffix}", "cores")
         await operator.press("5")
         await matches(operator, f"reaper{suffix}", "! orphan")
+
+
+@pytest.mark.parametrize("size", [(200, 50), (120, 36), (80, 24)], ids="{0[0]}x{0[1]}".format)
+async def test_the_batch_page(play, size):
+    async with play(a_graded_batch(), size) as operator:
+        await operator.press("7")
+        await operator.sees("2 got it wrong")
+        await operator.press("g")
+        await matches(operator, "batch-{}x{}".format(*size), "All tasks")
+
+
+class RecordedChanges:
+    warnings = ()
+    files = (
+        FileChange(path="calc/README.md", kind="renamed", old_path="calc/README"),
+        FileChange(path="calc/calc.py", kind="changed", added=1, removed=1),
+        FileChange(path="calc/chart.png", kind="added", binary=True, size_after=2048),
+        FileChange(path="calc/old.py", kind="deleted", removed=12),
+    )
+
+    @classmethod
+    async def open(cls, *_):
+        return cls()
+
+    async def patch(self, path):
+        hunk = "@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
+        return f"--- a/{path}\n+++ b/{path}\n{hunk}"
+
+    async def close(self):
+        pass
+
+
+@pytest.mark.parametrize("size", [(120, 36), (80, 24)], ids=["120x36", "80x24"])
+async def test_the_changes_tab(play, size, monkeypatch):
+    monkeypatch.setattr(TaskChanges, "open", RecordedChanges.open)
+    async with play(a_graded_batch(), size) as operator:
+        await operator.sees("fix-bug")
+        await operator.press(*"!!!!d")
+        await matches(operator, "changes-{}x{}".format(*size), "return a + b")
 
 
 async def test_old_figures_and_an_image_build(play):

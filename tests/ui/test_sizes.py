@@ -15,10 +15,12 @@ TINY = [(1, 1), (5, 24), (12, 4)]
 PAGES = [
     ("1", "Tasks"),
     ("2", "Transcript"),
-    *[("]", tab) for tab in ("Processes", "Network", "Files", "Receipt")],
+    *[("]", tab) for tab in ("Procs", "Net", "changed no files", "Files", "Receipt")],
     ("3", "print(1)"),
     ("4", "cores"),
     ("v", "print(1)"),
+    ("V", "changed no files"),
+    ("7", "0 of 1 ended"),
     ("5", "Reaper"),
     ("6", "Audit"),
 ]
@@ -36,6 +38,7 @@ DIALOGS = [
     ("L", "Limits of"),
     ("F", "Fork"),
     ("E", "Export"),
+    ("7 b", "Batches"),
     ("q", "still live"),
     ("3 e", "Edit"),
     ("3 M", "Make a rule"),

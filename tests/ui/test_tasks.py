@@ -51,7 +51,7 @@ async def test_a_stuck_task_is_explained_and_freed_then_forked_and_exported(towe
 
         await operator.type("F0")
         await operator.press("enter")
-        await operator.sees("2 spinne…fork", "▏ spinning")
+        await operator.sees("2 spinn…fork", "▏ spinning")
         await operator.type("xy")  # the y is typed ahead of the question
         await operator.sees("Kill spinner-fork?")
         fork = operator.main.selected_task.id
@@ -111,7 +111,7 @@ async def test_hosts_are_asked_for_allowed_and_cut_off(tower, client):
             await operator.until(lambda: other.requests, "the fetch")
             assert other.host in tower.home.config.read_text()
 
-            await operator.click("Network")
+            await operator.click("Net ")
             await operator.press("g")
             await operator.sees("⊘ blocked", "▌  └ ", "idle", "a allow")
             await operator.press("a")
@@ -126,7 +126,7 @@ async def test_hosts_are_asked_for_allowed_and_cut_off(tower, client):
                 (await tower.task(task)).container, mem_limit="2g", memswap_limit="2g"
             )
             await operator.sees("1 ALARM", "▲ net")
-            await operator.press("]", "]")
+            await operator.press("]", "]", "]")
             await operator.sees("✗ memory")
 
 
@@ -147,7 +147,7 @@ async def test_new_tasks_come_from_the_form_and_from_a_file(tower, tmp_path, mon
         await operator.until(lambda: "No API key" in operator.app.screen.problem, "the refusal")
         monkeypatch.setenv("OPENAI_BASE_URL", tower.endpoint.url)
         await operator.press("ctrl+s")
-        await operator.sees("✓ done", "Answer: Which region?")
+        await operator.sees("? question", "Answer: Which region?")
 
         await operator.press("[", "[")
         await operator.sees("▌sales.csv")

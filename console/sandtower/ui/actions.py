@@ -15,6 +15,9 @@ class Trait(Flag):
     CHANGES = auto()  # It is refused in a read-only console.
     DANGEROUS = auto()  # It ends or removes something.
     KEY_ONLY = auto()  # It is left out of the command palette.
+    # It gives up a default key that config.toml gives to another action. An action that is added
+    # to a released console needs this, since a remapping may already use its key.
+    YIELDS = auto()
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Action:
 _CHANGE, _KEY = Trait.CHANGES, Trait.KEY_ONLY
 _DANGER = Trait.CHANGES | Trait.DANGEROUS
 _DECIDE = Trait.CHANGES | Trait.KEY_ONLY
+_YIELD = Trait.YIELDS
+_RESULT = Trait.CHANGES | Trait.YIELDS
 
 SCOPES: dict[str, tuple[Action, ...]] = {
     "Everywhere": (
@@ -41,7 +46,8 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("fleet", "4", "fleet", "Open the fleet view and the history"),
         Action("reaper", "5", "reaper", "Open the reaper view"),
         Action("audit", "6", "audit", "Open the audit trail"),
-        Action("attention", "!", "next stuck", "Select the next task that is stuck or waiting"),
+        Action("batch", "7", "batch", "Open the page of the selected task's batch", _YIELD),
+        Action("attention", "!", "needs you", "Select the next task that needs you"),
         Action("new_task", "N", "new task", "Start a task, or the tasks of a file", _CHANGE),
         Action("slots", "S", "slots", "Change how many tasks run at once", _CHANGE),
         Action("theme", "T", "theme", "Choose a theme"),
@@ -96,6 +102,16 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("other_model", "M", "model", "Resume or retry it with another model", _CHANGE),
         Action("discard", "X", "discard", "Give up its unsaved files, with its sandbox", _DANGER),
     ),
+    "Results": (
+        Action("changes", "d", "changes", "Show the task's changes to its files", _YIELD),
+        Action("compare", "V", "compare", "Show the changes of attempts side by side", _YIELD),
+        Action("grade_passed", "P", "passed", "Grade it as passed", _RESULT),
+        Action("grade_failed", "W", "wrong", "Grade it as failed: its result is wrong", _RESULT),
+        Action("ungrade", "U", "ungrade", "Take its grade away", _RESULT),
+        Action("check", "=", "check", "Check it, by a command or an expected answer", _RESULT),
+        Action("dismiss_tasks", "-", "dismiss", "Dismiss it, or bring it back", _RESULT),
+        Action("prune", "delete ctrl+d", "prune", "Prune it: delete it for good", _DANGER | _YIELD),
+    ),
     "Text": (
         Action("search", "/", "search", "Search the text"),
         Action("next_match", "n", "next", "Go to the next match", _KEY),
@@ -115,6 +131,12 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("save", "o", "save", "Save the file or folder to the host"),
         Action("save_all", "O", "save all", "Save all the task's files to the host"),
         Action("reload", "ctrl+r", "reload", "Read the files again"),
+    ),
+    "Changes": (
+        Action("apply", "a", "apply", "Apply the changes to a folder or a new branch", _RESULT),
+        Action("next_turn", "t >", "turn", "Show the next single turn, and then all again", _YIELD),
+        Action("previous_turn", "<", "turn", "Show the previous single turn", _YIELD),
+        Action("read_diff", "space", "read on", "Scroll the diff by a page", _KEY | _YIELD),
     ),
     "Approvals": (
         Action("approve", "y", "approve", "Approve the request shown, once", _DECIDE),
@@ -136,6 +158,10 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("history", "H", "history", "Search all past tasks, with their replies and output"),
         Action("older", "B", "older", "Load older tasks"),
         Action("split", "v", "split", "Show up to four transcripts side by side"),
+    ),
+    "Batch": (
+        Action("remedy", "f", "fix", "Apply the group's remedy to all of its tasks", _RESULT),
+        Action("other_batch", "b", "other batch", "Choose another batch", _YIELD),
     ),
     "Reaper": (
         Action("rescue", "r", "rescue", "Rescue the workspace's files", _CHANGE),

@@ -140,11 +140,11 @@ class Console(App[str], inherit_bindings=False):
         self.navigator.main.tasks.select(message.task)
         self.update_soon(0)
 
-    def spawn(self, job: Callable[[], Awaitable[None]]) -> Worker[None]:
+    def spawn(self, job: Callable[[], Awaitable[object]]) -> Worker[None]:
         """Run a job in a worker. An error that is meant for people shows in the footer."""
         return self.run_worker(partial(self._run_job, job), description="job")
 
-    async def _run_job(self, job: Callable[[], Awaitable[None]]) -> None:
+    async def _run_job(self, job: Callable[[], Awaitable[object]]) -> None:
         try:
             await job()
         except SandtowerError as error:

@@ -10,7 +10,13 @@ from textual.keys import KEY_ALIASES, Keys
 from sandtower.ui.actions import ACTIONS, SCOPES, Action, Trait
 from sandtower.ui.draw.line import Line, Span, join
 
-_SHORT = {"escape": "esc", "pagedown": "pgdn", "pageup": "pgup", "backspace": "bksp"}
+_SHORT = {
+    "escape": "esc",
+    "pagedown": "pgdn",
+    "pageup": "pgup",
+    "backspace": "bksp",
+    "delete": "del",
+}
 _NAMED = {key.value for key in Keys} | set(KEY_ALIASES) | {"space", "backspace"}
 _MODIFIERS = {"ctrl", "alt", "shift", "super", "meta"}
 
@@ -56,6 +62,7 @@ class Keymap:
         self._remapped: list[str] = []
         for name, keys in (remapped or {}).items():
             self._remap(name, [keys] if keys == "," else keys.replace(",", " ").split())
+        self._give_way()
         self._find_clashes()
 
     def for_textual(self) -> dict[str, str]:
@@ -69,6 +76,10 @@ class Keymap:
         """The names of the actions that the operator has put on this key."""
         return [name for name in self._remapped if key in self._keys[name]]
 
+    def has_given_up(self, name: str, key: str) -> bool:
+        """Whether this default key of the action now belongs to another."""
+        return key in ACTIONS[name].keys.split() and key not in self._keys[name]
+
     def refusal(self, action: Action) -> str | None:
         if self._read_only and Trait.CHANGES in action.traits:
             return "This console is read-only."
@@ -80,7 +91,8 @@ class Keymap:
         return self.refusal(action) is None
 
     def key(self, name: str) -> str:
-        return _short(self._keys[name][0])
+        """An action that has given up all its keys is reached through the command palette."""
+        return _short((self._keys[name] or self._keys["commands"])[0])
 
     def keys(self, name: str) -> str:
         return " ".join(map(_short, self._keys[name]))
@@ -107,6 +119,12 @@ class Keymap:
         else:
             self._keys[name] = keys
             self._remapped.append(name)
+
+    def _give_way(self) -> None:
+        taken = {key for name in self._remapped for key in self._keys[name]}
+        for name, action in ACTIONS.items():
+            if Trait.YIELDS in action.traits and name not in self._remapped:
+                self._keys[name] = [key for key in self._keys[name] if key not in taken]
 
     def _find_clashes(self) -> None:
         for actions in SCOPES.values():

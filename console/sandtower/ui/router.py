@@ -108,6 +108,8 @@ class InputRouter:
         if bound is None:
             return False
         if bound.binding.id in ACTIONS:
+            if self._state.keymap.has_given_up(bound.binding.action, _spelling(event)):
+                return False
             return await self._run(bound.binding.action, bound.node)
         return await self._app.run_action(bound.binding.action, bound.node)  # a text field's own
 

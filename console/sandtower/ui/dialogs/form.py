@@ -1,6 +1,6 @@
 """Dialogs that are filled in and submitted. A refusal shows in them, so nothing typed is lost."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
 from textual.app import ComposeResult
@@ -20,7 +20,7 @@ OnSubmit = Callable[[dict[str, str]], Awaitable[str | None]]
 
 class Form(Dialog[bool]):
     """Labelled fields. `submit` gets those that are filled in, and returns what to tell the
-    operator, or None to keep the form open."""
+    operator, or None to keep the form open. The `preface` stands above the fields."""
 
     BINDINGS = bindings("Forms", "Fields", "Dialogs")
 
@@ -31,8 +31,10 @@ class Form(Dialog[bool]):
         fields: Mapping[str, LineField],
         submit: OnSubmit,
         verb: str,
+        preface: Sequence[Line] = (),
     ) -> None:
         super().__init__(state)
+        self._preface = [[], *preface, []] if preface else []
         self.problem = ""
         self._busy = False
         self._heading, self._fields, self._submit, self._verb = heading, fields, submit, verb
@@ -46,7 +48,7 @@ class Form(Dialog[bool]):
 
     def above(self) -> list[Widget]:
         """What stands above the fields. By default it is an empty line."""
-        return [Label(" ")]
+        return [DialogNotes(self.state, lambda: self._preface) if self._preface else Label(" ")]
 
     def keys(self) -> list[Line]:
         return [self.keymap.hint("submit", self._verb), self.keymap.hint("close", "cancel")]
@@ -89,7 +91,10 @@ class Form(Dialog[bool]):
 
     def _foot(self) -> list[Line]:
         problem = [[Span(line, "bad")] for line in self.problem.splitlines()[:4]]
-        return [[], *problem, [Span("Working…", "dim")] if self._busy else join(self.keys())]
+        if not self._busy:
+            return [[], *problem, join(self.keys())]
+        # With another dialog on top, it waits for the operator.
+        return [[], *problem, [Span("Working…", "dim")] if self.is_active else []]
 
 
 class Editor(Form):

@@ -11,6 +11,7 @@ from sandtower.ui.dialogs.text import GuardedDialog
 from sandtower.ui.draw.line import Line, Span, join
 from sandtower.ui.draw.rows import Listing, Row, Section, subheading
 from sandtower.ui.draw.syntax import highlight
+from sandtower.ui.draw.tasks import short_name
 from sandtower.ui.keymap import bindings
 from sandtower.ui.state.console import ConsoleState
 
@@ -24,8 +25,9 @@ _DEPTH = 6  # library frames shown for each thread
 class WhyDialog(GuardedDialog[Fix]):
     """Shows what `diagnose` finds, and ends with the fix once `apply` has applied it.
 
-    If a fix is refused, the dialog says so and looks again. The operator did not ask for what it
-    then finds, so the next fix waits for a quiet keyboard.
+    `apply` returns False if the operator has thought better of it. If a fix is refused, the dialog
+    says so and looks again. The operator did not ask for what it then finds, so the next fix waits
+    for a quiet keyboard.
     """
 
     BINDINGS = bindings("Why", "Dialogs")
@@ -35,9 +37,9 @@ class WhyDialog(GuardedDialog[Fix]):
         state: ConsoleState,
         task: Task,
         diagnose: Callable[[], Awaitable[Diagnosis]],
-        apply: Callable[[Fix], Awaitable[None]],
+        apply: Callable[[Fix], Awaitable[bool]],
     ) -> None:
-        super().__init__(state, f"Why: {task.name}", [], width=96)
+        super().__init__(state, f"Why: {short_name(task, 60)}", [], width=96)
         self._task_id, self._diagnose, self._apply = task.id, diagnose, apply
         self._fix: Fix | None = None
         self._drawn_fix: Fix | None = None
@@ -50,9 +52,9 @@ class WhyDialog(GuardedDialog[Fix]):
         hint, fix = self.keymap.hint, []
         self._drawn_fix = self._fix
         if self._fix and self._refusal:
-            fix = self.guarded_hint("fix", one_line(self._fix.label, 50))
+            fix = self.guarded_hint("fix", one_line(self._fix.label, 44))
         elif self._fix:
-            fix = hint("fix", one_line(self._fix.label, 50), "warn")
+            fix = hint("fix", one_line(self._fix.label, 44), "warn")
         return join([fix, hint("again"), hint("close")], "   ")
 
     def action_again(self) -> None:
@@ -68,14 +70,17 @@ class WhyDialog(GuardedDialog[Fix]):
             return
         self._withdraw_fix()
         try:
-            await self._apply(fix)
+            applied = await self._apply(fix)
         except SandtowerError as error:
             if self.finished:
                 raise
             self._refusal = [[Row()], Listing(str(error), "bad", words=True)]
             await self._look()
         else:
-            self.finish(fix)
+            if applied:
+                self.finish(fix)
+            else:
+                self._fix = fix
 
     async def _look(self) -> None:
         self._withdraw_fix()
@@ -101,6 +106,8 @@ class WhyDialog(GuardedDialog[Fix]):
 def explain(diagnosis: Diagnosis) -> list[Section]:
     verdict = Span(diagnosis.verdict, f"{_INKS.get(diagnosis.verdict, 'warn')} bold")
     rows = [Row(), Row([Span("Verdict  ", "dim"), verdict])]
+    if diagnosis.causes:
+        rows.append(Row([Span(", ".join(diagnosis.causes), "bold")], [Span("Causes   ", "dim")]))
     rows += [Row([Span(line[:2000])], [Span("  · ", "dim")]) for line in diagnosis.evidence]
     rows += [Row(), Row([Span(diagnosis.remedy)], [Span("Remedy   ", "dim")])]
     return [rows, *map(_stack, diagnosis.stacks), [Row()]]

@@ -21,7 +21,8 @@ def sparkline(values: Sequence[float], limit: float, width: int, ink: str) -> Li
     return [Span("▁" * (width - len(bars)), "faint"), Span(bars, ink)]
 
 
-def gauge(used: float, limit: float, width: int) -> Line:
+def gauge(used: float, limit: float, width: int, ink: str = "") -> Line:
+    """Unless it is given an ink, it warns as it fills."""
     filled = min(round(used / limit * width), width) if limit else 0
-    ink = pressure(used, limit) or "accent"
+    ink = ink or pressure(used, limit) or "accent"
     return [Span("━" * filled, ink), Span("─" * (width - filled), "faint")]

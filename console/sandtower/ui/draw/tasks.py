@@ -1,14 +1,16 @@
 """How a task is put in a few cells."""
 
 import time
+from collections.abc import Mapping
 
+from sandtower.core.events import Grade
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import format_clock, format_duration, format_size
 from sandtower.core.verdicts import Verdict
 from sandtower.protocol.pushes import Vitals
-from sandtower.ui.draw.line import Line, Span
+from sandtower.ui.draw.line import Line, Span, elide, join, plain
 from sandtower.ui.draw.meters import pressure
 
 STALE = 6.0  # seconds after which a sample no longer tells the present
@@ -26,10 +28,55 @@ LOOKS = {
     "killed": ("■", "dim"),
     "interrupted": ("↯", ""),
 }
+GRADE_LOOKS: dict[Grade, tuple[str, str]] = {
+    "passed": ("✓", "good"),
+    "failed": ("✗", "bad"),
+    "error": ("⊘", "warn"),
+}
+
+
+def outcome(task: Task) -> tuple[str, str, str]:
+    """The sign, the words and the ink of an ended task. Only a clean result is green."""
+    cause = next(iter(task.causes), None)
+    if task.grade == "passed":
+        return "✓", f"passed: {cause}" if cause else "passed", "good"
+    if cause == "question" and task.state == "done":
+        return "?", "question", "warn"
+    if task.grade == "failed":
+        return "✗", f"failed: {cause or 'wrong'}", "bad"
+    if task.grade == "error":
+        return "⊘", f"error: {cause or 'check'}", "warn"
+    sign, ink = LOOKS[task.state]
+    if cause is None or task.state == "interrupted":
+        return sign, task.state, ink
+    if task.state == "done":
+        return "?", f"done: {cause}", "warn"
+    return sign, f"{task.state}: {cause}", ink
+
+
+def grade_counts(counts: Mapping[Grade, int]) -> Line:
+    return join(
+        [Span(f"{sign} {counts[grade]:,} {grade}", ink)]
+        for grade, (sign, ink) in GRADE_LOOKS.items()
+        if counts.get(grade)
+    )
+
+
+def expectation(task: Task) -> str:
+    """What its result is held against, if anything."""
+    grading = task.spec.grading
+    if grading.expected:
+        return grading.expected
+    if grading.expected_regex:
+        return f"/{grading.expected_regex}/"
+    return f"$ {grading.check}" if grading.check else ""
 
 
 def glyph(task: Task, vitals: Vitals | None) -> Line:
-    if task.alarms and not task.ended:
+    if task.ended:
+        sign, _, ink = outcome(task)
+        return [Span(sign, ink)]
+    if task.alarms:
         return [Span("▲", "bad bold")]
     return [Span("?", "warn bold")] if is_stuck(task, vitals) else [Span(*LOOKS[task.state])]
 
@@ -46,14 +93,21 @@ def delay(task: Task, vitals: Vitals | None) -> Verdict | None:
 
 
 def doing(task: Task, vitals: Vitals | None, width: int = 30) -> Line:
+    if task.ended:
+        _, words, ink = outcome(task)
+        return [Span(words, "dim" if words == "done" else ink or "dim")]
+    if task.state == "queued":
+        return [Span(task.state, "dim")]
     clock = Span(f" {format_clock(time.time() - task.since)}", "dim")
     if vitals and is_stuck(task, vitals):
         stuck = Span(f"stuck: {vitals.stuck}", "warn")
         return [stuck, clock] if len(stuck.text + clock.text) <= width else [stuck]
-    ink = {"waiting": "warn", "failed": "bad"}.get(task.state, "dim" if task.ended else "")
-    if task.ended or task.state == "queued":
-        return [Span(task.state, ink or "dim")]
-    return [Span(delay(task, vitals) or task.state, ink), clock]
+    word = "checking" if (task.state, task.detail) == ("running", "check") else task.state
+    return [Span(delay(task, vitals) or word, "warn" if word == "waiting" else ""), clock]
+
+
+def status(task: Task, vitals: Vitals | None) -> Line:
+    return [*glyph(task, vitals), Span(" "), *doing(task, vitals)]
 
 
 def opt_ins(task: Task) -> list[str]:
@@ -74,7 +128,12 @@ def opt_ins(task: Task) -> list[str]:
 
 
 def name(task: Task) -> Line:
-    return [Span(one_line(task.name, 80)), *(Span(f" {word}", "accent") for word in opt_ins(task))]
+    return [Span(short_name(task, 80)), *(Span(f" {word}", "accent") for word in opt_ins(task))]
+
+
+def short_name(task: Task, width: int) -> str:
+    """It keeps its end, which is all that tells one attempt from another."""
+    return plain(elide([Span(one_line(task.name, 1000))], width))
 
 
 def is_stale(sample: Sample) -> bool:

@@ -9,7 +9,7 @@ from sandtower.core.text import one_line
 from sandtower.ui.draw.diff import Diff
 from sandtower.ui.draw.line import Line, Span, join
 from sandtower.ui.draw.rows import Fold, Listing, Row, Section
-from sandtower.ui.draw.tasks import LOOKS, clock_time
+from sandtower.ui.draw.tasks import GRADE_LOOKS, LOOKS, clock_time
 
 INDENT = [Span("  ")]
 CODE = [Span("  ▏ ", "accent")]
@@ -66,10 +66,25 @@ class TranscriptLayout:
         self._reasoning: list[Section] = []  # held back to go under the heading of its reply
         self._approved: str | None = None  # the request of the latest decision, if it will run
         self._approval_heading: list[Row] = []
+        self._request_heading: list[Row] = []  # empty, unless the code turns out to be a check
+        self._in_doubt = False  # The present result has a setback, or a grade other than passed.
+        self._done_heading: list[Row] = []  # of the present result
 
     def add(self, event: ev.Event) -> None:
         for step in self._narrator.tell(event):
             self.sections += self._lay_out(step)
+        match event:
+            case ev.Checked() if not self._request_heading:
+                self._request_heading += speaker("check", "keyword", [])
+            case ev.Troubled():
+                self._in_doubt = True
+            case ev.Graded():
+                self._in_doubt = event.grade in ("failed", "error")
+            case ev.StateChanged() if self._done_heading:
+                self._in_doubt, self._done_heading = False, []
+        if heading := self._done_heading:
+            word = Span("· done", "bold") if self._in_doubt else Span("✓ done", "good bold")
+            heading[-1] = replace(heading[-1], body=[word, *heading[-1].body[1:]])
 
     def _lay_out(self, step: Step) -> list[Section]:
         when = [Span(clock_time(step.event.at), "dim")]
@@ -91,16 +106,24 @@ class TranscriptLayout:
                 return [[Row()], _remark(step), *side_text("summary", step.body, 2)]
             case "request", ev.Requested(request=request):
                 code = Listing(step.body, "", CODE, request.language)
-                return [] if step.repeated else [Fold(code, 20, 4)]
+                self._request_heading = []
+                return [] if step.repeated else [self._request_heading, Fold(code, 20, 4)]
             case "decision", ev.Decided() as event:
                 return self._decision(step, event)
-            case "result", ev.BlockFinished() | ev.ToolFinished() as event:
+            case "result", ev.BlockFinished() | ev.ToolFinished() | ev.Checked() as event:
                 return self._result(step, event)
             case "intervention", _:
                 heading = speaker(step.speaker, "keyword", [Span(f"{step.headline}  "), *when])
                 return [heading, Fold(_prose(step.body), 12)] if step.body else [heading]
             case "ending", ev.Ended(state=state):
-                return _ending(step, state, when)
+                sign, ink = LOOKS[state]
+                heading = speaker(f"{sign} {step.headline}", ink, when, _facts(step))
+                self._done_heading = heading if state == "done" else []
+                return [heading, *_last_words(step, ink)]
+            case "grade", ev.Graded(grade=grade):
+                sign, ink = GRADE_LOOKS[grade] if grade else ("·", "dim")
+                heading = speaker(f"{sign} {step.headline}", ink, when)
+                return [heading, _prose(step.reason)] if step.reason else [heading]
         return [_remark(step)]
 
     def _decision(self, step: Step, event: ev.Decided) -> list[Section]:
@@ -115,9 +138,11 @@ class TranscriptLayout:
             sections.append(Diff(step.original, step.body, OUTPUT))
         return sections
 
-    def _result(self, step: Step, event: ev.BlockFinished | ev.ToolFinished) -> list[Section]:
+    def _result(
+        self, step: Step, event: ev.BlockFinished | ev.ToolFinished | ev.Checked
+    ) -> list[Section]:
         fold = Fold(output(step.body), 4, 6)
-        if isinstance(event, ev.BlockFinished):
+        if isinstance(event, ev.BlockFinished | ev.Checked):
             fold.log, fold.lines = event.log, event.lines
         sign, ink = ("✓", "good") if step.tone == "good" else ("✗", "bad")
         outcome = [Span(f"{sign} {step.headline}", ink), Span("  ", "dim"), *_facts(step)]
@@ -131,9 +156,8 @@ class TranscriptLayout:
         return [speaker(step.speaker, "", [], outcome), fold]
 
 
-def _ending(step: Step, state: ev.EndState, when: Line) -> list[Section]:
-    sign, ink = LOOKS[state]
-    sections: list[Section] = [speaker(f"{sign} {step.headline}", ink, when, _facts(step))]
+def _last_words(step: Step, ink: str) -> list[Section]:
+    sections: list[Section] = []
     if step.reason:
         sections.append(_prose(step.reason, ink))
     if step.body:

@@ -18,6 +18,7 @@ from sandtower.ui.dialogs.form import Form, OnSubmit
 from sandtower.ui.dialogs.picker import Choice, Picker
 from sandtower.ui.dialogs.prompt import Prompt
 from sandtower.ui.dialogs.text import WIDEST, TextDialog
+from sandtower.ui.draw.line import Line
 from sandtower.ui.draw.rows import Section
 from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.terminal import clipboard
@@ -45,9 +46,15 @@ class FlowContext:
         return await Picker(self.state, heading, choices).ask(self.app)
 
     async def form(
-        self, heading: str, fields: dict[str, LineField], submit: OnSubmit, verb: str
-    ) -> None:
-        await Form(self.state, heading, fields, submit, verb).ask(self.app)
+        self,
+        heading: str,
+        fields: dict[str, LineField],
+        submit: OnSubmit,
+        verb: str,
+        preface: Sequence[Line] = (),
+    ) -> bool:
+        """False if the operator backs out."""
+        return bool(await Form(self.state, heading, fields, submit, verb, preface).ask(self.app))
 
     async def show(self, heading: str, sections: list[Section], width: int = WIDEST) -> None:
         await TextDialog[None](self.state, heading, sections, width).ask(self.app)
@@ -71,7 +78,7 @@ class RunFlow(Message):
 
     def __init__(
         self,
-        flow: Callable[Concatenate[FlowContext, P], Awaitable[None]],
+        flow: Callable[Concatenate[FlowContext, P], Awaitable[object]],
         *arguments: P.args,
         **keywords: P.kwargs,
     ) -> None:

@@ -44,7 +44,7 @@ async def raise_limits(ui: FlowContext, task: Task) -> None:
 
     fields = {key: LineField(hint=_now(SETTINGS[key], task)) for key in keys}
     verb = "resume with these" if task.ended else "apply"
-    await ui.form(f"Limits of {task.name}", fields, apply, verb)
+    await ui.form(f"Limits of {name_of([task])}", fields, apply, verb)
 
 
 def _now(setting: TaskSetting, task: Task) -> str:
@@ -54,11 +54,12 @@ def _now(setting: TaskSetting, task: Task) -> str:
     return f"now {write(value)}" + (f" ({', '.join(choices)})" if choices else "")
 
 
-async def change_model(ui: FlowContext, chosen: list[Task]) -> None:
+async def change_model(ui: FlowContext, chosen: list[Task], usual: str = "") -> bool:
+    """`usual` is the way to go on if the form names none. False if the form is cancelled."""
     if not (tasks := [task for task in chosen if task.ended]):
         raise SandtowerError("A task keeps its model while it runs. Kill it first.")
     model, window = tasks[0].spec.model, tasks[0].window
-    usual = "retry" if all(task.state == "done" for task in tasks) else "resume"
+    usual = usual or ("retry" if all(task.state == "done" for task in tasks) else "resume")
 
     async def start(values: dict[str, str]) -> str:
         way = values.pop("go_on_by", usual).lower()
@@ -86,7 +87,7 @@ async def change_model(ui: FlowContext, chosen: list[Task]) -> None:
     }
     fields = {key: LineField(hint=f"now {value}") for key, value in now.items()}
     fields["go_on_by"] = LineField(hint=f"resume or retry; {usual} if left empty")
-    await ui.form(f"Another model for {name_of(tasks)}", fields, start, "start")
+    return await ui.form(f"Another model for {name_of(tasks)}", fields, start, "start")
 
 
 async def fork(ui: FlowContext, task: Task) -> None:
@@ -110,10 +111,12 @@ async def fork(ui: FlowContext, task: Task) -> None:
         "message": LineField(hint="something to tell the team, if anything"),
         "model": LineField(hint=task.spec.model.name),
     }
-    await ui.form(f"Fork {task.name}", fields, start, "fork")
+    await ui.form(f"Fork {name_of([task])}", fields, start, "fork")
 
 
-async def export(ui: FlowContext, tasks: list[Task]) -> None:
+async def export(ui: FlowContext, tasks: list[Task], batch: str | None = None) -> None:
+    """With `batch`, the tasks are its latest results, and the report opens with its summary."""
+
     async def write(values: dict[str, str]) -> str:
         from sandtower.reports.gather import gather
         from sandtower.reports.render import render
@@ -121,12 +124,12 @@ async def export(ui: FlowContext, tasks: list[Task]) -> None:
         path = host_path(values.get("file", ""))
         if (format := format_of(path)) is None:
             raise UsageError("End the name in .html, .md, .json or .csv.")
-        report = await gather(ui.link.connection, ui.state.home, tasks, format)
+        report = await gather(ui.link.connection, ui.state.home, tasks, format, batch)
         await asyncio.to_thread(lambda: _create(path, render(report, format)))
         return f"Wrote {path}."
 
-    name = f"sandtower-{tasks[0].id if len(tasks) == 1 else 'report'}.html"
-    heading = f"Export {name_of(tasks)} as .html, .md, .json or .csv"
+    name = f"sandtower-{batch or (tasks[0].id if len(tasks) == 1 else 'report')}.html"
+    heading = f"Export {f'batch {batch}' if batch else name_of(tasks)} as .html, .md, .json or .csv"
     await ui.form(heading, {"file": LineField(name)}, write, "export")
 
 

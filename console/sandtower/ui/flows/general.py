@@ -17,7 +17,7 @@ from sandtower.ui.dialogs.dialog import LineField
 from sandtower.ui.dialogs.picker import Choice, Picker
 from sandtower.ui.draw.line import Span, fit, join
 from sandtower.ui.draw.rows import Row, Section, subheading
-from sandtower.ui.draw.tasks import LOOKS
+from sandtower.ui.draw.tasks import GRADE_LOOKS, LOOKS
 from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.keymap import bound_actions, offered
 from sandtower.ui.widgets.messages import GoTo
@@ -65,7 +65,9 @@ async def show_help(ui: FlowContext, nodes: list[DOMNode]) -> None:
             sections += [subheading(scope if scope in here else f"{scope} (in its pane)"), rows]
     looks = {**LOOKS, "stuck": ("?", "warn bold"), "alarm": ("▲", "bad bold")}
     legend = join([Span(*look), Span(f" {state}")] for state, look in looks.items())
-    sections.append([*subheading("States"), Row(legend, [Span("  ")]), Row()])
+    grades = join([Span(*look), Span(f" {grade}")] for grade, look in GRADE_LOOKS.items())
+    sections.append([*subheading("States"), Row(legend, [Span("  ")])])
+    sections.append([*subheading("Grades"), Row(grades, [Span("  ")]), Row()])
     await ui.show("Keys", sections, width=86)
 
 

@@ -16,6 +16,7 @@ from sandtower.settings.environment import credentials_for, require_key
 from sandtower.settings.home import Home
 from sandtower.ui.dialogs.picker import Choice
 from sandtower.ui.dialogs.why import WhyDialog
+from sandtower.ui.draw.tasks import outcome, short_name
 from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.widgets.messages import GoTo
 
@@ -40,7 +41,7 @@ def credentials(tasks: list[Task]) -> Credentials:
 
 
 def name_of(tasks: list[Task]) -> str:
-    return one_line(tasks[0].name, 60) if len(tasks) == 1 else plural(len(tasks), "task")
+    return short_name(tasks[0], 43) if len(tasks) == 1 else plural(len(tasks), "task")
 
 
 def selection(tasks: list[Task]) -> cmd.Selection:
@@ -48,13 +49,22 @@ def selection(tasks: list[Task]) -> cmd.Selection:
     return cmd.Selection(tasks=tuple(task.id for task in tasks))
 
 
+def opens_the_network(tasks: list[Task]) -> str:
+    return f"Code in {name_of(tasks)} can then send anything that it holds to a host you allow."
+
+
 async def explain(ui: FlowContext, task: Task) -> None:
     async def diagnose() -> Diagnosis:
         return await ui.link.call(cmd.Why(task=task.id))
 
-    async def apply(fix: Fix) -> None:
+    async def apply(fix: Fix) -> bool:
         found = credentials_to_revive(task)
+        if task.ended and fix.adjust and (fix.adjust.allow_host or fix.adjust.network):
+            parts = [f"Remedy: {fix.label}.", opens_the_network([task])]
+            if not await ui.confirm("Open the network?", parts, "open it and go on"):
+                return False
         await ui.link.call(cmd.ApplyFix(task=task.id, fix=fix, credentials=found))
+        return True
 
     applied = await WhyDialog(ui.state, task, diagnose, apply).ask(ui.app)
     if applied and applied.action == "review":
@@ -63,14 +73,33 @@ async def explain(ui: FlowContext, task: Task) -> None:
         ui.tell(f"{name_of([task])}: {applied.label}.")
 
 
+def credentials_to_hear(tasks: list[Task]) -> Credentials | None:
+    """A missing key is refused now, before a message has been typed."""
+    found = credentials_to_revive(*tasks)
+    if found:
+        require_key([task.spec for task in tasks if task.ended], found)
+    return found
+
+
 async def say(ui: FlowContext, task: Task) -> None:
-    hint = "continues the conversation" if task.ended else "heard before the next model call"
-    found = credentials_to_revive(task)
-    if found and task.ended:
-        require_key([task.spec], found)  # It is refused now, before a message has been typed.
-    text = await ui.prompt(f"say to {name_of([task])}", hint)
-    if text and text.strip():
-        await ui.link.call(cmd.Say(task=task.id, text=text, credentials=found))
+    await say_to_all(ui, [task])
+
+
+async def say_to_all(ui: FlowContext, tasks: list[Task]) -> None:
+    ended = all(task.ended for task in tasks)
+    hint = "continues the conversation" if ended else "heard before the next model call"
+    found = credentials_to_hear(tasks)
+    text = await ui.prompt(f"say to {name_of(tasks)}", hint)
+    if not (text and text.strip()):
+        return
+    heard, problems = [], []
+    for task in tasks:
+        try:
+            heard.append(await ui.link.call(cmd.Say(task=task.id, text=text, credentials=found)))
+        except SandtowerError as error:
+            problems.append(str(error))
+    if problems or len(tasks) > 1:
+        report(ui, "Said it to", cmd.Outcome(tasks=heard, problems=problems))
 
 
 async def open_shell(ui: FlowContext, task: Task) -> None:
@@ -105,9 +134,9 @@ async def allow_host(ui: FlowContext, task: Task, host: str) -> None:
 
 async def pause(ui: FlowContext, tasks: list[Task]) -> None:
     if going := [task for task in tasks if task.state != "paused" and not task.ended]:
-        _report(ui, "Paused", await ui.link.call(cmd.Pause(select=selection(going))))
+        report(ui, "Paused", await ui.link.call(cmd.Pause(select=selection(going))))
     elif paused := [task for task in tasks if task.state == "paused"]:
-        _report(ui, "Unpaused", await ui.link.call(cmd.Unpause(select=selection(paused))))
+        report(ui, "Unpaused", await ui.link.call(cmd.Unpause(select=selection(paused))))
     else:
         raise SandtowerError(f"Nothing to pause: {name_of(tasks)} ended.")
 
@@ -118,7 +147,7 @@ async def revoke(ui: FlowContext, tasks: list[Task]) -> None:
     # One task stands for all that share a batch's grant.
     one_each = {task.batch if task.grant == "batch" else task.id: task for task in granted}
     for task in one_each.values():
-        _report(ui, "Revoked for", await ui.link.call(cmd.SetGrant(task=task.id, grant=None)))
+        report(ui, "Revoked for", await ui.link.call(cmd.SetGrant(task=task.id, grant=None)))
 
 
 async def cut_off(ui: FlowContext, tasks: list[Task]) -> None:
@@ -131,15 +160,15 @@ async def cut_off(ui: FlowContext, tasks: list[Task]) -> None:
 async def kill(ui: FlowContext, tasks: list[Task]) -> None:
     if not (live := [task for task in tasks if not task.ended or task.state == "interrupted"]):
         raise SandtowerError(f"Nothing to kill: {name_of(tasks)} ended.")
-    if await _confirm(ui, "kill", live, "Sandboxes go. Files and transcripts are kept."):
+    if await confirm_each(ui, "kill", live, "Sandboxes go. Files and transcripts are kept."):
         ui.tell(f"Killing {name_of(live)}…")
-        _report(ui, "Killed", await ui.link.call(cmd.Kill(select=selection(live))))
+        report(ui, "Killed", await ui.link.call(cmd.Kill(select=selection(live))))
 
 
 async def discard(ui: FlowContext, tasks: list[Task]) -> None:
     if not (kept := [task for task in tasks if task.kept]):
         raise SandtowerError(f"Nothing to discard: no sandbox is kept for {name_of(tasks)}.")
-    if await _confirm(ui, "discard", kept, "Sandboxes go, with the files that were not saved."):
+    if await confirm_each(ui, "discard", kept, "Sandboxes go, with the files that were not saved."):
         for task in kept:
             await ui.link.call(cmd.Discard(task=task.id))
         ui.tell(f"Discarded the unsaved files of {name_of(kept)}.")
@@ -147,23 +176,33 @@ async def discard(ui: FlowContext, tasks: list[Task]) -> None:
 
 async def resume(ui: FlowContext, tasks: list[Task]) -> None:
     command = cmd.Resume(select=selection(tasks), credentials=credentials(tasks))
-    _report(ui, "Resumed", await ui.link.call(command))
+    report(ui, "Resumed", await ui.link.call(command))
 
 
 async def retry(ui: FlowContext, tasks: list[Task]) -> None:
     command = cmd.Retry(select=selection(tasks), credentials=credentials(tasks))
-    if await _confirm(ui, "retry", tasks, "A new task starts from the same prompt and inputs."):
-        outcome = await ui.link.call(command)
-        ui.select_first(outcome.tasks)
-        _report(ui, "Started", outcome)
+    if await confirm_each(ui, "retry", tasks, "A new task starts from the same prompt and inputs."):
+        started = await ui.link.call(command)
+        ui.select_first(started.tasks)
+        report(ui, "Started", started)
 
 
-async def _confirm(ui: FlowContext, verb: str, tasks: list[Task], effect: str) -> bool:
-    names = "\n".join(f"  {task.id}  {one_line(task.name, 44)}  {task.state}" for task in tasks)
-    return await ui.confirm(f"{verb.capitalize()} {name_of(tasks)}?", [effect, "", names], verb)
+async def confirm_each(ui: FlowContext, verb: str, tasks: list[Task], effect: str) -> bool:
+    question = f"{verb.capitalize()} {name_of(tasks)}?"
+    return await ui.confirm(question, [effect, "", listed(tasks)], verb)
 
 
-def _report(ui: FlowContext, done: str, outcome: cmd.Outcome) -> None:
-    told = [f"{done} {name_of(outcome.tasks)}."] if outcome.tasks else []
-    ink = "bad" if outcome.problems else ""
-    ui.tell(" ".join([*told, *outcome.problems[:3], *outcome.warnings[:3]]), ink)
+def listed(tasks: list[Task]) -> str:
+    """A line for each, for a confirmation."""
+    states = (outcome(task)[1] if task.ended else task.state for task in tasks)
+    return "\n".join(
+        f"  {task.id}  {short_name(task, 40)}  {state}"
+        for task, state in zip(tasks, states, strict=True)
+    )
+
+
+def report(ui: FlowContext, done: str, reply: cmd.Outcome, after: str = ".") -> None:
+    """Tell what was done, with the tasks' name between `done` and `after`."""
+    told = [f"{done} {name_of(reply.tasks)}{after}"] if reply.tasks else []
+    ink = "bad" if reply.problems else ""
+    ui.tell(" ".join([*told, *reply.problems[:3], *reply.warnings[:3]]), ink)

@@ -6,8 +6,9 @@ from textual.containers import Horizontal, Vertical
 
 from sandtower.core.state import Task
 from sandtower.ui.keymap import bindings
-from sandtower.ui.pages.page import PAGE_SCOPES, TASK_ACTIONS, Page
+from sandtower.ui.pages.page import PAGE_SCOPES, RESULT_ACTIONS, TASK_ACTIONS, Page
 from sandtower.ui.panes.approvals import ApprovalsPane
+from sandtower.ui.panes.changes import ChangesTab
 from sandtower.ui.panes.files import FilesTab
 from sandtower.ui.panes.network import NetworkTab
 from sandtower.ui.panes.processes import ProcessesTab
@@ -29,18 +30,20 @@ class MainPage(Page):
     BINDINGS = bindings("Panes", "Tabs", *PAGE_SCOPES)
     ADVISES = True
     FOOTER = (
-        *("panes", "fleet", "reaper", "new_task", "why", "attention"),
-        *("shell", "zoom", "commands", "audit", "limits", "export"),
+        *("panes", "fleet", "batch", "new_task", "why", "attention", "reaper"),
+        *("commands", "shell", "zoom", "audit", "changes", "limits", "export"),
     )
 
     def __init__(self, state: ConsoleState) -> None:
         super().__init__(state)
         self.tasks = TaskList(state)
         self.approvals = ApprovalsPane(state)
+        self.changes = ChangesTab(state, state.detail.changes)
         self.tabs: list[DetailTab] = [
             TranscriptTab(state, state.detail.transcript),
             ProcessesTab(state, state.detail.processes),
             NetworkTab(state),
+            self.changes,
             FilesTab(state, state.detail.files),
             ReceiptTab(state),
         ]
@@ -67,6 +70,7 @@ class MainPage(Page):
         if self.tab.showing:
             in_view.append(self.tab.loader)
         self.state.detail.select(self.selected_task, in_view)
+        self.state.detail.changes.show(self.changes.current)
 
     def leave(self) -> None:
         self.state.approvals.focused = False
@@ -90,6 +94,8 @@ class MainPage(Page):
             queue.disarm()
         queue.refresh()
         self.pane = pane
+        if isinstance(pane, DetailTab):
+            self.tab = pane
         self._arrange()
         self.set_focus(pane, scroll_visible=False)
         if pane is self.approvals and queue.selected:
@@ -99,6 +105,8 @@ class MainPage(Page):
         # A reason typed after an `n` that came too early must not be taken for task keys.
         reviewing = self.focused is self.approvals and self.state.link.requests
         if action in TASK_ACTIONS and reviewing and not self.state.approvals.guard.armed:
+            return False
+        if action in RESULT_ACTIONS and reviewing:
             return False
         return self._roomy if action == "zoom" else super().check_action(action, parameters)
 
@@ -111,8 +119,7 @@ class MainPage(Page):
         self._zoomed = not self._zoomed
 
     def _step_tab(self, step: int) -> None:
-        self.tab = self.tabs[(self.tabs.index(self.tab) + step) % len(self.tabs)]
-        self.go(self.tab)
+        self.go(self.tabs[(self.tabs.index(self.tab) + step) % len(self.tabs)])
 
     def _step_pane(self, step: int) -> None:
         panes = [self.tasks, self.tab, self.approvals]

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partialmethod
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from textual.app import ComposeResult
 from textual.dom import DOMNode
@@ -11,7 +11,7 @@ from textual.widget import Widget
 
 from sandtower.core.state import Task
 from sandtower.ui.actions import SCOPES
-from sandtower.ui.flows import forms, general, operations
+from sandtower.ui.flows import changes, forms, general, operations, results
 from sandtower.ui.flows.context import FlowContext, RunFlow
 from sandtower.ui.flows.new_task import new_task
 from sandtower.ui.keymap import bindings
@@ -20,8 +20,10 @@ from sandtower.ui.panes.header import PageHeader
 from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.widgets.messages import Destination, GoTo
 
-PAGE_SCOPES = ("A task", "An ended task", "Everywhere")
-TASK_ACTIONS = {action.name for action in (*SCOPES["A task"], *SCOPES["An ended task"])}
+_TASK_SCOPES = ("A task", "An ended task", "Results")
+PAGE_SCOPES = (*_TASK_SCOPES, "Everywhere")
+TASK_ACTIONS = {action.name for scope in _TASK_SCOPES for action in SCOPES[scope]}
+RESULT_ACTIONS = {action.name for action in SCOPES["Results"]}
 
 
 class Page(Screen[None], inherit_bindings=False):
@@ -52,6 +54,11 @@ class Page(Screen[None], inherit_bindings=False):
     def chosen_tasks(self) -> list[Task]:
         """The tasks for a key that can act on several."""
         return [task] if (task := self.selected_task) else []
+
+    @property
+    def marked_tasks(self) -> list[Task]:
+        """Those that the operator has marked one by one."""
+        return []
 
     def compose(self) -> ComposeResult:
         yield PageHeader(self.state, self.ADVISES)
@@ -85,9 +92,25 @@ class Page(Screen[None], inherit_bindings=False):
         if task := self.selected_task:
             self.post_message(RunFlow(flow, task))
 
-    def _with_tasks(self, flow: Callable[[FlowContext, list[Task]], Awaitable[None]]) -> None:
+    def _with_tasks(self, flow: Callable[[FlowContext, list[Task]], Awaitable[object]]) -> None:
         if tasks := self.chosen_tasks:
             self.post_message(RunFlow(flow, tasks))
+
+    def _grade(self, grade: Literal["passed", "failed"] | None) -> None:
+        if tasks := self.chosen_tasks:
+            self.post_message(RunFlow(results.grade, tasks, grade))
+
+    def _go_with_task(self, destination: Destination) -> None:
+        tasks = [task] if (task := self.selected_task) else []
+        self.state.link.adopt(tasks)
+        self.post_message(GoTo(destination, [task.id for task in tasks]))
+
+    def action_compare(self) -> None:
+        if task := self.selected_task:
+            self.post_message(RunFlow(changes.compare, task, self.marked_tasks))
+
+    def action_prune(self) -> None:
+        self._with_tasks(results.prune)
 
     def action_back(self) -> None:
         self._go_to("main")
@@ -98,6 +121,8 @@ class Page(Screen[None], inherit_bindings=False):
     action_fleet = partialmethod(_go_to, "fleet")
     action_reaper = partialmethod(_go_to, "reaper")
     action_audit = partialmethod(_go_to, "audit")
+    action_batch = partialmethod(_go_with_task, "batch")
+    action_changes = partialmethod(_go_with_task, "changes")
     action_attention = partialmethod(_go_to, "attention")
     action_new_task = partialmethod(_start, new_task)
     action_slots = partialmethod(_start, general.change_slots)
@@ -120,3 +145,8 @@ class Page(Screen[None], inherit_bindings=False):
     action_retry = partialmethod(_with_tasks, operations.retry)
     action_other_model = partialmethod(_with_tasks, forms.change_model)
     action_export = partialmethod(_with_tasks, forms.export)
+    action_grade_passed = partialmethod(_grade, "passed")
+    action_grade_failed = partialmethod(_grade, "failed")
+    action_ungrade = partialmethod(_grade, None)
+    action_check = partialmethod(_with_tasks, results.check)
+    action_dismiss_tasks = partialmethod(_with_tasks, results.dismiss)

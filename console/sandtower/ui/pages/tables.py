@@ -13,7 +13,10 @@ from sandtower.ui.state.records import AuditLoader
 class FleetPage(Page):
     """All tasks and the history. Task keys act on every marked row."""
 
-    FOOTER = ("back", "why", "pause", "kill", "resume", "retry", "export", "new_task", "commands")
+    FOOTER = (
+        *("back", "why", "pause", "kill", "resume", "retry", "export", "batch", "dismiss_tasks"),
+        *("commands", "new_task", "compare", "check"),
+    )
 
     def __init__(self, state: ConsoleState) -> None:
         super().__init__(state)
@@ -26,6 +29,10 @@ class FleetPage(Page):
     @property
     def chosen_tasks(self) -> list[Task]:
         return self.table.chosen
+
+    @property
+    def marked_tasks(self) -> list[Task]:
+        return self.table.chosen if self.table.marks else []
 
 
 class ReaperPage(Page):

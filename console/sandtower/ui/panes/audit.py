@@ -29,7 +29,7 @@ class AuditTable(ItemTable[AuditEntry]):
     HINTS = ("open", "filter", "one_task", "period", "earlier")
     COLUMNS = (
         Column("WHEN", 12),
-        Column("TASK", 12, grow=1),
+        Column("TASK", 12, grow=1, tagged=True),
         Column("KIND", 9, needs=90),
         Column("DECISION", 11),
         Column("BY", 14, grow=1),

@@ -15,7 +15,10 @@ from sandtower.ui.widgets.table import ItemTable
 
 
 def children(files: list[FileInfo], folder: str) -> list[FileInfo]:
-    """What lies directly in `folder`, which is empty or ends in a slash. Folders come first."""
+    """What lies directly in `folder`, which is empty or ends in a slash.
+
+    Folders come first, but a repository's `.git` comes after its own files.
+    """
     found: dict[str, FileInfo] = {}
     sizes: dict[str, int] = {}
     for file in files:
@@ -26,7 +29,8 @@ def children(files: list[FileInfo], folder: str) -> list[FileInfo]:
             else:
                 found[name] = file
     folders = [FileInfo(path=path, size=sizes[path], kind="folder") for path in sorted(sizes)]
-    return folders + [found[name] for name in sorted(found)]
+    listed = folders + [found[name] for name in sorted(found)]
+    return sorted(listed, key=lambda file: file.path[len(folder) :] == ".git")
 
 
 class FilesTab(DetailTab, ItemTable[FileInfo]):

@@ -15,7 +15,7 @@ from sandtower.ui.keymap import bindings
 from sandtower.ui.panes.task_list import TaskTable
 from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.state.records import PastTasks
-from sandtower.ui.widgets.messages import AskText, GoTo
+from sandtower.ui.widgets.messages import MOST_SIDE_BY_SIDE, AskText, GoTo
 
 _NO_SAMPLE = Sample(at=0, cpu=-1, memory=-1)
 # Figures sort largest first.
@@ -79,19 +79,24 @@ class FleetTable(TaskTable):
             Span(str(pids), pressure(pids, item.spec.sandbox.pids)) if pids else look.NO_FIGURE
         )
         gist = one_line(item.error or item.answer or item.spec.prompt, 160)
+        sign, name, doing = self.standing(item)
+        expected = one_line(item.spec.grading.expected or "", 24) if item.answer else ""
         return [
-            look.glyph(item, vitals),
-            look.name(item),
+            sign,
+            name,
             [Span(item.id, "dim")],
             [Span(item.batch, "dim")],
-            look.doing(item, vitals, 15),
+            doing,
             *look.usage(item, vitals),
             [processes],
             [Span(str(item.turns))],
             [Span(format_count(item.tokens))],
             [Span(format_cost(item.cost), "" if item.cost else "dim")],
             look.age(item.created),
-            [Span(f" {gist}", "bad" if item.error else "" if item.answer else "dim")],
+            [
+                Span(f" expected {expected}:" if expected else "", "dim"),
+                Span(f" {gist}", "bad" if item.error else "" if item.answer else "dim"),
+            ],
         ]
 
     def headings(self) -> list[Line]:
@@ -115,6 +120,7 @@ class FleetTable(TaskTable):
             for name in groups
             if (count := len(getattr(summary, name)))
         )
+        counts = join([counts, look.grade_counts(summary.grades)])
         if fleet is None or (backend := fleet.status.backend) is None:
             return [counts, []]
         samples = [vitals.sample for vitals in fleet.vitals.values() if vitals.sample]
@@ -170,7 +176,7 @@ class FleetTable(TaskTable):
     def action_split(self) -> None:
         tasks = self.chosen if self.marks else self.rows[self.index :]
         if tasks:
-            self.post_message(GoTo("split", [task.id for task in tasks[:4]]))
+            self.post_message(GoTo("split", [task.id for task in tasks[:MOST_SIDE_BY_SIDE]]))
 
     def action_history(self) -> None:
         hint = "in names, prompts, answers, replies and output"

@@ -57,7 +57,8 @@ class PageHeader(LineLabel):
         cost = format_cost(summary.cost) + ("" if summary.cost_known else " + unknown")
         spent = Span(cost) if summary.cost or summary.cost_known else Span("cost unknown", "dim")
         usage = [(6, [Span(tokens), Span(" tokens", "dim")]), (5, [spent])]
-        return [*facts, (7, [backend]), *self._model(), (3, slots), *_host(status.host), *usage]
+        setting = [(7, [backend]), *self._model(), (3, slots), *_host(status.host)]
+        return [*facts, *setting, *usage, (3, look.grade_counts(summary.grades))]
 
     def _model(self) -> list[tuple[int, Line]]:
         task = self.state.detail.task
@@ -76,10 +77,13 @@ class PageHeader(LineLabel):
             return []
         summary = link.summary
         held = (*summary.waiting, *summary.stuck, *summary.working)
+        questions = sum(task.causes[:1] == ["question"] for task in summary.troubled)
         counts = (
             (sum(bool(task.alarms) for task in held), "ALARM", "S", "alarm bold", "attention"),
             (len(link.requests), "APPROVAL", "S", "badge bold", "approvals"),
             (len(summary.stuck), "STUCK", "", "warn bold", "attention"),
+            (questions, "QUESTION", "S", "warn bold", "attention"),
+            (len(summary.troubled) - questions, "TO TRIAGE", "", "warn", "attention"),
             (link.fleet.status.orphans, "ORPHAN", "S", "warn", "reaper"),
         )
         return [

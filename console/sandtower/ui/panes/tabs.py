@@ -10,7 +10,8 @@ from sandtower.core.text import one_line
 from sandtower.ui.draw.line import Line, Span, elide, join, measure, plain
 from sandtower.ui.widgets.pane import Pane
 
-NAMES = ("Transcript", "Processes", "Network", "Files", "Receipt")
+NAMES = ("Transcript", "Processes", "Network", "Changes", "Files", "Receipt")
+_SHORT_NAMES = {"Processes": "Procs", "Network": "Net"}
 
 
 @dataclass
@@ -31,11 +32,13 @@ class DetailTab(Pane):
 
     def title(self, width: int) -> Line:
         on = "accent bold underline" if self.active else "bold underline"
-        tabs = join(
-            [Span(name, on if name == self.NAME else "dim", f"show_tab({index})")]
-            for index, name in enumerate(NAMES)
-        )
-        room = width - measure(tabs) - 11
+        for labels in ({}, _SHORT_NAMES):
+            tabs = join(
+                [Span(labels.get(name, name), on if name == self.NAME else "dim", f"show_tab({n})")]
+                for n, name in enumerate(NAMES)
+            )
+            if (room := width - measure(tabs) - 11) >= 12:
+                break
         if room < 8:
             tabs, room = [Span(self.NAME, on)], width - 24
         name = one_line(self.subject.name) if self.subject else "Detail"

@@ -10,7 +10,7 @@ from sandtower.protocol.summaries import may_be_cut
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, join, plain
-from sandtower.ui.draw.rows import Fold, Row, Section
+from sandtower.ui.draw.rows import Fold, Row, Section, labelled
 from sandtower.ui.draw.transcript import CODE, OUTPUT
 from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.flows.context import FlowContext, RunFlow
@@ -114,19 +114,13 @@ class TranscriptPane(Pager):
             self.state.spawn(partial(transcript.toggle, fold))
 
     def _status(self, task: Task) -> Line:
-        vitals = self.link.vitals.get(task.id)
-        return [*look.glyph(task, vitals), Span(" "), *look.doing(task, vitals)]
+        return look.status(task, self.link.vitals.get(task.id))
 
     def _activity(self, task: Task) -> list[Section]:
         """What the task is doing now, and the key that helps."""
         hint, vitals = self.keymap.hint, self.link.vitals.get(task.id)
         if task.ended:
-            keys = [hint("why"), hint("resume"), hint("retry"), hint("other_model")]
-            if task.kept:
-                keys = [hint("why"), hint("shell"), hint("resume"), hint("discard")]
-            if task.state == "done":
-                keys = [hint("say", "continues it")]
-            return [[Row(join(keys), [Span("  ")])]]
+            return [self._result(task), [Row(join(self._ways_on(task)), [Span("  ")])]]
         detail = [Span(one_line(task.detail), "dim")] if task.detail else []
         key: Line = []
         if task.state == "waiting":
@@ -137,6 +131,41 @@ class TranscriptPane(Pager):
         elif task.state == "queued" or look.is_stuck(task, vitals) or look.delay(task, vitals):
             key = hint("why", "says why")
         return [[Row(), Row(join([self._status(task), detail, key]))]]
+
+    def _result(self, task: Task) -> list[Row]:
+        """How the result stands now, since a later event may have overruled an earlier one."""
+        grading = task.spec.grading
+        expected = look.expectation(task) if grading.expected or grading.expected_regex else ""
+        if not (task.causes or expected or task.spec.notes):
+            return []
+        facts = {
+            "  expected": one_line(expected, 300),
+            "  answer": one_line(task.answer or "", 300) if expected else None,
+            "  notes": one_line(task.spec.notes or "", 300),
+        }
+        rows = [Row(), Row(self._status(task)), *labelled(facts, 12)]
+        for setback in task.setbacks[-3:]:
+            rows += labelled({f"  {setback.cause}": one_line(setback.evidence, 300)}, 12)
+        return rows
+
+    def _ways_on(self, task: Task) -> list[Line]:
+        hint = self.keymap.hint
+        if task.dismissed:
+            return [hint("dismiss_tasks", "brings it back")]
+        if task.kept:
+            return [hint("why"), hint("shell"), hint("resume"), hint("discard")]
+        if task.state != "done":
+            return [hint("why"), hint("resume"), hint("retry"), hint("other_model")]
+        if task.grade == "passed" or not (task.grade or task.causes):
+            grades = [] if task.grade else [hint("grade_passed"), hint("grade_failed")]
+            return [hint("say", "continues it"), hint("changes"), *grades]
+        if task.causes[:1] == ["question"]:
+            return [hint("say", "answers it", "warn"), hint("dismiss_tasks")]
+        if task.causes:
+            return [hint("why", "offers the remedy"), hint("say"), hint("dismiss_tasks")]
+        if task.grade == "error":
+            return [hint("check", "checks again"), hint("grade_passed"), hint("grade_failed")]
+        return [hint("other_model", "another model"), hint("say"), hint("dismiss_tasks")]
 
 
 async def _copy(ui: FlowContext, task: Task | None, texts: dict[str, str | None]) -> None:
@@ -159,7 +188,9 @@ class PinnedTranscript(TranscriptPane):
     """One of the transcripts that stand side by side, titled with its task's name and state."""
 
     def title(self, width: int) -> Line:
-        return self.heading(one_line(self.subject.name, 40) if self.subject else "Gone")
+        if (task := self.subject) is None:
+            return self.heading("Gone")
+        return self.heading(look.short_name(task, max(width - 30, 8)))
 
     def border(self, width: int) -> Border:
         border = super().border(width)

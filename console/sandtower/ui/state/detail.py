@@ -1,15 +1,14 @@
 """The task that is selected on the main page, and what is loaded for it."""
 
-import asyncio
 from collections import deque
-from functools import partial
 
 from sandtower.client.files import TaskFiles
 from sandtower.core.readings import Process, Sample
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
+from sandtower.ui.state.changes import ChangesLoader
 from sandtower.ui.state.link import SupervisorLink
-from sandtower.ui.state.loader import Loader, ReplyLoader
+from sandtower.ui.state.loader import HoldingLoader, Loader, ReplyLoader
 from sandtower.ui.state.transcript import TranscriptLoader
 
 _SAMPLES_KEPT = 600
@@ -30,24 +29,11 @@ class SampleLoader(Loader[str, deque[Sample]]):
             self.value.append(vitals.sample)
 
 
-class FilesLoader(Loader[str, TaskFiles]):
-    """A snapshot of a task's files. It is closed when it is replaced and no longer `in_use`."""
-
-    def __init__(self, link: SupervisorLink) -> None:
-        super().__init__(link)
-        self.in_use = asyncio.Lock()
+class FilesLoader(HoldingLoader[str, TaskFiles]):
+    """A snapshot of a task's files."""
 
     async def fetch(self, subject: str) -> TaskFiles:
         return await TaskFiles.open(self.link.connection, subject)
-
-    def keep(self, value: TaskFiles | None, problem: str | None = None) -> None:
-        if self.value:
-            self.link.spawn(partial(self._close, self.value))
-        super().keep(value, problem)
-
-    async def _close(self, files: TaskFiles) -> None:
-        async with self.in_use:
-            await files.close()
 
 
 class TaskDetail:
@@ -58,6 +44,7 @@ class TaskDetail:
         self.samples = SampleLoader(link)
         self.transcript = TranscriptLoader(link)
         self.processes = ReplyLoader[list[Process]](link, every=2)
+        self.changes = ChangesLoader(link)
         self.files = FilesLoader(link)
 
     def select(self, task: Task | None, in_view: list[object]) -> None:
@@ -73,6 +60,7 @@ class TaskDetail:
             self.processes.select(cmd.ListProcesses(task=task.id) if task and running else None)
         else:
             self.processes.stop()
+        self.changes.follow(task if self.changes in in_view else None)
         if self.files in in_view:
             if task and before and task.snapshot != before.snapshot:
                 self.files.stop()

@@ -65,7 +65,8 @@ class SupervisorLink:
     @property
     def summary(self) -> Summary:
         if self._summary[0] != self.revision:
-            self._summary = self.revision, Summary.of(self.tasks.values(), self.vitals)
+            summary = Summary.of(self.tasks.values(), self.vitals, self._summary[1])
+            self._summary = self.revision, summary
         return self._summary[1]
 
     @property

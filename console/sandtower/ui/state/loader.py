@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from textual.worker import Worker
 
@@ -13,6 +13,11 @@ from sandtower.ui.state.link import SupervisorLink
 
 S = TypeVar("S")
 T = TypeVar("T")
+H = TypeVar("H", bound="_Held")
+
+
+class _Held(Protocol):
+    async def close(self) -> None: ...
 
 
 class Loader(Generic[S, T]):
@@ -76,6 +81,23 @@ class Loader(Generic[S, T]):
             if self.every is None:
                 return
             await asyncio.sleep(self.every)
+
+
+class HoldingLoader(Loader[S, H]):
+    """Its value holds snapshots, and is closed when it is replaced and no longer `in_use`."""
+
+    def __init__(self, link: SupervisorLink) -> None:
+        super().__init__(link)
+        self.in_use = asyncio.Lock()
+
+    def keep(self, value: H | None, problem: str | None = None) -> None:
+        if self.value:
+            self.link.spawn(partial(self._close, self.value))
+        super().keep(value, problem)
+
+    async def _close(self, held: H) -> None:
+        async with self.in_use:
+            await held.close()
 
 
 class ReplyLoader(Loader[Command[T], T]):

@@ -101,7 +101,7 @@ class LoadedTranscript:
             return
         self._last = event.seq
         self.layout.add(event)
-        if isinstance(event, ev.Billed | ev.BlockFinished | ev.Retrying | ev.Ended):
+        if isinstance(event, ev.Billed | ev.BlockFinished | ev.Checked | ev.Retrying | ev.Ended):
             self._live, self._live_sections, self._output = "", None, None
 
     def _extend(self, text: LiveText) -> None:

@@ -8,8 +8,20 @@ from textual.message import Message
 from textual.widget import Widget
 
 Destination = Literal[
-    "main", "tasks", "detail", "approvals", "attention", "fleet", "split", "reaper", "audit"
+    "main",
+    "tasks",
+    "detail",
+    "changes",
+    "approvals",
+    "attention",
+    "fleet",
+    "batch",
+    "split",
+    "compare",
+    "reaper",
+    "audit",
 ]
+MOST_SIDE_BY_SIDE = 4  # tasks, for "split" and "compare"
 
 
 @dataclass

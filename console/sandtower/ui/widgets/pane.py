@@ -43,6 +43,10 @@ class Pane(LineView, can_focus=True):
     def move(self, lines: int) -> None:
         """Scroll, or move the selection."""
 
+    def wheel(self, direction: int) -> None:
+        """One notch of the wheel, down with 1 and up with -1."""
+        self.move(self.WHEEL * direction)
+
     def shows_hint(self, action: str) -> bool:
         return bool(self.check_action(action, ()))
 
@@ -95,7 +99,7 @@ class Pane(LineView, can_focus=True):
 
     def _turn_wheel(self, event: events.MouseEvent, direction: int) -> None:
         event.stop()
-        self.move(self.WHEEL * direction)
+        self.wheel(direction)
         self.state.changed(0)
 
     def _hints(self, width: int) -> Line:

@@ -76,6 +76,12 @@ class ItemTable(Pane, Generic[T]):
         return self.rows[self.index] if self.rows else None
 
     @property
+    def listed(self) -> list[T]:
+        """The rows that the filter lets through."""
+        self._sync()
+        return self.rows
+
+    @property
     def chosen(self) -> list[T]:
         """The marked rows, or else the selected one."""
         current = self.current
@@ -87,6 +93,11 @@ class ItemTable(Pane, Generic[T]):
         if self.filter and all(self.key(item) != key for item in self.rows):
             self.filter = ""
         self.cursor, self._built = key, None
+
+    def start_over(self) -> None:
+        """Forget the selection, the marks and the filter, since the items are to be others."""
+        self.cursor, self.index, self.filter, self._built = None, 0, "", None
+        self.marks.clear()
 
     def body(self, width: int, height: int) -> list[Line]:
         self._sync()
