@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+import shlex
 
 from tests.support.endpoint import python, shell, status
 from tests.support.network import Site, fetch
@@ -49,8 +51,9 @@ def test_wrong_answers_are_found_retried_and_reported(own, tmp_path):
     assert [t["model"] for t in own.json("export", "--batch", batch, "--first-tries")] == ["a"] * 5
 
     pruned = own.json("prune", "--batch", batch, "--grade", "failed", "--yes")
-    assert [task["id"] for task in pruned["tasks"]] == [task["id"] for task in wrong]
-    assert len(own.json("ps", "--all")) == 5
+    assert {task["id"] for task in pruned["tasks"]} == {task["id"] for task in wrong}
+    assert len(own.json("ps", "--all")) == len(own.json("export", "--batch", batch)) == 5
+    assert [summary["tasks"] for summary in own.json("batches")] == [5]
 
 
 def test_each_fault_keeps_its_cause_and_one_command_sets_them_going(own, tmp_path):
@@ -101,13 +104,16 @@ def test_each_fault_keeps_its_cause_and_one_command_sets_them_going(own, tmp_pat
     assert own.json("batches", batch)["groups"] == []
 
 
-def test_a_task_with_no_network_names_the_host_that_it_wanted(shared):
-    (task,) = shared.json(
-        *shared.scripted(fetch("https://files.example.com/a.csv"), "No luck."), "--approve", "auto"
-    )
-    (group,) = shared.json("remedy", task["id"], "--dry-run")
-    assert (task["causes"], group["headline"]) == (["network"], "1 was refused files.example.com")
-    assert (group["remedy"], group["loosens"]) == ("allow files.example.com", True)
+def test_tasks_with_no_network_are_grouped_by_the_host_that_they_wanted(shared):
+    blocks = [fetch(f"https://{name}.example.com/a.csv") for name in ("files", "other")]
+    blocks.append(python("bytearray(1 << 50)"))
+    flags = ("--approve", "auto", "--attempts", "3", "--parallel", "1")
+    tasks = shared.json(*shared.scripted(blocks, "No luck."), *flags)
+    assert [task["causes"] for task in tasks] == [["network"], ["network"], ["memory"]]
+    shown = shared.cli("batches", tasks[0]["batch"]).stdout
+    command = re.search("To allow files.example.com: sandtower (.*)", shown)[1]
+    (group,) = shared.json(*shlex.split(command), "--dry-run")
+    assert (group["headline"], group["loosens"]) == ("1 was refused files.example.com", True)
 
 
 def test_ended_tasks_are_checked_and_graded_afterwards(shared, tmp_path):

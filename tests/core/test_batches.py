@@ -8,6 +8,7 @@ from sandtower.core import events as ev
 from sandtower.core.batches import latest_results, seconds_left, summarise_batch
 from sandtower.core.groups import group_tasks
 from sandtower.core.names import name_tasks
+from sandtower.core.requests import Request
 from sandtower.core.scores import score_cells, score_models
 from sandtower.core.setbacks import Setback
 from sandtower.core.spec import Adjustment, GradingSpec, ModelSpec, TaskSpec, Trial
@@ -87,6 +88,23 @@ def test_retries_correct_the_results_and_do_not_flatter_their_model():
     assert [(m.model, m.passed, m.judged) for m in summary.models] == [("m", 1, 3), ("big", 1, 1)]
 
 
+def test_a_retry_changes_no_figure_of_a_model_that_has_a_verdict_already():
+    first = [task("failed", "a", (1, 1)), task("failed", "b", (1, 1))]
+    first += [task(None, "a", (2, 1), state="failed"), task("passed", "b", (2, 1))]
+    retries = [task("passed", "b", (1, 1), original=first[0].id)]
+    retries += [task("passed", "a", (2, 1), original=first[2].id)]
+    for tasks in (first, first + retries):
+        assert [(m.pass_rate, m.k, m.judged) for m in score_models(tasks)] == [
+            (0, 1, 2),
+            (0.5, 1, 2),
+        ]
+
+
+def test_advice_names_the_budget_that_is_in_the_way():
+    asked = task(turns=20, setbacks=(Setback(cause="question", evidence=""),))
+    assert f"`sandtower set {asked.id} --max-turns 40`" in group_tasks([asked])[0].advice
+
+
 def test_an_unknown_price_gives_no_cost_for_a_pass():
     (score,) = score_models([task("passed", cost_known=False)])
     assert (score.cost_per_pass, score_cells(score)["per pass"]) == (None, "unknown")
@@ -126,6 +144,9 @@ def test_a_cause_stays_until_it_is_remedied():
     assert after(troubled, ended(), changed(memory=2 * GIB)).causes == everything
     assert after(troubled, changed(allow_host="b.example.com")).causes == everything
     assert after(troubled, changed(allow_host="a.example.com")).causes == ["memory", "loop"]
+    host = {"kind": "network", "content": "a.example.com:443", "sha256": "", "at": 0}
+    again = ev.Requested(request=Request(id="1", task="t", task_name="", **host), asked=True)
+    assert after(troubled, again).causes == ["memory", "loop"]
     assert after(troubled, said).causes == ["memory", "network"]
     failed = ended("failed", error_code="model_server")
     assert after(troubled, failed).causes == [*everything, "model"]

@@ -132,7 +132,13 @@ async def private_address(tower):
 
 async def loop(tower):
     steps = [python(f"{{'a': {n}}}['Revenue']") for n in range(3)]
-    task = await tower.start(*steps, once_told(tower, "repeating yourself", "No such column."))
+
+    def deaf_to_the_first_warning(exchange):
+        if str(exchange.body["messages"]).count("repeating yourself") < 2:
+            return tower.endpoint.hang(exchange)
+        return exchange.reply("No such column.")
+
+    task = await tower.start(*steps, deaf_to_the_first_warning)
     await remedy(tower, task, "loop", "KeyError: 'Revenue'")
     assert (await tower.reaches(task, "done")).answer == "No such column."
 

@@ -24,6 +24,10 @@ RIGHT = {
         *("\uff11\uff12\uff10\uff11\uff10\uff10", "(120,100)", "USD120100", "- 120100"),
         "one hundred and twenty thousand one hundred",
     ],
+    "120000": [r"$1.2 \times 10^{5}$", "Region 3 120,000"],
+    "17": ["17/20 passed", "17. That is all."],
+    "[1,2,3]": ["[1, 2, 3]"],
+    "10°C": ["10 °C"],
     "120,100": ["120100", "about 120,100, I think"],
     "$1,200.50": ["1200.5", "1.200,50"],
     "3.14": ["3.14159", "3,14", "3.135"],
@@ -31,13 +35,13 @@ RIGHT = {
     "3.10": ["3.1"],
     "0.5": [".5", "0,5", "50%"],
     "-5": ["-5", "\u22125 °C", "-$5", "$-5", "minus 5", "x=-5", "(-5.0)"],
-    "5": ["5th", "5kg", "1-5", "2024-01-5", "4,5,6", "Five.", "| 4 | 5 |", "5m long"],
+    "5": ["5th", "5kg", "1-5", "4,5,6", "Five.", "| 4 | 5 |", "5m long"],
     "100": ["id  total\n5   100", "5\n100"],
     "12.5%": ["12.5 %", "12.5 percent", "0.125", "12.5", "12.46%"],
     "1.2 million": ["1,200,000", "1.2M", "1,234,567"],
     "1200000": ["1.2 million"],
     "42": ["forty-two", "`42`", "_42_"],
-    "0": ["0", "0.0", "zero", "0%", "-0.2"],
+    "0": ["0", "0.0", "zero", "0%"],
     "North": ["the NORTH region", "north.", "**North**", "_north_", "North's sales"],
     "north america": ["North\nAmerica", "**North** America"],
     "Straße": ["STRASSE"],
@@ -59,10 +63,13 @@ WRONG = {
     "100": ["120,100", "3.100", "1000"],
     "2": ["1,500", "1.2.3", "Q2", "5 m²", "12", "twenty-two"],
     "3.14": ["3.1", "3.15", "13.14", "3.14.1"],
+    "3": ["1. North\n2. South\n3. East\nThe count is 7."],
+    "15": ["2024-03-15", "15/03/2024", "1/15"],
+    "234": ["A1,234", "v1.234"],
     "3142": ["3.142"],
     "5": ["5 million", "5k", "-5", "5.5", "0.5", ".5", "55"],
     "-5": ["5", "1-5", "- 5"],
-    "0": ["12%", "10", "0.7"],
+    "0": ["12%", "10", "0.7", "p = 0.03"],
     "1": ["60%", "one of them", "no one knows", "someone"],
     "100%": ["1 file"],
     "1.2 million": ["1.2", "1.2 billion", "1,300,000"],
@@ -144,6 +151,9 @@ def test_a_wrong_answer_fails_even_if_its_check_could_not_run():
     "answer",
     [
         "Which year do you mean?",
+        "The column is ambiguous. Should I treat blanks as zero?",
+        "I found two files. Do you want me to delete them?",
+        "I see two files. Could you give me further details on which to use?",
         "I found two files. Should I use sales.csv or sales_old.csv?",
         "There are two. Would you like me to use the newer one?",
         "Which quarter do you mean? I can then work it out.",
@@ -163,6 +173,11 @@ def test_a_reply_that_asks(answer):
     "answer",
     [
         "The total is 42.",
+        "The total is 42. Would you like a chart or a table?",
+        "The total is 42. How else can I help?",
+        "The total is 42. Does that make sense?",
+        "The total is 42. Should I also plot it?",
+        "I could not find any duplicates.",
         "The total is 42. Would you like a chart?",
         "The total is 42.\n\nIs there anything else I can help you with?",
         "The total is 42. Let me know if you need more.",
@@ -180,4 +195,11 @@ def test_a_reply_that_answers(answer):
 def test_an_apology_is_told_from_good_manners():
     assert apology_in("I\u2019m sorry, but I was unable to compute it.").cause == "apology"
     assert apology_in("Unfortunately the file could not be read.").cause == "apology"
+    for answer in (
+        "I'm unable to read it.",
+        "I'm sorry, but I don't have access to that file.",
+        "I could not find the file sales.csv.",
+        "I wasn't able to.",
+    ):
+        assert apology_in(answer).cause == "apology"
     assert apology_in("Sorry for the wait. The total is 42.") is None

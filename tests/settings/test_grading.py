@@ -77,6 +77,13 @@ def test_a_check_from_a_file_needs_trust(desk):
         assert words in loosened
 
 
+def test_a_sheet_of_answers_that_tasks_could_read_gets_a_warning(desk):
+    desk.write("ev/q.csv", "prompt,expected\na,4\n")
+    (warning,) = desk.plan(file="ev/q.csv", inputs=["ev"]).warnings
+    assert "--exclude q.csv" in warning
+    assert desk.plan(file="ev/q.csv", inputs=["ev"], exclude=["q.csv"]).warnings == []
+
+
 def test_bad_values_are_refused_by_name(desk):
     assert "--expected-regex" in desk.refusal(desk.plan, expected_regex="(")
     assert "does not exist" in desk.refusal(desk.plan, check="true", check_input=["gone.py"])

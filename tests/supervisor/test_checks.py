@@ -66,6 +66,8 @@ async def test_a_check_that_could_not_run_is_an_error(tower):
     cases = {
         "not found": {"grading": checked("no-such-program")},
         "no shell command": {"grading": checked("if then (")},
+        "nothing to run": {"grading": checked("pytest -q tset_typo.py")},
+        "No module named": {"grading": checked("python -m no_such_runner")},
         "timed out": {"grading": checked("sleep 60", check_timeout=0.5)},
         '"no rm" denies': {"grading": checked("rm -f x"), "approval": ApprovalSpec(rules=(rule,))},
     }
@@ -85,7 +87,7 @@ async def test_a_crash_during_a_check_loses_no_answer(tower):
     await tower.printed(task, "begun")
     await tower.crash()
     assert ((crashed := await tower.task(task)).state, crashed.grade) == ("interrupted", None)
-    await tower.call(cmd.Check(select=only(task), grading={"check": "true"}))
+    await tower.call(cmd.CheckTasks(select=only(task), grading={"check": "true"}))
     await tower.resume(task)
     ended = await tower.ended(task)
     assert (ended.answer, ended.grade, len(tower.endpoint.calls)) == ("It is 4.", "passed", 1)

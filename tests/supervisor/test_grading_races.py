@@ -36,13 +36,28 @@ async def test_a_message_during_the_check_gets_a_new_answer_and_that_is_graded(m
 async def test_a_later_check_does_not_grade_a_result_that_has_been_replaced(memory_tower):
     task = await memory_tower.start("It is 5.", "It is 4.")
     await memory_tower.ended(task)
-    check = cmd.Check(select=only(task), grading={"check": "sleep 600", "check_timeout": 2.0})
+    check = cmd.CheckTasks(select=only(task), grading={"check": "sleep 600", "check_timeout": 2.0})
     checking = asyncio.create_task(memory_tower.call(check))
     await eventually(lambda: memory_tower.events(task, "decision"), "the check to begin")
     assert "being checked already" in (await memory_tower.call(check)).problems[0]
     await memory_tower.call(cmd.Say(task=task, text="Again.", credentials=Credentials()))
     outcome = await checking
     assert (outcome.tasks, "no longer its last" in outcome.problems[0]) == ([], True)
+
+
+async def test_a_later_check_leaves_a_killed_task_and_a_newer_grade_alone(memory_tower, gates):
+    done = await memory_tower.ended(await memory_tower.start("It is 5."))
+    killed = await memory_tower.start(memory_tower.endpoint.hang)
+    (task,) = (await memory_tower.call(cmd.Kill(select=only(killed)))).tasks
+    by_batch = cmd.CheckTasks(select=cmd.Selection(batch=task.batch), grading={"expected": "5"})
+    assert await memory_tower.call(by_batch) == cmd.Outcome()
+    with gates.hold("start") as gate:
+        check = cmd.CheckTasks(select=only(done.id), grading={"check": "exit 1"})
+        checking = asyncio.create_task(memory_tower.call(check))
+        await gate.reached()
+        await memory_tower.call(cmd.SetGrade(select=only(done.id), grade="passed"))
+    assert "your grade stands" in (await checking).problems[0]
+    assert (await memory_tower.task(done.id)).grade == "passed"
 
 
 async def test_notify_hears_once_of_a_stall_and_once_of_the_end(memory_tower, tmp_path):

@@ -76,7 +76,7 @@ async def test_groups_without_a_remedy_get_their_natural_next_step(memory_tower)
 async def test_a_check_that_could_not_run_is_run_again(memory_tower, gates):
     (task,) = await run_batch(memory_tower, {"sum": ["4"]})
     gates.fail("start", SandtowerError("There is no room."))
-    await memory_tower.call(cmd.Check(select=only(task.id), grading={"check": "true"}))
+    await memory_tower.call(cmd.CheckTasks(select=only(task.id), grading={"check": "true"}))
     async with console(memory_tower.home) as operator:
         await operator.press("7")
         await operator.sees("1 could not be checked", "f check again")

@@ -15,7 +15,7 @@ TINY = [(1, 1), (5, 24), (12, 4)]
 PAGES = [
     ("1", "Tasks"),
     ("2", "Transcript"),
-    *[("]", tab) for tab in ("Procs", "Net", "changed no files", "Files", "Receipt")],
+    *[("]", tab) for tab in ("Procs", "Net", "Files", "changed no files", "Receipt")],
     ("3", "print(1)"),
     ("4", "cores"),
     ("v", "print(1)"),

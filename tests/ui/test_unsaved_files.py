@@ -11,7 +11,7 @@ async def test_it_warns_of_them_and_gives_them_up_on_request(tower):
     task = await tower.ended(await tower.start(hog, sandbox=SandboxSpec(workspace=32 * MIB)))
     async with console(tower.home) as operator:
         await operator.sees("kept for its files", "X discard")
-        await operator.press("[", "[")
+        await operator.press("]", "]", "]")
         await operator.sees("Some files were not saved", "hog", "result")
         await operator.press("X")
         await operator.confirm(f"Discard {task.name}?")

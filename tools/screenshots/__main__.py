@@ -8,6 +8,7 @@ from pathlib import Path
 from sandtower.ui.widgets.messages import GoTo
 from tests.support.operator import console
 from tools.screenshots.camera import Camera
+from tools.screenshots.results import show_results
 from tools.screenshots.stage import staged
 
 
@@ -83,6 +84,11 @@ async def main(folder):
         camera = Camera(operator, folder)
         camera.leave_out_strangers(stage.leftovers)
         await perform(stage, operator, camera)
+    camera.develop()
+    async with staged() as stage, console(stage.tower.home) as operator:
+        camera = Camera(operator, folder)
+        camera.leave_out_strangers(stage.leftovers)
+        await show_results(stage.tower, operator, camera)
     camera.develop()
     print(f"Wrote {folder}")
 

@@ -46,6 +46,8 @@ class Camera:
         for name, svg in self._stills.items():
             still = _picture(svg, 1).quantize(256, Image.Quantize.FASTOCTREE)
             still.save(self._folder / f"{name}.png", optimize=True)
+        if not self._frames:
+            return
         frames = [_picture(svg, 0.7).convert("RGB") for svg, _ in self._frames]
         first, *rest = _in_one_palette(frames)
         lengths = [length for _, length in self._frames]

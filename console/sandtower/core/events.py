@@ -41,6 +41,7 @@ class Submitted(BaseEvent):
     batch_cost_budget: float | None = None
     parent: str | None = None  # the task that this one retries or forks
     original: str | None = None  # for a retry, the task that began its line of retries
+    original_batch: str | None = None  # that task's, which is known even once it is pruned
 
 
 class StateChanged(BaseEvent):

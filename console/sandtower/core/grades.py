@@ -1,5 +1,6 @@
 """Whether a result is right: by what its answer was expected to hold, and by its check."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -20,6 +21,13 @@ _AT_A_LIMIT = {
     "disk": "filled the workspace",
     "interrupted": "was interrupted",
 }
+# How pytest and Python say that they found nothing to run, with a status that a failure has too.
+_NOTHING_RAN = re.compile(
+    r"^(no tests ran in |ERROR: (usage:|file or directory not found)"
+    r"|\S*python[\d.]*: (No module named|can't open file))",
+    re.MULTILINE,
+)
+_ITEM_NUMBER = re.compile(r"^[ #*]*\d{1,3}[.)] (?=\S)", re.MULTILINE)
 _LOOK_ALIKES = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013\u2010", "''\"\"---")
 # Markdown's emphasis and code marks, and what LaTeX puts in a number.
 _MARKUP = re.compile(r"(?<![\d*])\*+|\*+(?![\d*])|`|(?<![^\W_])_+|_+(?![^\W_])|\\(?=[$%])|\\!")
@@ -29,17 +37,22 @@ _LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 
 def holds(answer: str, expected: str) -> bool:
     """Whether the answer has that number, complete, or else those whole words."""
-    text, wanted = _plain(answer), _plain(expected)
+    wanted = _plain(expected)
     if not wanted:
         return expected.strip() in answer  # it is nothing but marks
     if (number := as_number(wanted)) is not None:
-        return any(map(number.is_met_by, numbers_in(text)))
+        return any(map(number.is_met_by, numbers_in(_plain(_unnumbered(answer)))))
     before = rf"(?<!{_LETTER})" if re.match(_LETTER, wanted[0]) else ""
     after = rf"(?!{_LETTER}|(?<=n)'t)" if re.match(_LETTER, wanted[-1]) else ""
     before += r"(?<!\d[.,])" if wanted[0].isdigit() else ""
     after += r"(?![.,]\d)" if wanted[-1].isdigit() else ""
-    words = re.escape(wanted.replace(" ; ", " "))
-    return re.search(before + words + after, text.replace(" ; ", " ")) is not None
+    # Beside a mark, a space may come or go, as in "[1, 2]" and "10 °C".
+    pieces = re.findall(r"\w+|\S", wanted.replace(" ; ", " "))
+    words = re.escape(pieces[0])
+    for previous, piece in itertools.pairwise(pieces):
+        is_between_words = re.match(r"\w", previous) and re.match(r"\w", piece)
+        words += (" " if is_between_words else " ?") + re.escape(piece)
+    return re.search(before + words + after, _plain(answer).replace(" ; ", " ")) is not None
 
 
 def grade_answer(grading: GradingSpec, answer: str) -> list[Graded]:
@@ -71,6 +84,8 @@ def grade_check(execution: Execution, timeout: float) -> Graded:
         return check_error(f"Exit {execution.exit_code}: {_NOT_RUN[execution.exit_code]}.{last}")
     if execution.outcome == "ok":
         return Graded(grade="passed", reason="The check passed.")
+    if _NOTHING_RAN.search("\n".join(lines[-6:])):
+        return check_error(f"It found nothing to run.{last}")
     return Graded(grade="failed", reason=f"The check exited with {execution.exit_code}.{last}")
 
 
@@ -90,9 +105,16 @@ def _found(is_there: bool, what: str) -> Graded:
     return Graded(grade="failed", reason=f"The answer lacks {what}.")
 
 
+def _unnumbered(answer: str) -> str:
+    """Without the numbers of a list's items."""
+    without, items = _ITEM_NUMBER.subn("", answer)
+    return without if items > 1 else answer
+
+
 def _plain(text: str) -> str:
     text = re.sub(r"(?<=10)[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+|[¹²³]", r"^\g<0>", text)  # or m² would hold a 2
     text = unicodedata.normalize("NFKC", text).casefold().translate(_LOOK_ALIKES)
     text = text.replace("{,}", ",").replace("\\,", " ")
+    text = re.sub(r"\\(?:times|cdot) *10\^\{?([-+]?\d+)\}?", r"x 10^\1", text)
     text = re.sub(r"(?<=\d)(?:\s{2,}|[\t\n])(?=\d)", " ; ", text)  # cells, and not thousands
     return " ".join(_MARKUP.sub("", text).split())

@@ -9,14 +9,14 @@ from sandtower.core.state import Task
 
 
 def needs_attention(task: Task) -> bool:
-    return trouble_of(task) is not None
+    return not task.dismissed and trouble_of(task) is not None
 
 
 def group_tasks(tasks: Iterable[Task]) -> list[Group]:
     """The largest first. A task is in one group at most, that of its first cause."""
     alike: dict[tuple[str, str | None], list[tuple[Task, Trouble]]] = defaultdict(list)
     for task in tasks:
-        if trouble := trouble_of(task):
+        if not task.dismissed and (trouble := trouble_of(task)):
             alike[trouble.happened, trouble.remedy].append((task, trouble))
     return sorted(map(_group, alike.values()), key=lambda group: -len(group.tasks))
 

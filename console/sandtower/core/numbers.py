@@ -8,13 +8,17 @@ from typing import NamedTuple
 _CURRENCY = "[$€£¥₹]"
 # A figure runs on through separators between digits, so that no part of one is taken for a number.
 _FIGURE = r"""
-    [1-9]\d{0,2}(?:[ ]\d{3})++(?!\d)(?:[.,]\d+)*+
+    [1-9]\d{0,2}(?:[ ]\d{3})++(?!\d|,\d{3}\b)(?:[.,]\d+)*+
   | \d++(?:[.,'_]\d++)*+
   | (?<![.\w])\.\d++
 """
 _WRITTEN = re.compile(
     rf"""
-    (?:(?<![\w)%-])(?P<minus>-|minus[ ]|negative[ ]){_CURRENCY}?[ ]?(?<!-[ ])|(?<![a-z_\d^])|(?<=usd|eur|gbp))
+    (?:
+        (?<![\w)%-]) (?P<minus>-|minus[ ]|negative[ ]) (?:{_CURRENCY}[ ]?)?  # not a range's dash
+      | (?<![a-z_\d^]) (?<!\d[.,/])  # not the rest of a name, a figure or a fraction
+      | (?<=usd|eur|gbp)
+    )
     (?P<figure>{_FIGURE})
     (?:(?:e|[ ]?[x×*·][ ]?10[ ]?(?:\^|\*\*))(?P<exponent>[-+]?\d{{1,3}})(?!\d))?
     (?P<unit>[ ]?(?:%|percent|€|thousand|million|billion|trillion)|(?:k|m|bn|b)(?![a-z]))?
@@ -52,6 +56,7 @@ _SPELT = re.compile(
     rf"(?<![\w-])(?:{'|'.join(_WORDS)})\b(?:(?:[ -]|(?<=red|and|ion) and )(?:{_WORD})\b){{0,20}}+"
     r"(?![\w-])"
 )
+_DATE = re.compile(r"\b(?:\d{4}([-/])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2\d{4})(?!\d)")
 _PRONOUN = re.compile(r"\b(?:no|the|this|that|which|each|any|every|last) one\b|\bone of\b")
 
 
@@ -71,6 +76,8 @@ class Number(NamedTuple):
 
     def is_met_by(self, found: "Number") -> bool:
         """Whether `found` rounds to this number, at this number's precision."""
+        if str(self.figure) == "0":  # or any small figure would do
+            return found.figure == 0
         if self.is_percentage == found.is_percentage:
             return _rounds_to(found.value, self.value)
         # A per cent sign that only one of them has may have been in the question.
@@ -91,7 +98,7 @@ def as_number(text: str) -> Number | None:
 
 def numbers_in(text: str) -> Iterator[Number]:
     """Each complete number in a text that is in lower case."""
-    for match in _WRITTEN.finditer(text):
+    for match in _WRITTEN.finditer(_DATE.sub(";", text)):
         for number in _readings(match):
             yield number
             if match["unit"] in ("m", "b"):  # which may be metres or bytes

@@ -88,11 +88,14 @@ def wilson_interval(rate: float, questions: int) -> tuple[float, float]:
 
 
 def _first_judged_tries(tasks: Sequence[Task]) -> list[Task]:
-    """People retry what failed, so counting a model's own retries would flatter it."""
+    """People retry what failed, so a retry counts only where this model has no verdict yet."""
+    own_lines = {task.id for task in tasks if task.original is None}
+    own_questions = {_question(task) for task in tasks if task.original is None}
     chosen: dict[str, Task] = {}
     for task in tasks:
-        earlier = chosen.get(task.first_try)
-        if earlier is None or earlier.grade not in ("passed", "failed"):
+        if task.first_try not in own_lines and _question(task) in own_questions:
+            continue  # another model's miss, at a question that this one has had too
+        if task.first_try not in chosen or _result(chosen[task.first_try]) is None:
             chosen[task.first_try] = task
     return list(chosen.values())
 

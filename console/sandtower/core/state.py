@@ -30,6 +30,7 @@ class Task(Model):
     batch_cost_budget: float | None = None
     parent: str | None = None
     original: str | None = None  # for a retry, the task that began its line of retries
+    original_batch: str | None = None
     check_files: str | None = None  # a snapshot
     created: float
     number: int  # its place in the order of submission
@@ -77,6 +78,10 @@ class Task(Model):
     def first_try(self) -> str:
         """The id that it shares with the tasks that it retries, and with those that retry it."""
         return self.original or self.id
+
+    @property
+    def first_batch(self) -> str:
+        return self.original_batch or self.batch
 
     @property
     def grade(self) -> ev.Grade | None:
@@ -171,6 +176,7 @@ def begin(event: ev.Submitted) -> Task:
         batch_cost_budget=event.batch_cost_budget,
         parent=event.parent,
         original=event.original,
+        original_batch=event.original_batch,
         created=event.at,
         since=event.at,
         number=event.seq,
@@ -197,6 +203,8 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
             return {"spec": event.spec, "setbacks": setbacks}
         case ev.Troubled():
             return {"setbacks": (*task.setbacks, event.setback)}
+        case ev.Requested() if event.request.kind == "network":  # which is decided afresh
+            return {"setbacks": tuple(s for s in task.setbacks if s.host != event.request.content)}
         case ev.Intervened(action="say"):
             return {"setbacks": tuple(s for s in task.setbacks if not s.needs_only_words)}
         case ev.CheckFilesStored():

@@ -335,7 +335,7 @@ class SetGrade(Command[Outcome]):
     reason: str = ""
 
 
-class Check(Command[Outcome]):
+class CheckTasks(Command[Outcome]):
     """Grades tasks again, and replies when all are graded."""
 
     select: Selection

@@ -77,7 +77,7 @@ def _table(table: tables.ReportTable) -> str:
 def _cell(cell: tables.Cell) -> str:
     if isinstance(cell, tables.TaskLinks):
         return ", ".join(_inline(task.name) for task in cell.tasks) + cell.ending
-    return cell.word if isinstance(cell, tables.Status) else _inline(cell)
+    return cell.word if isinstance(cell, tables.StatusCell) else _inline(cell)
 
 
 def _inline(text: str) -> str:

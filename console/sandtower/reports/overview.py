@@ -10,14 +10,14 @@ from sandtower.core.state import Task, total_usage
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_duration, plural
 from sandtower.reports.report import Report
-from sandtower.reports.tables import Cell, ReportTable, Status, TaskLinks, readable
+from sandtower.reports.tables import Cell, ReportTable, StatusCell, TaskLinks, readable
 
 _NAMES_IN_A_GROUP = 20
 _FIGURES = ("Time", "Tokens", "Cost")
 
 
 @dataclass(frozen=True)
-class Section:
+class OverviewSection:
     """One table of the overview, with any sentences that go under it."""
 
     heading: str
@@ -48,14 +48,14 @@ def totals(report: Report) -> dict[str, str]:
     }
 
 
-def sections(report: Report) -> list[Section]:
+def sections(report: Report) -> list[OverviewSection]:
     """Those that have something to say. The last lists every task."""
     tasks = _tasks(report)
     found = [_not_passed(tasks), _groups(tasks), _models(report)] if len(tasks) > 1 else []
     return [*(section for section in found if section.table.rows), _all(tasks)]
 
 
-def _not_passed(tasks: Sequence[Task]) -> Section:
+def _not_passed(tasks: Sequence[Task]) -> OverviewSection:
     columns: dict[str, Callable[[Task], Cell]] = {
         "Task": _link,
         "Grade": _grade,
@@ -65,30 +65,32 @@ def _not_passed(tasks: Sequence[Task]) -> Section:
         "Reason": lambda task: _brief(task.graded.reason if task.graded else ""),
     }
     chosen = [task for task in tasks if task.grade in ("failed", "error")]
-    return Section("Did not pass", _table(chosen, columns, optional=("Expected", "Reason")))
+    return OverviewSection("Did not pass", _table(chosen, columns, optional=("Expected", "Reason")))
 
 
-def _groups(tasks: Sequence[Task]) -> Section:
+def _groups(tasks: Sequence[Task]) -> OverviewSection:
     by_id = {task.id: task for task in tasks}
     rows = []
     for group in group_tasks(tasks):
         named = tuple(by_id[task] for task in group.tasks[:_NAMES_IN_A_GROUP])
         rows.append((group.headline, TaskLinks(named, len(group.tasks) - len(named))))
-    return Section("By cause", ReportTable(("What happened", "Tasks"), rows))
+    return OverviewSection("By cause", ReportTable(("What happened", "Tasks"), rows))
 
 
-def _models(report: Report) -> Section:
+def _models(report: Report) -> OverviewSection:
     if report.batch:
         scores = report.batch.models
     else:
         scores = score_models(sorted(_tasks(report), key=lambda task: task.number))
     if len(scores) < 2 and not any(score.judged for score in scores):
-        return Section("By model", ReportTable((), []))
+        return OverviewSection("By model", ReportTable((), []))
     cells = [score_cells(score) for score in scores]
     header = tuple(name.capitalize() for name in cells[0])
     rows = [tuple(row.values()) for row in cells]
     notes = [*_what_is_scored(report), *filter(None, map(describe_gaps, scores))]
-    return Section("By model", ReportTable(header, rows, tuple(range(1, len(header)))), notes)
+    return OverviewSection(
+        "By model", ReportTable(header, rows, tuple(range(1, len(header)))), notes
+    )
 
 
 def _what_is_scored(report: Report) -> Iterator[str]:
@@ -100,10 +102,10 @@ def _what_is_scored(report: Report) -> Iterator[str]:
         )
 
 
-def _all(tasks: Sequence[Task]) -> Section:
+def _all(tasks: Sequence[Task]) -> OverviewSection:
     columns: dict[str, Callable[[Task], Cell]] = {
         "Task": _link,
-        "State": lambda task: Status(task.state),
+        "State": lambda task: StatusCell(task.state),
         "Grade": _grade,
         "Causes": lambda task: ", ".join(task.causes),
         "Model": lambda task: task.spec.model.name,
@@ -114,7 +116,7 @@ def _all(tasks: Sequence[Task]) -> Section:
     }
     if len({task.spec.model.name for task in tasks}) < 2:
         del columns["Model"]
-    return Section("Tasks", _table(tasks, columns, optional=("Grade", "Causes")))
+    return OverviewSection("Tasks", _table(tasks, columns, optional=("Grade", "Causes")))
 
 
 def _table(
@@ -136,7 +138,7 @@ def _link(task: Task) -> Cell:
 
 
 def _grade(task: Task) -> Cell:
-    return Status(task.grade) if task.grade else ""
+    return StatusCell(task.grade) if task.grade else ""
 
 
 def _expected(task: Task) -> str:

@@ -63,7 +63,7 @@ def _header(report: Report) -> Markup:
     )
 
 
-def _overview_section(section: overview.Section, headed: bool) -> Iterator[Markup]:
+def _overview_section(section: overview.OverviewSection, headed: bool) -> Iterator[Markup]:
     if headed:
         yield tag("h3", section.heading)
     yield _table(section.table)
@@ -169,7 +169,7 @@ def _pairs(pairs: dict[str, str], kind: str) -> Markup:
 
 def _table(table: tables.ReportTable) -> Markup:
     def cell(name: str, column: int, value: tables.Cell) -> Markup:
-        if isinstance(value, tables.Status):
+        if isinstance(value, tables.StatusCell):
             return tag(name, _status(value.word))
         if isinstance(value, tables.TaskLinks):
             return tag(name, _links(value), class_="long")

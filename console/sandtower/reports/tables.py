@@ -16,7 +16,7 @@ _VERDICTS = {True: "holds", False: "DIFFERS", None: "not readable"}
 
 
 @dataclass(frozen=True)
-class Status:
+class StatusCell:
     """A cell that holds a state or a grade."""
 
     word: str
@@ -34,7 +34,7 @@ class TaskLinks:
         return f" and {self.more:,} more" if self.more else ""
 
 
-Cell = str | Status | TaskLinks
+Cell = str | StatusCell | TaskLinks
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From flags, a task file, the environment and config.toml to the specs of one batch."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +88,8 @@ def plan_tasks(
     if file is not None:
         for task, spec in zip(tasks, questions, strict=True):
             loosening.add(task, spec)
+    if file not in (None, "-"):
+        _warn_of_readable_answers(builder, Path(paths.located(str(file), cwd)), questions)
     specs = []
     for number, (task, spec) in enumerate(zip(tasks, questions, strict=True), 1):
         specs += trials_of(task, spec, number)
@@ -119,6 +122,18 @@ def parse_grading(home: Home, cwd: Path, flags: Mapping[str, object]) -> dict[st
     """The fields of a `GradingSpec` that these flags give."""
     builder = Builder(home, {}, load_config(home).limits)
     return builder.grading_fields(flag_layer(flags, cwd.absolute()))
+
+
+def _warn_of_readable_answers(builder: Builder, file: Path, specs: Sequence[TaskSpec]) -> None:
+    real = Path(os.path.realpath(file))
+    graded = [spec for spec in specs if spec.grading.is_given]
+    places = {mount.source for spec in graded for mount in spec.sandbox.mounts}
+    places |= {path for spec in graded if real.name not in spec.exclude for path in spec.inputs}
+    if any(real.is_relative_to(os.path.realpath(place)) for place in places):
+        builder.warn(
+            f"{file.name} lies in an input or a mount, so tasks can read how they are graded. "
+            f"Move it, or for an input add --exclude {shlex.quote(real.name)}."
+        )
 
 
 def _prompt_layers(prompts: Sequence[str], cwd: Path) -> list[Layer]:

@@ -32,6 +32,7 @@ from sandtower.supervisor.handlers import (
     files,
     grades,
     queries,
+    remedies,
     shell,
     starting,
     system,
@@ -56,7 +57,9 @@ def _routes(*modules: ModuleType) -> dict[str, tuple[type[Command[Any]], Handler
     return found
 
 
-_ROUTES = _routes(cleanup, control, decisions, files, grades, queries, shell, starting, system)
+_ROUTES = _routes(
+    cleanup, control, decisions, files, grades, queries, remedies, shell, starting, system
+)
 _IN_ANY_PROTOCOL = (GetStatus.__name__, Shutdown.__name__)
 
 

@@ -41,10 +41,11 @@ def _store_check_files(store: Store, spec: TaskSpec) -> Stored:
         )
         entries = laid_over(entries, placed)
         warnings += stored.warnings
-        if folder is not None and not (spec.exclude or spec.tracked):
+        if folder is not None:
             warnings.append(
-                f"The check input {shown(posixpath.basename(path))} is among the inputs too, so "
-                "the task can read it. The check uses your copy. --exclude hides it from the task."
+                f"The check input {shown(posixpath.basename(path))} lies in an input. The check "
+                "uses your copy, but the task can read it unless --exclude leaves it out, and in "
+                "a repository's history even then. To hide it, keep it elsewhere."
             )
     return Stored(store.put_entries(entries), warnings)
 

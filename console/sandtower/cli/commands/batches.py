@@ -1,5 +1,6 @@
 """How batches stand, and setting a group of their tasks going again."""
 
+import shlex
 import time
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from sandtower.cli.table import Row, show_fields, timestamp
 from sandtower.core.batch_summary import BatchSummary, Group
 from sandtower.core.batches import describe_batch, describe_counts
 from sandtower.core.groups import group_tasks
+from sandtower.core.setbacks import CAUSES
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_duration, plural
@@ -55,6 +57,7 @@ async def batches(
 
 async def remedy(
     *tasks: TaskName,
+    only: Annotated[str | None, Parameter(metavar="REMEDY")] = None,
     dry_run: bool = False,
     yes: Annotated[bool, Parameter(alias="-y")] = False,
     where: Filter = NO_FILTER,
@@ -63,6 +66,7 @@ async def remedy(
     """Apply to each task the remedy for what went wrong in it, and set it going.
 
     Args:
+        only: Apply just this remedy, as `batches` words it.
         dry_run: Only show the groups and their remedies.
         yes: Raise limits and open the network without asking.
     """
@@ -77,6 +81,7 @@ async def remedy(
         # A task's remedy is that of its first cause, which may not be the one that was asked for.
         groups = group_tasks(found.values())
         groups = [group for group in groups if not where.cause or group.kind in where.cause]
+        groups = [group for group in groups if only in (None, group.remedy)]
         for group in groups:
             output.note(f"{group.headline}: {group.remedy or group.advice}")
         if dry_run:
@@ -146,5 +151,7 @@ def _way_on(batch: BatchSummary, group: Group) -> str:
         return f"To check again: sandtower check {chosen} --latest --grade error"
     if group.remedy is None:
         return group.advice
-    narrowed = "--state" if group.kind in ("failed", "interrupted") else "--cause"
-    return f"To {group.remedy}: sandtower remedy {chosen} {narrowed} {group.kind}"
+    is_only_one = sum(other.kind == group.kind for other in batch.groups) == 1
+    if is_only_one and group.kind in CAUSES:
+        return f"To {group.remedy}: sandtower remedy {chosen} --cause {group.kind}"
+    return f"To {group.remedy}: sandtower remedy {chosen} --only {shlex.quote(group.remedy)}"

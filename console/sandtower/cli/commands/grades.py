@@ -27,7 +27,7 @@ async def check(
 ) -> int:
     """Grade ended tasks again, by their own check or by a new one. Exits with 1 unless all pass."""
     grading = parse_grading(call.home, Path.cwd(), flags.given())
-    outcome = await call.send(cmd.Check(select=where.select(tasks), grading=grading))
+    outcome = await call.send(cmd.CheckTasks(select=where.select(tasks), grading=grading))
     output.warn(outcome.warnings)
     if call.json:
         output.show_json([task.public() for task in outcome.tasks])

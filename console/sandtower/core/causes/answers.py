@@ -18,15 +18,17 @@ _REQUEST = re.compile(
 )
 # What a model adds to a whole answer, out of good manners.
 _OFFER = re.compile(
-    r"\b(anything else|further|also|any (other|more)|(does|is) (this|that) (help|answer|what))\b"
-    r"|^\W*(would you like|do you (want|need)|want me to|(shall|should) I (?!use\b)|need )"
-    r"(?!.*\b(use|proceed|continue|go ahead|or)\b)",
+    r"\b(anything else|how else|any (other|more|further) (questions?|help)|I also|to also"
+    r"|(does|is) (this|that) (help|answer|what|make sense))\b"
+    r"|^\W*(would you like|do you (want|need)|want me to|need )"
+    r"(?!.*\b(use|proceed|continue|go ahead|delete|remove|overwrite|replace|treat|assume)\b)",
     re.IGNORECASE,
 )
+_CANNOT = r"(not able|unable|can ?not|can't|could ?not|couldn't|n't able|do(n't| not) have access)"
 _APOLOGY = re.compile(
-    r"^\W*(I'm |I am )?(sorry|I apologi[sz]e|unfortunately|apologies)\b.{0,200}?"
-    r"\b(not able|unable|can ?not|can't|could ?not|couldn't|n't able|failed to|no way)\b"
-    r"|^\W*I (was|am)(n't able| not able| unable)\b|^\W*I (could not|couldn't) (complete|finish)\b",
+    rf"^\W*(I'm |I am )?(sorry|I apologi[sz]e|unfortunately|apologies)\b.{{0,200}}?"
+    rf"({_CANNOT}|failed to|no way)\b"
+    rf"|^\W*I('m| am| was)? ?{_CANNOT}\b(?! find any\b)",
     re.IGNORECASE | re.DOTALL,
 )
 

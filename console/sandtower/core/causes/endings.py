@@ -36,7 +36,7 @@ def sandbox_dead(seen: Observation, fault: str) -> Diagnosis:
 
 
 def _remedy(task: Task) -> tuple[str, Fix | None]:
-    if trouble := trouble_of(task.model_copy(update={"dismissed": False})):
+    if trouble := trouble_of(task):
         return trouble.advice, trouble.fix
     if task.state != "done":
         return remedy_for_ending(task)

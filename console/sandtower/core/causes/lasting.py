@@ -2,6 +2,7 @@
 
 from sandtower.core.blocks import Outcome
 from sandtower.core.causes.answers import apology_in, question_in
+from sandtower.core.causes.facts import last_lines
 from sandtower.core.causes.network import network_wanted
 from sandtower.core.causes.refusals import describe, stands_regardless
 from sandtower.core.errors import UsageError
@@ -34,7 +35,9 @@ def of_last_block(seen: Observation) -> Setback | None:
     block = seen.blocks[-1]
     if block.outcome == "denied":
         return denial(block.output)
-    if cause := _AT_A_LIMIT.get(block.outcome):
+    # An allocation that could never fit is refused, and no process is killed.
+    is_refused = block.outcome == "error" and "MemoryError" in "".join(last_lines(block.output, 2))
+    if cause := _AT_A_LIMIT.get("oom" if is_refused else block.outcome):
         limit = limit_in(seen.task.spec, cause)
         return Setback(cause=cause, evidence=_describe_limit(cause, limit), limit=limit)
     return None

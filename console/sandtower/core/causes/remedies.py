@@ -8,7 +8,7 @@ from sandtower.core.causes.limits import raise_limit
 from sandtower.core.causes.loop import CHANGE_COURSE
 from sandtower.core.causes.network import OPEN_NETWORK
 from sandtower.core.causes.refusals import allow_host, do_without
-from sandtower.core.causes.resuming import remedy_for_ending, with_room_to_go_on
+from sandtower.core.causes.resuming import flag_for_room, remedy_for_ending, with_room_to_go_on
 from sandtower.core.setbacks import Cause, Setback
 from sandtower.core.spec import Adjustment
 from sandtower.core.state import Task
@@ -51,8 +51,8 @@ class Trouble:
 
 
 def trouble_of(task: Task) -> Trouble | None:
-    """None if it passed, or if the operator has killed or dismissed it, whatever befell it."""
-    if task.dismissed or task.grade == "passed" or task.state == "killed":
+    """None if it passed, or if the operator has killed it, whatever befell it."""
+    if task.grade == "passed" or task.state == "killed":
         return None
     if task.state == "interrupted" and "files" not in task.causes:
         return Trouble("interrupted", "were interrupted", *remedy_for_ending(task))
@@ -76,7 +76,10 @@ def _of_cause(task: Task, cause: Cause) -> Trouble:
         detail = (task.error_code or "").removeprefix("model_").replace("_", " ")
         return Trouble(cause, f"{happened} ({detail})", *remedy_for_ending(task))
     if cause in _TO_SAY:
-        return Trouble(cause, happened, f"{_TO_SAY[cause].format(id=task.id)} with {say}.")
+        advice = f"{_TO_SAY[cause].format(id=task.id)} with {say}."
+        if flag := flag_for_room(task):
+            advice += f" Before that, give it room with `sandtower set {task.id} {flag}`."
+        return Trouble(cause, happened, advice)
     if setback.host:
         happened = f"were refused {setback.host.removesuffix(':443')}"
     fix = with_room_to_go_on(task, _fix_for(task, setback))

@@ -36,11 +36,9 @@ def remedy_for_ending(task: Task) -> tuple[str, Fix | None]:
     """For a task that has ended and is not done: a sentence, and the fix if there is one."""
     resume = f"sandtower resume {task.id}"
     if raised := _raised_budget(task, task.error_code):
-        ((setting, value),) = raised.items()
-        flag = f"--{setting.replace('_', '-')} {value}"
         adjust = Adjustment.model_validate(raised)
-        fix = Fix(label=f"double {setting} and resume", adjust=adjust, action="resume")
-        return f"Give it more with `{resume} {flag}`.", fix
+        fix = Fix(label=f"double {task.error_code} and resume", adjust=adjust, action="resume")
+        return f"Give it more with `{resume} {_as_flag(raised)}`.", fix
     if task.error_code == "files" and task.kept:
         return f"Mend it in `sandtower shell {task.id}`, then `{resume}`.", None
     if task.error_code == "host_disk":
@@ -52,15 +50,25 @@ def remedy_for_ending(task: Task) -> tuple[str, Fix | None]:
 
 def with_room_to_go_on(task: Task, fix: Fix) -> Fix:
     """The fix, which also raises a budget that would keep an ended task from going on."""
-    spent = overspent(task, task.turns, task.worked, batch_cost=0) if task.ended else None
-    if not (spent and (raised := _raised_budget(task, spent.code))):
+    if not (raised := _room_needed(task)):
         return fix
-    return fix.model_copy(
-        update={
-            "label": f"{fix.label}, and double {spent.code}",
-            "adjust": (fix.adjust or Adjustment()).model_copy(update=raised),
-        }
-    )
+    adjust = (fix.adjust or Adjustment()).model_copy(update=raised)
+    label = f"{fix.label}, and double {', '.join(raised)}"
+    return fix.model_copy(update={"label": label, "adjust": adjust})
+
+
+def flag_for_room(task: Task) -> str:
+    """The same as a flag of `set`. It is empty if no budget is in the way."""
+    return _as_flag(_room_needed(task))
+
+
+def _room_needed(task: Task) -> dict[str, float]:
+    spent = overspent(task, task.turns, task.worked, batch_cost=0) if task.ended else None
+    return _raised_budget(task, spent.code) if spent else {}
+
+
+def _as_flag(raised: dict[str, float]) -> str:
+    return " ".join(f"--{setting.replace('_', '-')} {value}" for setting, value in raised.items())
 
 
 def _raised_budget(task: Task, setting: str | None) -> dict[str, float]:

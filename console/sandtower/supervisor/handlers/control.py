@@ -105,7 +105,9 @@ async def on_fix(caller: Caller, command: cmd.ApplyFix) -> Task:
             caller.ledger.emit(caller.intervention(task, "slots", str(caller.scheduler.slots + 1)))
             caller.scheduler.set_slots(caller.scheduler.slots + 1)
         case "resume" if now.ended:
-            resume = cmd.Resume(select=only, credentials=_required(now, command.credentials))
+            resume = cmd.Resume(
+                select=only, credentials=required_credentials(now, command.credentials)
+            )
             problems = (await starting.on_resume(caller, resume)).problems
     if problems:
         raise SandtowerError(problems[0])
@@ -129,7 +131,7 @@ async def _after_closing(caller: Caller, reference: str) -> Task:
     return caller.ledger.task(task.id)
 
 
-def _required(task: Task, credentials: Credentials | None) -> Credentials:
+def required_credentials(task: Task, credentials: Credentials | None) -> Credentials:
     if credentials is None:
         raise SandtowerError(
             f"{task.label} has ended, and starting it again takes its key and its variables, "
@@ -156,13 +158,13 @@ async def _say(caller: Caller, task: Task, text: str, credentials: Credentials |
     """`task` must not be closing."""
     starting.check_message(text, task.spec)
     if task.ended:
-        await starting.admit(caller, [task.spec], _required(task, credentials))
+        await starting.admit(caller, [task.spec], required_credentials(task, credentials))
         task = await _after_closing(caller, task.id)  # somebody else may have revived it meanwhile
     if task.ended:
         said = caller.intervention(task, "say", text)
         spent = caller.journal.query_now(tasks.batch_cost, task.batch)
-        caller.ledger.emit(*starting.revival(task, Adjustment(), said, spent))
-        caller.scheduler.enqueue([task], _required(task, credentials))
+        caller.ledger.emit(*starting.revival(task, Adjustment(), spent), said)
+        caller.scheduler.enqueue([task], required_credentials(task, credentials))
     else:
         caller.scheduler.live[task.id].say(text, caller.hello.by)
 

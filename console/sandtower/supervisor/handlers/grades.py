@@ -1,16 +1,14 @@
-"""Commands that judge ended tasks, and that set a group of them going again."""
+"""Commands that judge ended tasks, or put them aside."""
 
 import asyncio
 from collections.abc import Sequence
 
 from sandtower.core import events as ev
-from sandtower.core.causes.remedies import trouble_of
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import GradingSpec, TaskSpec
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.protocol import commands as cmd
-from sandtower.supervisor.handlers import control
 from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import events
 from sandtower.supervisor.task.grading import grade_result
@@ -40,8 +38,10 @@ async def on_dismiss(caller: Caller, command: cmd.Dismiss) -> cmd.Outcome:
     return _outcome(caller, changed, problems)
 
 
-async def on_check(caller: Caller, command: cmd.Check) -> cmd.Outcome:
+async def on_check(caller: Caller, command: cmd.CheckTasks) -> cmd.Outcome:
     ended, problems = await _ended(caller, command.select)
+    if not (command.select.tasks or command.select.states):
+        ended = [task for task in ended if task.state in ("done", "failed")]  # not cut short
     specs = {task.id: _with_grading(task.spec, command) for task in ended}
     at_once = 1
     if any(spec.grading.check for spec in specs.values()):
@@ -67,21 +67,6 @@ async def on_check(caller: Caller, command: cmd.Check) -> cmd.Outcome:
     return _outcome(caller, graded, problems).model_copy(update={"warnings": warnings})
 
 
-async def on_remedy(caller: Caller, command: cmd.ApplyRemedy) -> cmd.Outcome:
-    done, problems = [], []
-    for chosen in await caller.select(cmd.Selection(tasks=command.tasks)):
-        try:
-            task = caller.ledger.task(chosen.id)
-            trouble = trouble_of(task.model_copy(update={"dismissed": False}))
-            if trouble is None or trouble.fix is None or trouble.remedy != command.remedy:
-                raise SandtowerError("It has moved on, and that is no longer its remedy.")
-            fix = cmd.ApplyFix(task=task.id, fix=trouble.fix, credentials=command.credentials)
-            done.append(await control.on_fix(caller, fix))
-        except SandtowerError as error:
-            problems.append(f"{chosen.label}: {str(error).removeprefix(f'{chosen.label}: ')}")
-    return cmd.Outcome(tasks=done, problems=problems)
-
-
 async def _ended(caller: Caller, selection: cmd.Selection) -> tuple[list[Task], list[str]]:
     """The chosen tasks that have ended, and a line for each other that was asked for by name."""
     chosen = await caller.select(selection)
@@ -90,12 +75,12 @@ async def _ended(caller: Caller, selection: cmd.Selection) -> tuple[list[Task], 
     return [task for task in chosen if task.ended], problems
 
 
-def _with_grading(spec: TaskSpec, command: cmd.Check) -> TaskSpec:
+def _with_grading(spec: TaskSpec, command: cmd.CheckTasks) -> TaskSpec:
     grading = GradingSpec.model_validate(spec.grading.model_dump() | command.grading)
     return spec.model_copy(update={"grading": grading})
 
 
-async def _set_grading(caller: Caller, tasks: Sequence[Task], command: cmd.Check) -> list[str]:
+async def _set_grading(caller: Caller, tasks: Sequence[Task], command: cmd.CheckTasks) -> list[str]:
     """The new grading stays on the tasks, and goes to their retries. Returns warnings."""
     with caller.services.store.holding() as store:
         files: list[Stored | None] = [None] * len(tasks)
@@ -132,11 +117,16 @@ async def _grade_all(
 
 
 async def _grade(caller: Caller, task: Task) -> None:
-    if task.ended:
-        graded = await grade_result(caller.services, task, task.answer or "")
-        if "state" not in caller.journal.query_now(events.types_since, task.id, task.seq):
-            return caller.ledger.emit(graded)
-    raise SandtowerError("It has been set going again, so that result is no longer its last.")
+    gone_on = SandtowerError("It has been set going again, so that result is no longer its last.")
+    if not task.ended:
+        raise gone_on
+    graded = await grade_result(caller.services, task, task.answer or "")
+    since = caller.journal.query_now(events.types_since, task.id, task.seq)
+    if "state" in since:
+        raise gone_on
+    if "grade" in since:
+        raise SandtowerError("You graded it while its check ran, and your grade stands.")
+    caller.ledger.emit(graded)
 
 
 def _outcome(caller: Caller, tasks: Sequence[Task], problems: list[str]) -> cmd.Outcome:

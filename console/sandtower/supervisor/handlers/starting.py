@@ -5,6 +5,7 @@ import functools
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sandtower.core import events as ev
 from sandtower.core.budgets import overspent
@@ -24,6 +25,14 @@ from sandtower.supervisor.journal import checkpoints, events, tasks
 from sandtower.supervisor.journal.journal import Change
 from sandtower.workspace.overlay import store_all_check_files
 from sandtower.workspace.store import Store, Stored, inputs_of
+
+
+class Comeback(NamedTuple):
+    """An ended task that is to go on, with what changes and what its team is told."""
+
+    task: Task
+    change: Adjustment
+    message: str | None = None
 
 
 async def on_submit(caller: Caller, command: cmd.Submit) -> cmd.Outcome:
@@ -65,24 +74,34 @@ async def on_resume(caller: Caller, command: cmd.Resume) -> cmd.Outcome:
         # What was killed on purpose comes back only when it is asked for.
         wanted = {"interrupted", "failed", *command.select.states} - {"done"}
         chosen = [task for task in chosen if task.state in wanted and not task.dismissed]
-    if chosen:
-        specs = [adjusted(task.spec, command.adjust) for task in chosen]
-        await admit(caller, specs, command.credentials)
+    comebacks = [Comeback(task, command.adjust) for task in chosen]
+    return await bring_back(caller, comebacks, command.credentials)
+
+
+async def bring_back(
+    caller: Caller, comebacks: Sequence[Comeback], credentials: Credentials
+) -> cmd.Outcome:
+    """Queues ended tasks again, in one transaction."""
+    if comebacks:
+        await admit(caller, [adjusted(one.task.spec, one.change) for one in comebacks], credentials)
     resumed, problems = [], []
     revivals: list[ev.Event] = []
     spent = functools.cache(lambda batch: caller.journal.query_now(tasks.batch_cost, batch))
-    for task in (caller.ledger.task(task.id) for task in chosen):
+    for chosen, change, message in comebacks:
+        task = caller.ledger.task(chosen.id)
         try:
-            if task.state == "done":
+            if task.state == "done" and message is None:
                 raise SandtowerError(f"{task.label} is done. Use `say` to go on, or `retry`.")
-            act = caller.intervention(task, "resume", describe(command.adjust))
-            revivals += revival(task, command.adjust, act, spent(task.batch))
+            revivals += revival(task, change, spent(task.batch))
+            revivals.append(caller.intervention(task, "resume", describe(change)))
+            if message:
+                revivals.append(caller.intervention(task, "say", message))
             resumed.append(task.id)
         except SandtowerError as error:
             problems.append(str(error))
     caller.ledger.emit(*revivals)
     queued = [caller.ledger.task(task) for task in resumed]
-    caller.scheduler.enqueue(queued, command.credentials)
+    caller.scheduler.enqueue(queued, credentials)
     return cmd.Outcome(tasks=queued, problems=problems)
 
 
@@ -95,7 +114,7 @@ async def on_retry(caller: Caller, command: cmd.Retry) -> cmd.Outcome:
         await admit(caller, specs, command.credentials)
         batch = _new_batch()
         submitted = [
-            _offspring(parent, task, batch, parent.name, spec, parent.first_try)
+            _offspring(parent, task, batch, parent.name, spec, is_retry=True)
             for task, parent, spec in zip(_new_ids(caller), parents, specs, strict=False)
         ]
         more: list[ev.Event] = []
@@ -197,7 +216,7 @@ def check_message(text: str, spec: TaskSpec) -> None:
         raise UsageError(f"The message is over {format_size(limit)}, the limit of limits.prompt.")
 
 
-def revival(task: Task, change: Adjustment, act: ev.Intervened, spent: float) -> list[ev.Event]:
+def revival(task: Task, change: Adjustment, spent: float) -> list[ev.Event]:
     """The events that queue an ended task again. `spent` is what its batch has cost."""
     if not task.ended:
         raise SandtowerError(f"{task.label} is {task.state} already.")
@@ -205,7 +224,7 @@ def revival(task: Task, change: Adjustment, act: ev.Intervened, spent: float) ->
     if error := overspent(task.model_copy(update={"spec": spec}), task.turns, task.worked, spent):
         raise SandtowerError(f"{task.label}: {error}", error.code)
     changed = [ev.SpecChanged(task=task.id, spec=spec)] if spec != task.spec else []
-    return [ev.StateChanged(task=task.id, state="queued"), *changed, act]
+    return [ev.StateChanged(task=task.id, state="queued"), *changed]
 
 
 def _start(
@@ -222,7 +241,7 @@ def _start(
 
 
 def _offspring(
-    parent: Task, task: str, batch: str, name: str, spec: TaskSpec, original: str | None = None
+    parent: Task, task: str, batch: str, name: str, spec: TaskSpec, is_retry: bool = False
 ) -> ev.Submitted:
     return ev.Submitted(
         task=task,
@@ -232,7 +251,8 @@ def _offspring(
         inputs=parent.inputs,
         parallel=parent.parallel,
         parent=parent.id,
-        original=original,
+        original=parent.first_try if is_retry else None,
+        original_batch=parent.first_batch if is_retry else None,
     )
 
 

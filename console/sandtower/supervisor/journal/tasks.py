@@ -22,7 +22,6 @@ _SEARCH = """(
         WHERE events.task = tasks.id AND events.type IN ('reply', 'block', 'ended', 'intervention')
         AND field.key IN ('text', 'code', 'output', 'answer', 'error')
         AND instr(lower(field.atom), :search)))"""
-_ORIGINAL = "json_extract(iif(json_valid(body), body, NULL), '$.original')"
 # SQLite's lower() knows only ASCII.
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
@@ -58,8 +57,7 @@ def exists(db: sqlite3.Connection, task: str) -> bool:
 
 
 def with_kept_sandbox(db: sqlite3.Connection) -> list[Task]:
-    kept = "json_extract(iif(json_valid(body), body, NULL), '$.kept')"
-    return list(_query(db, ["state != 'done'", kept], {}))
+    return list(_query(db, ["state != 'done'", _field("kept")], {}))
 
 
 def batch_cost(db: sqlite3.Connection, batch: str) -> float:
@@ -136,15 +134,20 @@ def with_retries(db: sqlite3.Connection, reference: str) -> list[Task]:
     own = select(db, Selection(batch=reference), whole=False)
     values = {
         "last": own[-1].number,
+        "batch": own[0].batch,
         "first_tries": json.dumps([task.first_try for task in own]),
     }
-    conditions = ["number > :last", f"{_ORIGINAL} IN (SELECT value FROM json_each(:first_tries))"]
-    return own + [summarised(task) for task in _query(db, conditions, values)][::-1]
+    is_retry = (
+        f"({_field('original_batch')} = :batch "
+        f"OR {_field('original')} IN (SELECT value FROM json_each(:first_tries)))"
+    )
+    retries = _query(db, ["number > :last", is_retry], values)
+    return own + [summarised(task) for task in retries][::-1]
 
 
 def batches(db: sqlite3.Connection, limit: int | None) -> list[list[Task]]:
     """As `with_retries`, for the newest batches. A batch of retries is no batch of its own."""
-    is_first = f"ifnull({_ORIGINAL}, '') NOT IN (SELECT id FROM tasks)"
+    is_first = f"ifnull({_field('original_batch')}, '') NOT IN (SELECT batch FROM tasks)"
     rows = db.execute(f"SELECT batch, number FROM tasks WHERE {is_first} ORDER BY number DESC")
     starts: dict[str, int] = {}
     for batch, number in rows:
@@ -152,12 +155,18 @@ def batches(db: sqlite3.Connection, limit: int | None) -> list[list[Task]]:
             break
         starts[batch] = number
     found: dict[str, list[Task]] = {batch: [] for batch in reversed(starts)}
-    homes: dict[str, str] = {}  # the batch in which each line of retries begins
+    homes: dict[str, str] = {}  # the batch that lists each line of retries
     newer = _query(db, ["number >= :oldest"], {"oldest": min(starts.values(), default=0)})
     with collector_paused():
         for task in reversed(list(map(summarised, newer))):
-            found.get(homes.setdefault(task.first_try, task.batch), []).append(task)
+            home = task.first_batch if task.first_batch in found else task.batch
+            found.get(homes.setdefault(task.first_try, home), []).append(task)
     return [tasks for tasks in found.values() if tasks]
+
+
+def _field(name: str) -> str:
+    """SQL for a field of a task's body, which is null if the body is damaged."""
+    return f"json_extract(iif(json_valid(body), body, NULL), '$.{name}')"
 
 
 def _meets(task: Task, selection: Selection) -> bool:

@@ -46,7 +46,7 @@ async def check(ui: FlowContext, chosen: list[Task]) -> bool:
             flags["check_input"] = [values["check_input"]]
         grading = await asyncio.to_thread(parse_grading, ui.state.home, Path.cwd(), flags)
         ui.state.spawn(
-            partial(_run_checks, ui, cmd.Check(select=selection(tasks), grading=grading))
+            partial(_run_checks, ui, cmd.CheckTasks(select=selection(tasks), grading=grading))
         )
         return f"Checking {name_of(tasks)}…"
 
@@ -71,7 +71,7 @@ async def check(ui: FlowContext, chosen: list[Task]) -> bool:
     return await ui.form(f"Check {name_of(tasks)}", fields, start, "check", preface)
 
 
-async def _run_checks(ui: FlowContext, command: cmd.Check) -> None:
+async def _run_checks(ui: FlowContext, command: cmd.CheckTasks) -> None:
     checked = await ui.link.call(command)
     grades = describe_counts(count_grades(checked.tasks).items())
     report(ui, "Checked", checked, f": {grades}." if grades else ".")

@@ -43,8 +43,8 @@ class MainPage(Page):
             TranscriptTab(state, state.detail.transcript),
             ProcessesTab(state, state.detail.processes),
             NetworkTab(state),
-            self.changes,
             FilesTab(state, state.detail.files),
+            self.changes,
             ReceiptTab(state),
         ]
         self.tab = self.tabs[0]

@@ -10,7 +10,7 @@ from sandtower.core.text import one_line
 from sandtower.ui.draw.line import Line, Span, elide, join, measure, plain
 from sandtower.ui.widgets.pane import Pane
 
-NAMES = ("Transcript", "Processes", "Network", "Changes", "Files", "Receipt")
+NAMES = ("Transcript", "Processes", "Network", "Files", "Changes", "Receipt")
 _SHORT_NAMES = {"Processes": "Procs", "Network": "Net"}
 
 
