@@ -29,12 +29,14 @@ async def show_results(tower, operator, camera):
     await _select(tower, operator, ids)
     await operator.press("7")
     await operator.sees("14 of 14 ended", "got it wrong", "ran out of memory")
+    await operator.press("k")
+    await operator.sees("revenue-nice")
     camera.take("batch")
 
     with tempfile.TemporaryDirectory() as folder:
         ids = await tower.submit(_fix(tower, Path(folder, "shop")))
     await _select(tower, operator, ids)
-    await operator.press("d", "j")
+    await operator.press("d")
     await operator.sees("sum(prices) - discount")
     camera.take("changes")
 
