@@ -192,6 +192,10 @@ def test_a_reply_that_answers(answer):
     assert apology_in(answer) is None
 
 
+def test_a_reply_that_repeats_its_prompt_asks_nothing():
+    assert question_in("North. You asked: Which region?", "See a.csv. Which region?") is None
+
+
 def test_an_apology_is_told_from_good_manners():
     assert apology_in("I\u2019m sorry, but I was unable to compute it.").cause == "apology"
     assert apology_in("Unfortunately the file could not be read.").cause == "apology"

@@ -147,9 +147,9 @@ async def test_new_tasks_come_from_the_form_and_from_a_file(tower, tmp_path, mon
         await operator.until(lambda: "No API key" in operator.app.screen.problem, "the refusal")
         monkeypatch.setenv("OPENAI_BASE_URL", tower.endpoint.url)
         await operator.press("ctrl+s")
-        await operator.sees("? question", "Answer: Which region?")
+        await operator.sees("✓ done", "Answer: Which region?")
 
-        await operator.press("[", "[")
+        await operator.press("]", "]", "]")
         await operator.sees("▌sales.csv")
         await operator.press("enter")
         await operator.sees("west   │ 120100")

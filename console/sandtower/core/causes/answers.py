@@ -33,16 +33,17 @@ _APOLOGY = re.compile(
 )
 
 
-def question_in(answer: str) -> Setback | None:
+def question_in(answer: str, prompt: str = "") -> Setback | None:
     """Goes by English wording. In another language, any closing question counts."""
     lines = [line for line in _FENCED.sub("", answer[-_TAIL:]).splitlines() if line.strip()]
     while len(lines) > 1 and _LIST_ITEM.match(lines[-1]):
         lines.pop()  # the choices that it offers, or what it needs to know
     sentences = [found.strip() for found in _SENTENCE.findall("\n".join(lines)) if found.strip()]
-    closing = sentences[-3:]
+    # A reply may repeat the question that it was asked.
+    closing = [one for one in sentences[-3:] if one.rpartition(": ")[2] not in prompt]
     for sentence in closing:
         is_offer = len(sentences) > 1 and _OFFER.search(sentence)
-        is_open = sentence is closing[-1] or _TO_THE_USER.search(sentence)
+        is_open = sentence is sentences[-1] or _TO_THE_USER.search(sentence)
         if not is_offer and (_REQUEST.search(sentence) or (_ASKS.search(sentence) and is_open)):
             return Setback(cause="question", evidence=f"It asks you: {one_line(sentence, 300)}")
     return None

@@ -63,7 +63,8 @@ def of_answer(task: Task, answer: str, grade: Grade | None) -> Setback | None:
     """An apology counts only where nothing else tells that the task went wrong."""
     if grade == "passed":
         return None
-    return question_in(answer) or (None if grade or task.causes else apology_in(answer))
+    question = question_in(answer, task.spec.prompt)
+    return question or (None if grade or task.causes else apology_in(answer))
 
 
 def denial(told: str) -> Setback:

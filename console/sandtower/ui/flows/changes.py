@@ -16,7 +16,7 @@ from sandtower.ui.draw.rows import Listing, Row, Section
 from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.flows.files import host_path
 from sandtower.ui.flows.operations import name_of
-from sandtower.ui.state.batch import first_batch
+from sandtower.ui.state.batch import batch_to_show
 from sandtower.ui.state.changes import open_changes
 from sandtower.ui.widgets.messages import MOST_SIDE_BY_SIDE, GoTo
 
@@ -40,7 +40,7 @@ async def _attempts_like(ui: FlowContext, task: Task) -> list[Task]:
             f"{name_of([task])} has no other attempts. Mark the tasks to compare in the fleet "
             f"view ({ui.state.keymap.key('fleet')}), or run a task with --attempts."
         )
-    batch = await first_batch(ui.link, task.batch, task.original)
+    batch = await batch_to_show(ui.link, task.batch, task.original_batch)
     tasks = await ui.link.call(cmd.ListTasks(select=cmd.Selection(batch=batch, latest=True)))
     attempts = [
         one for one in tasks if one.spec.trial and one.spec.trial.question == trial.question
@@ -92,7 +92,7 @@ def _outline(plan: ApplyPlan) -> list[Line]:
     shown = [[Span("  "), *line] for line in lines[:_STEPS_IN_THE_FORM]]
     if more := len(lines) - len(shown):
         shown.append([Span(f"  and {more:,} more", "dim")])
-    return [[Span(f"In {plan.target}: ", "bold"), Span(effect)], *shown]
+    return [[Span(effect, "bold"), Span(f" in {plan.target}")], *shown]
 
 
 def _rows(plan: ApplyPlan) -> list[Row]:

@@ -41,7 +41,7 @@ class BatchPage(Page):
         if task is None:
             self._want(WantedBatch())
         elif not self._loader.holds(task):
-            self._want(WantedBatch(task.batch, task.original))
+            self._want(WantedBatch(task.batch, task.original_batch))
 
     def load(self) -> None:
         self._loader.select(self._wanted)

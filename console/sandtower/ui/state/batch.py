@@ -23,10 +23,10 @@ _REST_PER_SECOND = 20  # The supervisor spends at most about a twentieth of its 
 
 @dataclass(frozen=True)
 class WantedBatch:
-    """A task's `batch` and `original`, or a batch by its id, or with neither the newest."""
+    """A task's `batch` and `original_batch`, or a batch by its id, or with neither the newest."""
 
     batch: str | None = None
-    original: str | None = None
+    original_batch: str | None = None
 
 
 @dataclass(eq=False)
@@ -37,12 +37,12 @@ class LoadedBatch:
     groups: dict[str, Group]
 
 
-async def first_batch(link: SupervisorLink, batch: str, original: str | None) -> str:
-    """A retry counts with the batch of its `original`, unless that has been pruned."""
-    if original:
+async def batch_to_show(link: SupervisorLink, batch: str, original_batch: str | None) -> str:
+    """A retry counts with the batch that it retries, unless all of that has been pruned."""
+    if original_batch:
         with contextlib.suppress(UsageError):
-            (first,) = await link.call(cmd.ListTasks(select=cmd.Selection(tasks=(original,))))
-            return first.batch
+            await link.call(cmd.ListTasks(select=cmd.Selection(batch=original_batch), limit=1))
+            return original_batch
     return batch
 
 
@@ -111,7 +111,7 @@ class BatchLoader(Loader[WantedBatch, LoadedBatch]):
 
     async def _find(self, wanted: WantedBatch) -> str:
         if wanted.batch:
-            return await first_batch(self.link, wanted.batch, wanted.original)
+            return await batch_to_show(self.link, wanted.batch, wanted.original_batch)
         if newest := await self.link.call(cmd.ListBatches(limit=1)):
             return newest[0].id
         raise SandtowerError("No batches yet.")
