@@ -1,3 +1,6 @@
+import pytest
+
+from sandtower.core.errors import UsageError
 from sandtower.workspace.changes.routes import routes_home
 from tests.support.changes import Changed, build
 
@@ -25,3 +28,8 @@ def test_a_new_file_has_no_place_beside_a_folder_or_between_two(tmp_path):
     inputs = [tmp_path / "a/one", tmp_path / "b/two"]
     assert routed(inputs, files, files | {"new": b"3"}) == ([], ["new"])
     assert routed([tmp_path / "a"], folder, folder | {"new": b"3"}) == ([], ["new"])
+
+
+def test_a_mistyped_target_is_named_and_gives_no_conflicts(tmp_path):
+    with pytest.raises(UsageError, match="shpo does not exist"):
+        Changed({"a": b"1"}, {"a": b"2"}).plan(tmp_path / "shpo")

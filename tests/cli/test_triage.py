@@ -54,6 +54,8 @@ def test_wrong_answers_are_found_retried_and_reported(own, tmp_path):
     assert {task["id"] for task in pruned["tasks"]} == {task["id"] for task in wrong}
     assert len(own.json("ps", "--all")) == len(own.json("export", "--batch", batch)) == 5
     assert [summary["tasks"] for summary in own.json("batches")] == [5]
+    assert "Some are named total-r" in own.refused("show", "total")
+    assert len(own.json("prune", "--batch", batch, "--yes")["tasks"]) == 5
 
 
 def test_each_fault_keeps_its_cause_and_one_command_sets_them_going(own, tmp_path):
@@ -87,6 +89,7 @@ def test_each_fault_keeps_its_cause_and_one_command_sets_them_going(own, tmp_pat
         causes = {name: [name] for name in faults} | {"loop": ["loop", "budget"], "well": []}
         assert {task["name"]: task["causes"] for task in ended} == causes
         assert [task["name"] for task in own.json("ps", "--cause", "budget")] == ["loop"]
+        assert [task["name"] for task in own.json("ps", "--cause", "none")] == ["well"]
         assert "ran out of memory at 128M" in own.cli("why", "memory").stdout
         assert "Nothing is wrong" in own.cli("why", "well").stdout
         fourth_call = [c for c in own.endpoint.calls if "do loop" in str(c["messages"][1])][3]
@@ -113,6 +116,7 @@ def test_tasks_with_no_network_are_grouped_by_the_host_that_they_wanted(shared):
     shown = shared.cli("batches", tasks[0]["batch"]).stdout
     command = re.search("To allow files.example.com: sandtower (.*)", shown)[1]
     (group,) = shared.json(*shlex.split(command), "--dry-run")
+    assert "allow other.example.com" in shared.refused(*shlex.split(command)[:-1], "memry")
     assert (group["headline"], group["loosens"]) == ("1 was refused files.example.com", True)
 
 
@@ -138,4 +142,7 @@ def test_ended_tasks_are_checked_and_graded_afterwards(shared, tmp_path):
     shared.cli("wait", *batch)
     acts = [(entry["kind"], entry["content"]) for entry in shared.json("audit", wrong["id"])]
     assert acts[-2:] == [("code", "cmp out wanted"), ("grade", "passed: 5 will do")]
+    (task,) = shared.json("check", wrong["id"], "--check", "", "--expected", "done")
+    assert (task["check"], task["grade"]) == (None, "passed")
+    assert "wanted as /workspace/wanted" in shared.cli("show", right["id"]).stdout
     assert "read-only" in shared.refused("grade", wrong["id"], "--as", "none", "--read-only")

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from sandtower.core import events as ev
 from sandtower.core.batches import latest_results, seconds_left, summarise_batch
+from sandtower.core.causes.lasting import of_answer
+from sandtower.core.grades import gist
 from sandtower.core.groups import group_tasks
 from sandtower.core.names import name_tasks
 from sandtower.core.requests import Request
@@ -72,9 +74,10 @@ def test_more_attempts_do_not_narrow_the_interval_and_more_questions_do():
     assert interval(100, 1) == pytest.approx((0.4038, 0.5962), abs=1e-4)
 
 
-def test_a_task_that_never_answered_is_a_miss_and_one_that_was_killed_is_not_counted():
-    (score,) = score_models([task("passed"), task(state="failed"), task(state="killed")])
-    assert (score.passed, score.unanswered, score.unjudged, score.pass_rate) == (1, 1, 1, 0.5)
+def test_a_task_that_never_answered_is_a_miss_unless_it_was_stopped_from_outside():
+    failures = [task(state="failed", error_code=code) for code in ("max_turns", "model_unknown")]
+    (score,) = score_models([task("passed"), *failures, task(state="killed")])
+    assert (score.passed, score.unanswered, score.unjudged, score.pass_rate) == (1, 1, 2, 0.5)
 
 
 def test_retries_correct_the_results_and_do_not_flatter_their_model():
@@ -90,7 +93,10 @@ def test_retries_correct_the_results_and_do_not_flatter_their_model():
 
 def test_a_retry_changes_no_figure_of_a_model_that_has_a_verdict_already():
     first = [task("failed", "a", (1, 1)), task("failed", "b", (1, 1))]
-    first += [task(None, "a", (2, 1), state="failed"), task("passed", "b", (2, 1))]
+    first += [
+        task(None, "a", (2, 1), state="failed", error_code="max_turns"),
+        task("passed", "b", (2, 1)),
+    ]
     retries = [task("passed", "b", (1, 1), original=first[0].id)]
     retries += [task("passed", "a", (2, 1), original=first[2].id)]
     for tasks in (first, first + retries):
@@ -103,6 +109,19 @@ def test_a_retry_changes_no_figure_of_a_model_that_has_a_verdict_already():
 def test_advice_names_the_budget_that_is_in_the_way():
     asked = task(turns=20, setbacks=(Setback(cause="question", evidence=""),))
     assert f"`sandtower set {asked.id} --max-turns 40`" in group_tasks([asked])[0].advice
+
+
+def test_a_pass_that_lies_in_a_question_still_needs_an_answer():
+    assert of_answer(task(), "It is 4. Which year do you want next?", "passed") is None
+    setback = of_answer(task(), "Do you mean table 3 or 4?", "passed")
+    (group,) = group_tasks([task("passed", setbacks=(setback,))])
+    assert group.headline == "1 asked you a question"
+
+
+def test_a_chatty_answer_is_shown_from_its_figure():
+    chatty = "Certainly! Let me walk you through the 2 steps. The total is **$980,000** in all."
+    assert gist(task(answer=chatty)) == "…**$980,000** in all."
+    assert gist(task(answer="It is 5.")) == "It is 5."
 
 
 def test_an_unknown_price_gives_no_cost_for_a_pass():

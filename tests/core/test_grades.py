@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandtower.core.blocks import Execution
-from sandtower.core.causes.answers import apology_in, question_in
+from sandtower.core.causes.answers import is_apology, question_in
 from sandtower.core.grades import combined, grade_answer, grade_check, holds
 from sandtower.core.spec import GradingSpec
 
@@ -166,7 +166,7 @@ def test_a_wrong_answer_fails_even_if_its_check_could_not_run():
     ],
 )
 def test_a_reply_that_asks(answer):
-    assert question_in(answer).cause == "question"
+    assert question_in(answer) in answer
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_a_reply_that_asks(answer):
 )
 def test_a_reply_that_answers(answer):
     assert question_in(answer) is None
-    assert apology_in(answer) is None
+    assert not is_apology(answer)
 
 
 def test_a_reply_that_repeats_its_prompt_asks_nothing():
@@ -197,13 +197,13 @@ def test_a_reply_that_repeats_its_prompt_asks_nothing():
 
 
 def test_an_apology_is_told_from_good_manners():
-    assert apology_in("I\u2019m sorry, but I was unable to compute it.").cause == "apology"
-    assert apology_in("Unfortunately the file could not be read.").cause == "apology"
+    assert is_apology("I\u2019m sorry, but I was unable to compute it.")
+    assert is_apology("Unfortunately the file could not be read.")
     for answer in (
         "I'm unable to read it.",
         "I'm sorry, but I don't have access to that file.",
         "I could not find the file sales.csv.",
         "I wasn't able to.",
     ):
-        assert apology_in(answer).cause == "apology"
-    assert apology_in("Sorry for the wait. The total is 42.") is None
+        assert is_apology(answer)
+    assert not is_apology("Sorry for the wait. The total is 42.")

@@ -13,6 +13,7 @@ from sandtower.core.blocks import Block, format_stacks
 from sandtower.core.hints import find_hints
 from sandtower.core.requests import Request
 from sandtower.core.scores import describe_gaps, score_cells, score_models
+from sandtower.core.spec import TaskSpec
 from sandtower.core.state import Task, total_usage
 from sandtower.core.text import clip, has_hidden, one_line
 from sandtower.core.units import format_cost, format_count, format_duration, plural
@@ -60,6 +61,11 @@ def describe_grade(task: Task) -> str | None:
         return None
     grade = f"{graded.grade} by {graded.by}" if graded.by else str(graded.grade)
     return f"{grade}: {graded.reason}" if graded.reason else grade
+
+
+def describe_check_inputs(spec: TaskSpec) -> str:
+    paths = spec.grading.check_inputs
+    return "\n".join(f"{path} as /workspace/{spec.place_of_check_input(path)}" for path in paths)
 
 
 def show_scores(scores: Sequence[ModelScore]) -> None:

@@ -15,6 +15,7 @@ from sandtower.protocol.commands import ListTasks, Selection
 
 # One flat Literal, which the parser's errors list as choices.
 State = Literal[LiveState, EndState]
+CauseOrNone = Literal[Cause, "none"]
 GradeOrNone = Literal[Grade, "none"]
 TaskName = Annotated[str, Parameter(name="TASK", help="An id, a unique prefix of one, or a name.")]
 
@@ -29,7 +30,8 @@ class Filter:
         list[State] | None, Parameter(help="The tasks in this state. Repeatable.", metavar="STATE")
     ] = None
     cause: Annotated[
-        list[Cause] | None, Parameter(help="The tasks with this cause. Repeatable.", metavar="C")
+        list[CauseOrNone] | None,
+        Parameter(help="The tasks with this cause. Repeatable.", metavar="C"),
     ] = None
     grade: Annotated[
         list[GradeOrNone] | None,
@@ -51,7 +53,7 @@ class Filter:
             tasks=tasks,
             batch=self.batch,
             states=tuple(self.state or states),
-            causes=tuple(self.cause or ()),
+            causes=tuple(None if cause == "none" else cause for cause in self.cause or ()),
             grades=tuple(None if grade == "none" else grade for grade in self.grade or ()),
             latest=self.latest,
         )

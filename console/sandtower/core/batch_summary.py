@@ -30,7 +30,7 @@ class ModelScore(Model):
     passed: int
     failed: int
     unanswered: int
-    unjudged: int  # live, stopped, without a grade, or with a check that could not run
+    unjudged: int  # live, stopped from outside, without a grade, or with a check that could not run
     questions: int  # those with a judged attempt
     pass_rate: float | None  # the mean, over questions, of the share of attempts that passed
     interval: tuple[float, float] | None

@@ -9,10 +9,12 @@ from sandtower.core.blocks import Execution
 from sandtower.core.events import Grade, Graded
 from sandtower.core.numbers import as_number, numbers_in
 from sandtower.core.spec import GradingSpec
+from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration
 
 _PATTERN_SECONDS = 2.0
+_LEAD_IN = 40  # characters before a figure that still leave it in sight
 _WORST_FIRST: tuple[Grade, ...] = ("failed", "error", "passed")
 _NOT_RUN = {126: "a command in it is not executable", 127: "a command in it was not found"}
 _AT_A_LIMIT = {
@@ -53,6 +55,16 @@ def holds(answer: str, expected: str) -> bool:
         is_between_words = re.match(r"\w", previous) and re.match(r"\w", piece)
         words += (" " if is_between_words else " ?") + re.escape(piece)
     return re.search(before + words + after, _plain(answer).replace(" ; ", " ")) is not None
+
+
+def gist(task: Task) -> str:
+    """Its answer for a narrow column. Where a number is expected, from the last that it gives."""
+    answer, expected = task.answer or "", task.spec.grading.expected
+    if not (expected and as_number(_plain(expected))):
+        return answer
+    words = answer.split()
+    last = max((n for n, word in enumerate(words) if re.search(r"\d", word)), default=0)
+    return f"…{' '.join(words[last:])}" if len(" ".join(words[:last])) > _LEAD_IN else answer
 
 
 def grade_answer(grading: GradingSpec, answer: str) -> list[Graded]:

@@ -9,6 +9,8 @@ from sandtower.core.batch_summary import ModelScore
 from sandtower.core.state import Task, total_usage
 from sandtower.core.units import format_cost, plural
 
+# An outage, a wrong key or a lost sandbox says nothing of a model.
+_MODELS_OWN_FAULTS = ("model_refusal", "model_filter", "model_context")
 _Z = 1.96  # for an interval of 95%
 
 
@@ -103,8 +105,9 @@ def _first_judged_tries(tasks: Sequence[Task]) -> list[Task]:
 def _result(task: Task) -> str | None:
     if task.grade in ("passed", "failed"):
         return task.grade
-    unanswered = task.state == "failed" and task.grade is None and task.spec.grading.is_given
-    return "unanswered" if unanswered else None
+    is_graded = task.spec.grading.is_given and task.grade is None
+    is_own_fault = "budget" in task.causes or task.error_code in _MODELS_OWN_FAULTS
+    return "unanswered" if task.state == "failed" and is_graded and is_own_fault else None
 
 
 def _question(task: Task) -> Hashable:

@@ -1,5 +1,6 @@
 """What a task asks for, fully resolved. Specs are journalled, so they hold no secrets."""
 
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from pydantic import SecretStr, field_serializer
@@ -165,6 +166,12 @@ class TaskSpec(Model):
     budget: Budget = Budget()
     grading: GradingSpec = GradingSpec()
     limits: Limits = Limits()
+
+    def place_of_check_input(self, path: str) -> str:
+        """Its path in the workspace: its own name, or its own place if it lies in an input."""
+        file = PurePosixPath(path)
+        holders = (one for one in map(PurePosixPath, self.inputs) if file.is_relative_to(one))
+        return file.relative_to(next(holders, file).parent).as_posix()
 
     @property
     def sealed(self) -> bool:

@@ -42,7 +42,7 @@ class Selection(Model):
     tasks: tuple[str, ...] = ()
     batch: str | None = None
     states: tuple[str, ...] = ()
-    causes: tuple[Cause, ...] = ()  # any of them
+    causes: tuple[Cause | None, ...] = ()  # any of them. None is a task that has no cause.
     grades: tuple[Grade | None, ...] = ()
     latest: bool = False  # of a batch, each task that was retried gives way to its latest retry
 
@@ -339,7 +339,7 @@ class CheckTasks(Command[Outcome]):
     """Grades tasks again, and replies when all are graded."""
 
     select: Selection
-    grading: dict[str, str | float | tuple[str, ...]] = {}  # fields of GradingSpec, to set first
+    grading: dict[str, str | float | tuple[str, ...] | None] = {}  # GradingSpec's, to set first
 
 
 class Dismiss(Command[Outcome]):

@@ -9,6 +9,7 @@ from sandtower.core.state import Task
 from sandtower.core.text import one_line, visible
 from sandtower.core.units import format_size
 from sandtower.reports.report import TaskReport, replaced_task
+from sandtower.workspace.clutter import clutter_among
 
 _FILES_LISTED = 200
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f]")
@@ -118,9 +119,14 @@ def decisions(one: TaskReport) -> ReportTable:
 
 
 def files(one: TaskReport) -> ReportTable:
-    rows = [(f.path, format_size(f.size)) for f in one.files[:_FILES_LISTED]]
-    if rest := one.files[_FILES_LISTED:]:
+    clutter = clutter_among([file.path for file in one.files])
+    own = [file for file in one.files if file.path not in clutter]
+    rows = [(file.path, format_size(file.size)) for file in own[:_FILES_LISTED]]
+    if rest := own[_FILES_LISTED:]:
         rows.append((f"and {len(rest):,} more", format_size(sum(file.size for file in rest))))
+    if clutter:
+        size = sum(file.size for file in one.files if file.path in clutter)
+        rows.append((f"and {len(clutter):,} in .git, caches and environments", format_size(size)))
     return ReportTable(("File", "Size"), rows, (1,))
 
 

@@ -119,9 +119,11 @@ def parse_adjustment(flags: Mapping[str, object]) -> Adjustment:
 
 
 def parse_grading(home: Home, cwd: Path, flags: Mapping[str, object]) -> dict[str, Any]:
-    """The fields of a `GradingSpec` that these flags give."""
+    """The fields of a `GradingSpec` that these flags give. An empty text takes a test away."""
+    removed = {key: None for key in ("expected", "expected_regex", "check") if flags.get(key) == ""}
+    given = {key: value for key, value in flags.items() if key not in removed}
     builder = Builder(home, {}, load_config(home).limits)
-    return builder.grading_fields(flag_layer(flags, cwd.absolute()))
+    return builder.grading_fields(flag_layer(given, cwd.absolute())) | removed
 
 
 def _warn_of_readable_answers(builder: Builder, file: Path, specs: Sequence[TaskSpec]) -> None:

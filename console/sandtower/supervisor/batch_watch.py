@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sandtower.core.batches import summarise_batch
+from sandtower.core.errors import UsageError
 from sandtower.core.spec import Credentials, Occasion
 from sandtower.core.state import Task
 from sandtower.supervisor.journal import tasks as stored_tasks
@@ -22,7 +23,7 @@ class _Watched:
 
 
 class BatchWatch:
-    """Tells of each end once, and of each stall once until the batch has moved again."""
+    """Tells of each end once, and of each stall once. A batch includes its retries."""
 
     def __init__(self, services: Services, awaits_slot: Callable[[Task], bool]) -> None:
         self._services = services
@@ -33,7 +34,7 @@ class BatchWatch:
         for task in queued:
             approval = task.spec.approval
             if approval.notify and not {"end", "stall"}.isdisjoint(approval.notify_on):
-                self._watched.setdefault(task.batch, _Watched(task, credentials))
+                self._watched.setdefault(task.first_batch, _Watched(task, credentials))
 
     async def look(self) -> None:
         """One round."""
@@ -41,7 +42,7 @@ class BatchWatch:
             return
         live = defaultdict(list)
         for task in self._services.ledger.live.values():
-            live[task.batch].append(task)
+            live[task.first_batch].append(task)
         due: list[tuple[Occasion, _Watched]] = []
         for batch, watched in list(self._watched.items()):
             if not live[batch]:
@@ -68,6 +69,10 @@ class BatchWatch:
 
     async def _tell(self, occasion: Occasion, watched: _Watched) -> None:
         journal, task = self._services.journal, watched.task
-        tasks = await journal.query_in_thread(stored_tasks.with_retries, task.batch)
+        try:
+            tasks = await journal.query_in_thread(stored_tasks.with_retries, task.first_batch)
+        except UsageError:  # the batch that it retries has been pruned
+            tasks = await journal.query_in_thread(stored_tasks.with_retries, task.batch)
         summary = await asyncio.to_thread(summarise_batch, tasks, time.time())
+        summary = summary.model_copy(update={"seconds_left": None})  # a stall has no estimate
         self._services.notifier.tell_of_batch(occasion, summary, task, watched.credentials)

@@ -3,7 +3,6 @@
 import posixpath
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePosixPath
 
 from sandtower.core.spec import TaskSpec
 from sandtower.sandbox.api import PRIVATE_FOLDER
@@ -34,14 +33,14 @@ def _store_check_files(store: Store, spec: TaskSpec) -> Stored:
     warnings: list[str] = []
     for path in spec.grading.check_inputs:
         stored = store.store_inputs([path], spec.sandbox.workspace, spec.limits.files)
-        folder = _folder_in_inputs(PurePosixPath(path), spec.inputs)
+        folder = posixpath.dirname(spec.place_of_check_input(path))
         placed = (
-            entry._replace(path=posixpath.join(folder or "", entry.path))
+            entry._replace(path=posixpath.join(folder, entry.path))
             for entry in store.entries(stored.snapshot)
         )
         entries = laid_over(entries, placed)
         warnings += stored.warnings
-        if folder is not None:
+        if folder or path in spec.inputs:
             warnings.append(
                 f"The check input {shown(posixpath.basename(path))} lies in an input. The check "
                 "uses your copy, but the task can read it unless --exclude leaves it out, and in "
@@ -75,11 +74,3 @@ def laid_over(below: Iterable[Entry], above: Iterable[Entry]) -> list[Entry]:
 def _parents(path: str) -> Iterator[str]:
     while path := posixpath.dirname(path):
         yield path
-
-
-def _folder_in_inputs(path: PurePosixPath, inputs: Sequence[str]) -> str | None:
-    """The folder of the workspace in which the task has that file too."""
-    for given in map(PurePosixPath, inputs):
-        if path.is_relative_to(given):
-            return posixpath.dirname(path.relative_to(given.parent).as_posix())
-    return None

@@ -13,6 +13,8 @@ from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
 from sandtower.cli.table import Row, show_fields, timestamp
 from sandtower.core.batch_summary import BatchSummary, Group
 from sandtower.core.batches import describe_batch, describe_counts
+from sandtower.core.errors import UsageError
+from sandtower.core.grades import gist
 from sandtower.core.groups import group_tasks
 from sandtower.core.setbacks import CAUSES
 from sandtower.core.state import Task
@@ -81,7 +83,8 @@ async def remedy(
         # A task's remedy is that of its first cause, which may not be the one that was asked for.
         groups = group_tasks(found.values())
         groups = [group for group in groups if not where.cause or group.kind in where.cause]
-        groups = [group for group in groups if only in (None, group.remedy)]
+        if only is not None:
+            groups = _with_remedy(groups, only)
         for group in groups:
             output.note(f"{group.headline}: {group.remedy or group.advice}")
         if dry_run:
@@ -102,6 +105,13 @@ async def remedy(
             done += outcome.tasks
             problems += outcome.problems
     return show_outcome(call, cmd.Outcome(tasks=done, problems=problems), "Set going:")
+
+
+def _with_remedy(groups: list[Group], remedy: str) -> list[Group]:
+    if chosen := [group for group in groups if group.remedy == remedy]:
+        return chosen
+    known = "; ".join(group.remedy for group in groups if group.remedy) or "none"
+    raise UsageError(f"No group has the remedy {one_line(remedy)!r}. These tasks have: {known}.")
 
 
 def _row(batch: BatchSummary) -> Row:
@@ -135,7 +145,7 @@ def _show_batch(batch: BatchSummary, tasks: dict[str, Task]) -> None:
 
 
 def _describe_member(task: Task) -> str:
-    line = f"{task.id}  {one_line(task.name)}  {one_line(task.answer or task.error or '', 60)}"
+    line = f"{task.id}  {one_line(task.name)}  {one_line(gist(task) or task.error or '', 60)}"
     if task.graded and task.graded.reason:
         line += f"  ({one_line(task.graded.reason, 80)})"
     return line.rstrip()
@@ -143,12 +153,11 @@ def _describe_member(task: Task) -> str:
 
 def _way_on(batch: BatchSummary, group: Group) -> str:
     chosen = f"--batch {batch.id}"
+    graded = f"{chosen} --latest --cause none --grade"
     if group.kind == "wrong":
-        return (
-            f"To try another model: sandtower retry {chosen} --latest --grade failed --model NAME"
-        )
+        return f"To try another model: sandtower retry {graded} failed --model NAME"
     if group.kind == "unchecked":
-        return f"To check again: sandtower check {chosen} --latest --grade error"
+        return f"To check again: sandtower check {graded} error"
     if group.remedy is None:
         return group.advice
     is_only_one = sum(other.kind == group.kind for other in batch.groups) == 1

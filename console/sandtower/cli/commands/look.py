@@ -87,6 +87,7 @@ def _show_task(task: Task, blocks: list[Block]) -> None:
             "expected": spec.grading.expected,
             "expected regex": spec.grading.expected_regex,
             "check": spec.grading.check,
+            "check inputs": listing.describe_check_inputs(spec),
             "grade": listing.describe_grade(task),
             "causes": ", ".join(task.causes),
             "error": task.error and f"{task.error} ({task.error_code})",

@@ -62,11 +62,19 @@ def retry(
     async def begin(connection: Connection) -> cmd.Outcome:
         if not (found := await _choose(connection, selection, "retry")):
             return cmd.Outcome()
+        if where.batch and not where.latest:
+            await _warn_of_earlier_retries(connection, where.batch, found)
         credentials = credentials_for([task.spec for task in found], os.environ)
         command = cmd.Retry(select=selection, credentials=credentials, adjust=adjust)
         return await connection.call(command)
 
     return start_flags.start(call, begin)
+
+
+async def _warn_of_earlier_retries(connection: Connection, batch: str, tasks: list[Task]) -> None:
+    latest = await connection.call(cmd.ListTasks(select=cmd.Selection(batch=batch, latest=True)))
+    if again := len({task.id for task in tasks} - {task.id for task in latest}):
+        output.warn([f"{again:,} of these were retried before. --latest goes by their retries."])
 
 
 async def _choose(connection: Connection, selection: cmd.Selection, verb: str) -> list[Task]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sandtower.cli import output
+from sandtower.cli import listing, output
 from sandtower.cli.backend import build_on_first_use, run_with_cleanup
 from sandtower.cli.flags import NO_TASK_FLAGS, TaskFlags
 from sandtower.cli.invocation import PLAIN, Invocation
@@ -97,7 +97,7 @@ def _settings(spec: TaskSpec) -> Mapping[str, str | None]:
         "expected": spec.grading.expected,
         "expected regex": spec.grading.expected_regex,
         "check": spec.grading.check,
-        "check inputs": "\n".join(spec.grading.check_inputs),
+        "check inputs": listing.describe_check_inputs(spec),
         "model": " at ".join(filter(None, [spec.model.name, spec.model.base_url])),
         "approve": spec.approval.mode,
         "rules": ", ".join(f"{rule.name} ({rule.action})" for rule in rules),

@@ -2,9 +2,6 @@
 
 import re
 
-from sandtower.core.setbacks import Setback
-from sandtower.core.text import one_line
-
 _TAIL = 2000  # characters, since a long reply asks at its end
 _FENCED = re.compile(r"^(```|~~~).*?^\1", re.MULTILINE | re.DOTALL)
 _LIST_ITEM = re.compile(r"\s*(?:[-*•]|\w{1,2}[.)])\s")
@@ -33,23 +30,23 @@ _APOLOGY = re.compile(
 )
 
 
-def question_in(answer: str, prompt: str = "") -> Setback | None:
-    """Goes by English wording. In another language, any closing question counts."""
+def question_in(answer: str, prompt: str = "") -> str | None:
+    """The sentence that asks. In any language but English, any closing question counts."""
     lines = [line for line in _FENCED.sub("", answer[-_TAIL:]).splitlines() if line.strip()]
     while len(lines) > 1 and _LIST_ITEM.match(lines[-1]):
         lines.pop()  # the choices that it offers, or what it needs to know
-    sentences = [found.strip() for found in _SENTENCE.findall("\n".join(lines)) if found.strip()]
+    sentences: list[str] = [
+        found.strip() for found in _SENTENCE.findall("\n".join(lines)) if found.strip()
+    ]
     # A reply may repeat the question that it was asked.
     closing = [one for one in sentences[-3:] if one.rpartition(": ")[2] not in prompt]
     for sentence in closing:
         is_offer = len(sentences) > 1 and _OFFER.search(sentence)
         is_open = sentence is sentences[-1] or _TO_THE_USER.search(sentence)
         if not is_offer and (_REQUEST.search(sentence) or (_ASKS.search(sentence) and is_open)):
-            return Setback(cause="question", evidence=f"It asks you: {one_line(sentence, 300)}")
+            return sentence
     return None
 
 
-def apology_in(answer: str) -> Setback | None:
-    if _APOLOGY.match(answer[:_TAIL].replace("\u2019", "'")):
-        return Setback(cause="apology", evidence=f"It gave up: {one_line(answer, 300)}")
-    return None
+def is_apology(answer: str) -> bool:
+    return _APOLOGY.match(answer[:_TAIL].replace("\u2019", "'")) is not None

@@ -1,12 +1,13 @@
 """The setbacks that a block, a refused connection or an answer leaves on its task."""
 
 from sandtower.core.blocks import Outcome
-from sandtower.core.causes.answers import apology_in, question_in
+from sandtower.core.causes.answers import is_apology, question_in
 from sandtower.core.causes.facts import last_lines
 from sandtower.core.causes.network import network_wanted
 from sandtower.core.causes.refusals import describe, stands_regardless
 from sandtower.core.errors import UsageError
 from sandtower.core.events import Grade, HostBlocked, Troubled
+from sandtower.core.grades import holds
 from sandtower.core.hosts import join_host, parse_pattern
 from sandtower.core.setbacks import Cause, Setback, limit_in
 from sandtower.core.state import Task
@@ -61,10 +62,16 @@ def of_refusal(seen: Observation, refusal: HostBlocked) -> Setback | None:
 
 def of_answer(task: Task, answer: str, grade: Grade | None) -> Setback | None:
     """An apology counts only where nothing else tells that the task went wrong."""
-    if grade == "passed":
-        return None
-    question = question_in(answer, task.spec.prompt)
-    return question or (None if grade or task.causes else apology_in(answer))
+    question, expected = question_in(answer, task.spec.prompt), task.spec.grading.expected
+    if question and grade == "passed":
+        # It passed only by chance if what was expected is in the question: "2023 or 2024?"
+        before = answer.rpartition(question)[0]
+        question = question if expected and not holds(before, expected) else None
+    if question:
+        return Setback(cause="question", evidence=f"It asks you: {one_line(question, 300)}")
+    if is_apology(answer) and not (grade or task.causes):
+        return Setback(cause="apology", evidence=f"It gave up: {one_line(answer, 300)}")
+    return None
 
 
 def denial(told: str) -> Setback:

@@ -29,6 +29,7 @@ _HAPPENED: dict[Cause, str] = {
     "question": "asked you a question",
     "apology": "gave up with an apology",
 }
+_ENDINGS = {"model_unknown": "no such model", "model_not_found": "no such URL"}
 _TO_SAY: dict[Cause, str] = {
     "denied": "The denial stands. Read `sandtower logs {id}`, and show the team another way",
     "question": "Answer it",
@@ -51,9 +52,12 @@ class Trouble:
 
 
 def trouble_of(task: Task) -> Trouble | None:
-    """None if it passed, or if the operator has killed it, whatever befell it."""
-    if task.grade == "passed" or task.state == "killed":
+    """None if the operator has killed it, or if it passed with no question open."""
+    if task.state == "killed":
         return None
+    if task.grade == "passed":
+        is_open = "question" in task.causes and not (task.graded and task.graded.by)
+        return _of_cause(task, "question") if is_open else None
     if task.state == "interrupted" and "files" not in task.causes:
         return Trouble("interrupted", "were interrupted", *remedy_for_ending(task))
     if task.causes:
@@ -73,7 +77,8 @@ def _of_cause(task: Task, cause: Cause) -> Trouble:
     happened, say = _HAPPENED[cause], f'`sandtower say {task.id} "..."`'
     setback = next((found for found in task.setbacks if found.cause == cause), None)
     if setback is None:  # it is how the task ended
-        detail = (task.error_code or "").removeprefix("model_").replace("_", " ")
+        code = task.error_code or ""
+        detail = _ENDINGS.get(code) or code.removeprefix("model_").replace("_", " ")
         return Trouble(cause, f"{happened} ({detail})", *remedy_for_ending(task))
     if cause in _TO_SAY:
         advice = f"{_TO_SAY[cause].format(id=task.id)} with {say}."

@@ -9,7 +9,7 @@ from collections.abc import Sequence, Set
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import Task
-from sandtower.protocol.commands import Prune, PrunePlan
+from sandtower.protocol.commands import Prune, PrunePlan, Selection
 from sandtower.supervisor.journal import holdings, tasks
 from sandtower.workspace.store import Store
 
@@ -42,7 +42,11 @@ def plan(
     confirmed = None if command.only is None else set(command.only)
     named = None
     if command.select is not None and confirmed is None:
-        selected = tasks.select(db, command.select, destructive=True, whole=False)
+        batch = command.select.batch
+        if batch is not None and command.select == Selection(batch=batch):
+            selected = tasks.with_retries(db, batch)
+        else:
+            selected = tasks.select(db, command.select, destructive=True, whole=False)
         named = {task.id: task for task in selected}
     unbounded = command.older_than is None and command.max_size is None
     chosen, freed = [], 0

@@ -79,7 +79,12 @@ def resolve(db: sqlite3.Connection, reference: str, destructive: bool = False) -
         return str(named[0][0])
     if task := _by_prefix(db, "id", reference):
         return task
-    raise _unknown(reference)
+    longer = db.execute(
+        "SELECT name FROM tasks WHERE name BETWEEN ?1 || '-' AND ?1 || '.' "
+        "ORDER BY number DESC LIMIT 3",
+        (reference,),
+    )
+    raise _unknown(reference, sorted({str(name) for (name,) in longer}))
 
 
 def select(
@@ -172,7 +177,7 @@ def _field(name: str) -> str:
 def _meets(task: Task, selection: Selection) -> bool:
     if selection.grades and task.grade not in selection.grades:
         return False
-    return not selection.causes or not set(selection.causes).isdisjoint(task.causes)
+    return not selection.causes or not set(selection.causes).isdisjoint(task.causes or [None])
 
 
 def _query(
@@ -211,10 +216,10 @@ def _by_prefix(db: sqlite3.Connection, column: str, prefix: str) -> str | None:
     return found[0] if found else None
 
 
-def _unknown(reference: str) -> UsageError:
-    return UsageError(
-        f"No task {one_line(reference)!r}. `sandtower ps --all` lists them.", "unknown_task"
-    )
+def _unknown(reference: str, alike: Sequence[str] = ()) -> UsageError:
+    hint = f" Some are named {', '.join(map(one_line, alike))}." if alike else ""
+    text = f"No task {one_line(reference)!r}.{hint} `sandtower ps --all` lists them."
+    return UsageError(text, "unknown_task")
 
 
 def _ambiguous(reference: str, candidates: Sequence[str]) -> UsageError:

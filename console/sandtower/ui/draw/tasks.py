@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from sandtower.core.events import Grade
+from sandtower.core.groups import needs_attention
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
@@ -38,6 +39,8 @@ GRADE_LOOKS: dict[Grade, tuple[str, str]] = {
 def outcome(task: Task) -> tuple[str, str, str]:
     """The sign, the words and the ink of an ended task. Only a clean result is green."""
     cause = next(iter(task.causes), None)
+    if task.grade == "passed" and needs_attention(task):
+        return "?", "passed: question", "warn"
     if task.grade == "passed":
         return "✓", f"passed: {cause}" if cause else "passed", "good"
     if cause == "question" and task.state == "done":

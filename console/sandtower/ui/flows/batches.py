@@ -1,6 +1,5 @@
 """What the operator can do to a whole batch, or to one of its groups."""
 
-import contextlib
 from collections.abc import Callable
 
 from sandtower.client.credentials import credentials_to_revive
@@ -138,17 +137,8 @@ async def export_batch(ui: FlowContext, batch: str) -> None:
     await forms.export(ui, await ui.link.call(cmd.ListTasks(select=select)), batch)
 
 
-async def prune_batch(
-    ui: FlowContext, batch: str, latest: list[Task], gone: Callable[[], None]
-) -> None:
+async def prune_batch(ui: FlowContext, batch: str, gone: Callable[[], None]) -> None:
     """All its retries go with it. `gone` is called if nothing of it is left."""
-    own = await ui.link.call(cmd.ListTasks(select=cmd.Selection(batch=batch)))
-    tasks = {task.id: task for task in (*own, *latest)}
-    for task in latest:
-        with contextlib.suppress(UsageError):  # An earlier try may have been pruned already.
-            while task.batch != batch and task.parent and task.parent not in tasks:
-                parent = cmd.Selection(tasks=(task.parent,))
-                (task,) = await ui.link.call(cmd.ListTasks(select=parent))
-                tasks[task.id] = task
-    if len(await results.prune(ui, list(tasks.values()))) == len(tasks):
+    plan = await results.prune_selected(ui, cmd.Selection(batch=batch), f"batch {batch}")
+    if plan and not plan.warnings:
         gone()

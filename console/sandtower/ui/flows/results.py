@@ -92,25 +92,26 @@ async def dismiss(ui: FlowContext, chosen: list[Task]) -> None:
         report(ui, "Brought back", done)
 
 
-async def prune(ui: FlowContext, chosen: list[Task]) -> list[Task]:
-    """Only what the confirmation lists is deleted. Returns the tasks that have gone."""
-    tasks = _ended(chosen, "prune")
-    plan = await ui.link.call(cmd.Prune(select=selection(chosen), dry_run=True))
+async def prune(ui: FlowContext, chosen: list[Task]) -> None:
+    await prune_selected(ui, selection(chosen), name_of(_ended(chosen, "prune")))
+
+
+async def prune_selected(ui: FlowContext, select: cmd.Selection, name: str) -> cmd.PrunePlan | None:
+    """Only what the confirmation lists is deleted. Returns that plan, if it was carried out."""
+    plan = await ui.link.call(cmd.Prune(select=select, dry_run=True))
     if not plan.tasks:
-        raise SandtowerError(
-            " ".join(plan.warnings[:2]) or f"Nothing to prune in {name_of(tasks)}."
-        )
+        raise SandtowerError(" ".join(plan.warnings[:2]) or f"Nothing to prune in {name}.")
     effect = (
         f"Transcripts and files are deleted for good, which frees {format_size(plan.freed)}. "
         "The audit trail is kept."
     )
     parts = [effect, *plan.warnings[:5], "", listed(plan.tasks)]
     if not await ui.confirm(f"Prune {name_of(plan.tasks)}?", parts, "prune"):
-        return []
+        return None
     ui.tell(f"Pruning {name_of(plan.tasks)}…", "dim")
     done = await ui.link.call(cmd.Prune(only=tuple(task.id for task in plan.tasks)))
     report(ui, "Pruned", cmd.Outcome(tasks=done.tasks, warnings=done.warnings))
-    return done.tasks
+    return plan
 
 
 def _ended(chosen: list[Task], verb: str) -> list[Task]:

@@ -108,8 +108,8 @@ class BatchPage(Page):
     def action_prune(self) -> None:
         batch = self._loader.value
         if batch and self.focused is self.groups and not (self.groups.group or self.table.filter):
-            tasks, show_newest = self.chosen_tasks, partial(self._want, WantedBatch())
-            self.post_message(RunFlow(batches.prune_batch, batch.summary.id, tasks, show_newest))
+            show_newest = partial(self._want, WantedBatch())
+            self.post_message(RunFlow(batches.prune_batch, batch.summary.id, show_newest))
         else:
             super().action_prune()
 

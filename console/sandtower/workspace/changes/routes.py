@@ -39,6 +39,11 @@ def route_to(
     if os.path.lexists(route.folder) and not route.folder.is_dir():
         raise UsageError(f"{shown(str(folder))} is not a folder. Choose another --to.")
     route.changes = [c.rebased(route.prefix) for c in changes if not root or c.lies_in(root)]
+    if not route.folder.exists() and any(c.kind in ("changed", "renamed") for c in route.changes):
+        raise UsageError(
+            f"{shown(str(folder))} does not exist, so it lacks the files that the task changed. "
+            "Check --to, or copy them out with `sandtower files TASK --changed --to DIR`."
+        )
     return route, [change for change in changes if root and not change.lies_in(root)]
 
 
