@@ -125,7 +125,7 @@ class TaskChanges:
             return f"Nothing to apply to {plan.target}: {plan.counts}."
         prepared = self._prepared_for(plan)
         digest = await asyncio.to_thread(self._patch_digest, prepared.changes)
-        await self._record(f"to {plan.place}: {plan.counts}; patch sha256 {digest}")
+        await self._record(f"to {_audited_place(plan)}: {plan.counts}; patch sha256 {digest}")
         commit = await to_the_end(self._carry_out(prepared, digest))
         return f"Applied to {plan.place}{f' as {commit[:12]}' if commit else ''}: {plan.counts}."
 
@@ -208,11 +208,16 @@ class TaskChanges:
             return await asyncio.to_thread(prepared.application.carry_out, message)
         except Exception as error:
             with contextlib.suppress(SandtowerError):  # The first error is the one to tell.
-                await self._record(f"to {prepared.plan.place} failed: {error}")
+                await self._record(f"to {_audited_place(prepared.plan)} failed: {error}")
             raise
 
     async def _record(self, text: str) -> None:
         await self._connection.call(RecordApply(task=self._task.id, text=public_path(text)))
+
+
+def _audited_place(plan: ApplyPlan) -> str:
+    """The quotes tell a report, which hides host paths, where one with spaces ends."""
+    return plan.model_copy(update={"target": f'"{plan.target}"'}).place
 
 
 def _left_out(changes: Sequence[EntryChange], which: str, flags: str) -> list[str]:
