@@ -102,8 +102,8 @@ async def test_an_apply_is_audited_first_and_so_is_its_failure(tower, connection
         with pytest.raises(SandtowerError, match="because of 1 conflict"):
             await changes.apply(await changes.plan())
     begun, failed = await applies(tower, task)
-    assert begun == f"to {project}: 1 written; patch sha256 {digest}"
-    assert failed.startswith(f"to {project} failed: {project}/a has changed since the preview")
+    assert begun == f'to "{project}": 1 written; patch sha256 {digest}'
+    assert failed.startswith(f'to "{project}" failed: {project}/a has changed since the preview')
 
 
 async def test_a_file_that_was_not_saved_is_not_deleted(tower, connection, project):
