@@ -113,6 +113,7 @@ def test_tasks_with_no_network_are_grouped_by_the_host_that_they_wanted(shared):
     flags = ("--approve", "auto", "--attempts", "3", "--parallel", "1")
     tasks = shared.json(*shared.scripted(blocks, "No luck."), *flags)
     assert [task["causes"] for task in tasks] == [["network"], ["network"], ["memory"]]
+    assert "It was refused files.example.com. See" in shared.cli("wait", tasks[0]["id"]).stderr
     shown = shared.cli("batches", tasks[0]["batch"]).stdout
     command = re.search("To allow files.example.com: sandtower (.*)", shown)[1]
     (group,) = shared.json(*shlex.split(command), "--dry-run")

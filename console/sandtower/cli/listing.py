@@ -2,31 +2,22 @@
 
 import contextlib
 import time
-from collections import Counter
 from collections.abc import Sequence
 
 from sandtower.cli import output
 from sandtower.cli.table import Row, show_table
 from sandtower.client.connection import Connection, Disconnected
-from sandtower.core.batch_summary import ModelScore
 from sandtower.core.blocks import Block, format_stacks
 from sandtower.core.hints import find_hints
 from sandtower.core.requests import Request
-from sandtower.core.scores import describe_gaps, score_cells, score_models
 from sandtower.core.spec import TaskSpec
-from sandtower.core.state import Task, total_usage
-from sandtower.core.text import clip, has_hidden, one_line
-from sandtower.core.units import format_cost, format_count, format_duration, plural
+from sandtower.core.state import Task
+from sandtower.core.text import has_hidden, one_line
+from sandtower.core.units import format_count, format_duration
 from sandtower.core.verdicts import Diagnosis
 from sandtower.protocol.commands import GetBlocks
 
 _PAGE = 25
-# Failures that a resume gets past with nothing changed in the task.
-_MENDED_OUTSIDE = (
-    *("model_auth", "model_quota", "model_rate_limit"),
-    *("model_server", "model_timeout", "model_unreachable"),
-)
-_ANSWER_AMONG_MANY = 1000  # bytes
 
 
 def show_tasks(tasks: Sequence[Task]) -> None:
@@ -35,25 +26,7 @@ def show_tasks(tasks: Sequence[Task]) -> None:
         age, tokens = format_duration(now - task.created), format_count(task.tokens)
         detail = one_line(task.error or task.answer or task.detail or task.spec.prompt, 60)
         rows.append((task.id, task.name, task.batch, task.state, age, tokens, detail))
-    _show_with_verdicts(("ID", "NAME", "BATCH", "STATE", ">AGE", ">TOKENS", "DETAIL"), rows, tasks)
-
-
-def show_answers(tasks: Sequence[Task]) -> None:
-    rows = []
-    for task in tasks:
-        spent = (format_duration(task.worked), format_count(task.tokens), format_cost(task.cost))
-        ending = task.answer or task.error or ""
-        if len(tasks) > 1:
-            ending = clip(ending, _ANSWER_AMONG_MANY)
-        if task.grade in ("failed", "error"):
-            ending += f"\n({describe_grade(task)})"
-        rows.append((task.name, task.state, *spent, ending))
-    _show_with_verdicts(("TASK", "STATE", ">TIME", ">TOKENS", ">COST", "ANSWER"), rows, tasks)
-    if len(tasks) > 1:
-        output.show(f"\n{_totals(tasks)}")
-    if any(task.spec.trial and task.grade for task in tasks):
-        show_scores(score_models(tasks))
-    _point_to_trouble(tasks)
+    show_with_grades(("ID", "NAME", "BATCH", "STATE", ">AGE", ">TOKENS", "DETAIL"), rows, tasks)
 
 
 def describe_grade(task: Task) -> str | None:
@@ -68,15 +41,7 @@ def describe_check_inputs(spec: TaskSpec) -> str:
     return "\n".join(f"{path} as /workspace/{spec.place_of_check_input(path)}" for path in paths)
 
 
-def show_scores(scores: Sequence[ModelScore]) -> None:
-    cells = [score_cells(score) for score in scores]
-    output.show()
-    show_table([title.upper() for title in cells[0]], [list(row.values()) for row in cells])
-    for gaps in filter(None, map(describe_gaps, scores)):
-        output.show(gaps)
-
-
-def _show_with_verdicts(header: Row, rows: Sequence[Row], tasks: Sequence[Task]) -> None:
+def show_with_grades(header: Row, rows: Sequence[Row], tasks: Sequence[Task]) -> None:
     """Grades and causes come before the last column, each only if some task has one."""
     added: dict[str, list[str]] = {
         "GRADE": [task.grade or "" for task in tasks],
@@ -90,32 +55,6 @@ def _show_with_verdicts(header: Row, rows: Sequence[Row], tasks: Sequence[Task])
             for place, row in enumerate(rows)
         ],
     )
-
-
-def _point_to_trouble(tasks: Sequence[Task]) -> None:
-    from sandtower.core.groups import group_tasks  # which would slow the start of every command
-
-    groups = [group for group in group_tasks(tasks) if group.kind != "interrupted"]
-    if groups and len(tasks) == 1:
-        output.note(f"It {groups[0].headline[2:]}. See `sandtower why {tasks[0].id}`.")
-    elif groups:
-        batches = {task.batch for task in tasks}
-        command = f"sandtower batches {batches.pop()}" if len(batches) == 1 else "sandtower batches"
-        output.note(f"{', '.join(group.headline for group in groups)}. See `{command}`.")
-    failed = (task for task in tasks if task.error_code in _MENDED_OUTSIDE)
-    for batch in dict.fromkeys(task.batch for task in failed):
-        output.note(f"`sandtower resume --batch {batch}` tries the failed tasks again.")
-
-
-def _totals(tasks: Sequence[Task]) -> str:
-    from sandtower.core.batches import count_grades, describe_counts  # as in `_point_to_trouble`
-
-    counts = describe_counts(Counter(task.state for task in tasks).items())
-    if grades := count_grades(tasks):
-        counts += f". Grades: {describe_counts(grades.items())}"
-    tokens, cost = total_usage(tasks)
-    spent = f"Tokens {format_count(tokens)}, cost {format_cost(cost)}."
-    return f"{plural(len(tasks), 'task')}: {counts}. {spent}"
 
 
 async def show_with_blocks(connection: Connection, tasks: Sequence[Task]) -> None:

@@ -50,7 +50,9 @@ class Progress:
             if as_json:
                 await listing.show_with_blocks(self.connection, tasks)
             elif tasks:
-                listing.show_answers(tasks)
+                from sandtower.cli.answers import show_answers  # which would slow every start
+
+                show_answers(tasks)
         if any(task.state == "interrupted" for task in tasks):
             output.note("`sandtower resume --all` continues the interrupted tasks.")
         return int(not all(task.went_well for task in tasks))

@@ -23,10 +23,9 @@ def group_tasks(tasks: Iterable[Task]) -> list[Group]:
 
 def _group(members: list[tuple[Task, Trouble]]) -> Group:
     _, first = members[0]
-    happened = first.happened.replace("were ", "was ", 1) if len(members) == 1 else first.happened
     return Group(
         kind=first.kind,
-        headline=f"{len(members):,} {happened}",
+        headline=f"{len(members):,} {first.said_of(len(members))}",
         remedy=first.remedy,
         loosens=any(trouble.fix and trouble.fix.adjust for _, trouble in members),
         advice=first.advice,

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -70,6 +71,11 @@ def is_storable_target(target: str) -> bool:
 def public_path(path: str) -> str:
     """A path as it is listed and exported: a byte that is not UTF-8 is spelt as in `%FF`."""
     return _RAW_BYTE.sub(lambda match: f"%{ord(match[0]) - 0xDC00:02X}", path)
+
+
+def folded(path: str) -> str:
+    """The same for all the spellings that a disk such as a Mac's takes for one name."""
+    return unicodedata.normalize("NFD", path).casefold()
 
 
 def shown(path: str) -> str:

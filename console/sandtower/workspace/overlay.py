@@ -2,10 +2,11 @@
 
 import posixpath
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from sandtower.core.spec import TaskSpec
 from sandtower.sandbox.api import PRIVATE_FOLDER
+from sandtower.workspace.folders import folders_above
 from sandtower.workspace.manifest import Entry, make_entry, shown
 from sandtower.workspace.store import Store, Stored
 
@@ -63,14 +64,9 @@ def laid_over(below: Iterable[Entry], above: Iterable[Entry]) -> list[Entry]:
     """Folders merge. Anything else that is in the way goes, so no link can lead a file astray."""
     top: dict[str, Entry] = {}
     for entry in above:
-        for folder in _parents(entry.path):
+        for folder in folders_above(entry.path):
             top.setdefault(folder, make_entry(folder, "folder", 0o755, entry.mtime))
         top[entry.path] = entry
     leaves = {path for path, entry in top.items() if entry.kind != "folder"}
-    kept = (e for e in below if e.path not in top and leaves.isdisjoint(_parents(e.path)))
+    kept = (e for e in below if e.path not in top and leaves.isdisjoint(folders_above(e.path)))
     return [*top.values(), *kept]
-
-
-def _parents(path: str) -> Iterator[str]:
-    while path := posixpath.dirname(path):
-        yield path

@@ -2,14 +2,13 @@
 
 import os
 import posixpath
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from sandtower.core.errors import UsageError
 from sandtower.workspace.clutter import GIT_FOLDER
 from sandtower.workspace.git import GitFailed, HostGit
-from sandtower.workspace.manifest import shown
+from sandtower.workspace.manifest import folded, shown
 from sandtower.workspace.repositories import work_tree_of
 
 _SUBMODULE = "160000"
@@ -25,7 +24,7 @@ class TrackedFiles:
             while path and path not in self._paths:
                 self._paths.add(path)
                 path = posixpath.dirname(path)
-        self._spellings = {_folded(path): path for path in self._paths}
+        self._spellings = {folded(path): path for path in self._paths}
 
     def __bool__(self) -> bool:
         return bool(self._paths)
@@ -35,7 +34,7 @@ class TrackedFiles:
         if path in self._paths or GIT_FOLDER in path.split("/"):
             return True
         # On a Mac, git may know a file by a name with another case or other accents.
-        other = self._spellings.get(_folded(path))
+        other = self._spellings.get(folded(path))
         return other is not None and _same(self._folder / path, self._folder / other)
 
 
@@ -62,10 +61,6 @@ def _index_of(folder: Path) -> list[str]:
             "Mend that, or leave out --tracked."
         ) from error
     return [os.fsdecode(line) for line in listed.split(b"\0") if line]
-
-
-def _folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
 
 
 def _same(one: Path, other: Path) -> bool:

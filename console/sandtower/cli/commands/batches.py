@@ -6,7 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sandtower.cli import listing, output
+from sandtower.cli import output
+from sandtower.cli.answers import show_scores
 from sandtower.cli.commands.act import show_outcome
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName, find_tasks
@@ -134,7 +135,7 @@ def _show_batch(batch: BatchSummary, tasks: dict[str, Task]) -> None:
         }.items()
     )
     if len(batch.models) > 1 or any(score.judged for score in batch.models):
-        listing.show_scores(batch.models)
+        show_scores(batch.models)
     for group in batch.groups:
         output.show(f"\n{one_line(group.headline)}")
         for task in group.tasks[:_NAMES_SHOWN]:

@@ -46,6 +46,10 @@ class Trouble:
     advice: str  # a sentence, with the command that does it
     fix: Fix | None = None
 
+    def said_of(self, count: int) -> str:
+        """What happened, with the verb that suits so many tasks."""
+        return self.happened.replace("were ", "was ", 1) if count == 1 else self.happened
+
     @property
     def remedy(self) -> str | None:
         return self.fix.label if self.fix else None

@@ -1,13 +1,12 @@
 """What an apply may not do, judged on the tree as it would be afterwards."""
 
 import posixpath
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
 from sandtower.workspace.changes.sites import Clash, FileOperation, Site, kind_at
 from sandtower.workspace.folders import folders_above
-from sandtower.workspace.manifest import shown
+from sandtower.workspace.manifest import folded, shown
 from sandtower.workspace.repositories import is_dot_git, make_a_repository
 
 _MOST_LINKS_FOLLOWED = 40
@@ -84,8 +83,8 @@ class Guards:
         if folder not in self._spellings:
             self._spellings[folder] = defaultdict(list)
             for other in sorted({*self._site.listing(folder), *self._new_names[folder]}):
-                self._spellings[folder][_folded(other)].append(posixpath.join(folder, other))
-        return self._spellings[folder][_folded(name)]
+                self._spellings[folder][folded(other)].append(posixpath.join(folder, other))
+        return self._spellings[folder][folded(name)]
 
     def _emptied(self, folder: str, what: str) -> list[str]:
         """A folder and those in it, if they hold only files that are deleted."""
@@ -137,7 +136,3 @@ def not_a_folder(site: Site, path: str) -> Clash:
     if kind_at(site, path) == "link":
         return Clash(f"{shown(path)} is a link here, and links are never followed")
     return Clash(f"{shown(path)} is not an ordinary folder here")
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFD", name).casefold()
