@@ -67,6 +67,11 @@ async def test_only_waiting_for_the_host_is_excused(tower, client, request):
 
         return await eventually(found, verdict)
 
+    async def status_is_saturated():
+        """The status takes its figure from the sandboxes once a second, so it follows `why`."""
+        host = (await tower.call(cmd.GetStatus())).host
+        return host and host.saturated
+
     requests, seen = [], defaultdict(set)
     *starving, asleep, endless, limited = await asyncio.gather(
         *(start(code, TIMEOUT) for code in STARVING.values()),
@@ -86,7 +91,7 @@ async def test_only_waiting_for_the_host_is_excused(tower, client, request):
             diagnosed(asleep, "blocked"),
         )
         assert why.evidence[0].startswith("The host is saturated")
-        assert (await tower.call(cmd.GetStatus())).host.saturated
+        await eventually(status_is_saturated, "the status to say that the host is saturated")
         for task in (*starving, asleep, endless, limited):
             await tower.reaches(task, "done")
         watching.cancel()
