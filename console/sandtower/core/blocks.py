@@ -31,6 +31,9 @@ class Execution(Model):
     seconds: float = 0.0
     stacks: tuple[Stack, ...] = ()  # taken just before a timeout
     waited_out: bool = False  # it waited for a core for so long that the waiting began to count
+    # With a kernel: whether its session ended before this block began, or while it ran.
+    variables_lost: Literal["before", "during"] | None = None
+    parsed: bool = True  # False if the kernel could not parse the block, and so ran none of it
 
     @property
     def lines(self) -> int:

@@ -10,6 +10,7 @@ from pydantic import Field
 from sandtower.core.blocks import Block
 from sandtower.core.model import Model
 from sandtower.core.pacing import WindowUse
+from sandtower.core.pictures import Picture
 from sandtower.core.readings import Peaks, Receipt
 from sandtower.core.requests import Decision, Grant, Request, Scope
 from sandtower.core.setbacks import Setback
@@ -253,6 +254,8 @@ class Checkpointed(BaseEvent):
     turn: int
     snapshot: str
     unsaved: str = ""  # which of its files the snapshot lacks, and why
+    pictures: tuple[Picture, ...] = ()  # the first few that are new or changed in the snapshot
+    more_pictures: int = 0
     worked: float
     peaks: Peaks
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from sandtower.core.analysis.usage import SessionUsage
 from sandtower.core.model import Model
 from sandtower.core.spec import Language
 
@@ -26,6 +27,7 @@ class Request(Model):
     previous: str | None = None  # the task's previous block, if this one tries it again
     why: str = ""  # why a person is asked, where that is not the task's approval mode
     expires_at: float | None = None
+    usage: SessionUsage | None = None  # given for Python that runs in a kernel
 
     @property
     def lines(self) -> int:

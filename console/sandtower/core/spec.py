@@ -54,6 +54,7 @@ class SandboxSpec(Model):
     gpus: str | None = None
     mounts: tuple[Mount, ...] = ()
     env: tuple[str, ...] = ()  # names only; the values travel in Credentials
+    kernel: bool = False  # whether Python blocks share one IPython session
 
 
 class ModelSpec(Model):

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Literal, assert_never
 from sandtower.core import events as ev
 from sandtower.core.diffs import edit_as_patch
 from sandtower.core.hosts import join_host
+from sandtower.core.pictures import Picture
 from sandtower.core.requests import Request
 from sandtower.core.text import one_line
-from sandtower.core.units import format_cost, format_count, format_duration, plural
+from sandtower.core.units import format_cost, format_count, format_duration, format_size, plural
 
 if TYPE_CHECKING:
     from sandtower.core.passages import Passage
@@ -34,6 +35,7 @@ StepKind = Literal[
     "host_decision",
     "grant",
     "result",
+    "picture",
     "grade",
     "blocked",
     "intervention",
@@ -74,6 +76,7 @@ class Step:
     tone: Tone = "plain"
     original: str = ""  # with the syntax "diff", the text that the body replaced
     repeated: bool = False  # the latest reply already shows the body as this same code
+    picture: Picture | None = None
 
     @property
     def line(self) -> str:
@@ -164,7 +167,9 @@ class Narrator:
             case ev.Ended():
                 self._ended = True
                 return [_ending(event, self._reply.body if self._reply else "")]
-            case ev.SpecChanged() | ev.BlockStarted() | ev.Checkpointed() | ev.Released():
+            case ev.Checkpointed():
+                return _pictures(event)
+            case ev.SpecChanged() | ev.BlockStarted() | ev.Released():
                 return []
             case ev.Troubled() | ev.CheckFilesStored() | ev.Dismissed():
                 return []
@@ -329,6 +334,19 @@ def _block_result(event: ev.BlockFinished | ev.Checked) -> Step:
         body=block.output,
         tone="good" if block.outcome == "ok" else "bad",
     )
+
+
+def _pictures(event: ev.Checkpointed) -> list[Step]:
+    steps = [
+        Step(
+            event, "picture", one.path, RUNNER, "image", facts=(format_size(one.size),), picture=one
+        )
+        for one in event.pictures
+    ]
+    if event.more_pictures:
+        more = plural(event.more_pictures, "more image")
+        steps.append(Step(event, "info", f"The task's files have {more} from this turn."))
+    return steps
 
 
 def _grade(event: ev.Graded) -> Step:

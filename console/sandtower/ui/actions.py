@@ -122,6 +122,11 @@ SCOPES: dict[str, tuple[Action, ...]] = {
     "Transcript": (
         Action("fold", "enter", "unfold", "Unfold or fold the lowest long text on screen"),
     ),
+    "Images": (
+        Action(
+            "view_image", "v", "view", "Open the image full size in the system's viewer", _YIELD
+        ),
+    ),
     "Processes": (Action("signal", "K", "signal", "Send a signal to the process", _DANGER),),
     "Network": (
         Action("allow_host", "a", "allow", "Allow the blocked host for this task", _CHANGE),
@@ -148,6 +153,8 @@ SCOPES: dict[str, tuple[Action, ...]] = {
         Action("approve_task", "t", "task", "Approve the rest of this task, or its host", _DECIDE),
         Action("approve_batch", "b", "batch", "Approve the rest of this batch", _DECIDE),
         Action("approve_always", "a", "always", "Always allow this host", _DECIDE),
+        Action("rehearse", "r", "rehearse", "Run the block in a throwaway copy", _RESULT),
+        Action("context", "c", "context", "Read the prompt, reason and last result whole", _YIELD),
         Action("make_rule", "M", "rule", "Make a rule from this request", _CHANGE),
         Action("read_on", "space", "read on", "Scroll the code by a page", _KEY),
         Action("show_diff", "d", "diff", "Go between the code and its diff from the last block"),

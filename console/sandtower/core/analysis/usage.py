@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from sandtower.core.model import Model
 from sandtower.core.spec import Language
 
 HintKind = Literal["delete", "spawn", "network", "decode", "hidden"]
@@ -10,6 +11,12 @@ HintKind = Literal["delete", "spawn", "network", "decode", "hidden"]
 
 class Unreadable(Exception):
     """The code cannot be parsed. The message says why, in a few words."""
+
+
+class SessionUsage(Model):
+    """What a block of a shared session uses. Its own text does not tell, so its request does."""
+
+    problem: str | None = None
 
 
 @dataclass

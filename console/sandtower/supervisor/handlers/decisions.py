@@ -100,8 +100,7 @@ async def _allowed(caller: Caller, command: cmd.Decide) -> tuple[list[Request], 
         return requests, problems
     to_run = requests
     if (edited := command.edited) is not None:
-        edit = {"content": edited, "sha256": digest(edited)}
-        to_run = [request.model_copy(update=edit) for request in requests]
+        to_run = [await _as_edited(caller, request, edited) for request in requests]
     rulings = await caller.services.approvals.judge(forbidden, to_run)
     denials = {request.id: ruling for request, ruling in zip(to_run, rulings, strict=True)}
     # Again, since any of them may have been decided or withdrawn while the rules were judged.
@@ -110,6 +109,12 @@ async def _allowed(caller: Caller, command: cmd.Decide) -> tuple[list[Request], 
         if denial := denials[request.id]:
             later.append(f"Request {request.id} cannot be approved. {denial.reason}")
     return [request for request in requests if not denials[request.id]], problems + later
+
+
+async def _as_edited(caller: Caller, request: Request, code: str) -> Request:
+    edited = request.model_copy(update={"content": code, "sha256": digest(code)})
+    live = caller.scheduler.live.get(request.task)
+    return await live.with_usage(edited) if live else edited
 
 
 def _still_waiting(

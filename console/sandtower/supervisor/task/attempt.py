@@ -132,6 +132,7 @@ class Attempt:
 
     async def _prepare(self, sandbox: Sandbox) -> None:
         context = self._context
+        context.session.forget()
         sandbox.on_sample = context.recent.add_sample
         await self._network.open(sandbox)
         context.emit(ev.SandboxReady(container=sandbox.name, receipt=sandbox.receipt))

@@ -85,6 +85,7 @@ class BlockRunner:
             draft = self._approvals.draft(
                 context.id, "code", code.code, code.language, position, previous
             )
+            draft = await context.with_usage(draft)
             decided = await self._approvals.ask(draft, self._waiting, context.credentials)
         return await self._act_on(decided, code)
 
@@ -161,7 +162,17 @@ class BlockRunner:
                     setup=setup,
                 )
             )
+        if spec.sandbox.kernel:
+            await self._follow_session(code, execution)
         return block
+
+    async def _follow_session(self, code: Code, execution: Execution) -> None:
+        session = self._context.session
+        if execution.variables_lost:
+            session.forget()
+        if code.language == "python" and execution.parsed and execution.variables_lost != "during":
+            finished = execution.outcome in ("ok", "error")
+            await asyncio.to_thread(session.remember, code.code, finished)
 
 
 def refusal(decided: ev.Decided) -> str:

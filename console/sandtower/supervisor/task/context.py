@@ -1,8 +1,10 @@
 """What the parts of one running task share, across all of its sandboxes."""
 
+import asyncio
 from contextlib import AbstractContextManager
 
 from sandtower.core import events as ev
+from sandtower.core.analysis.session import SessionReader
 from sandtower.core.requests import Request
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
@@ -26,6 +28,7 @@ class TaskContext:
         self.pace = pace
         self.activity = Activity(services, task)
         self.recent = RecentHistory(task.peaks)
+        self.session = SessionReader()  # of its present kernel, if it has one
         self.draining = False  # stop at the next checkpoint
 
     @property
@@ -37,6 +40,13 @@ class TaskContext:
         if self.draining:
             raise shutting_down()
         return self.activity.waiting(request)
+
+    async def with_usage(self, request: Request) -> Request:
+        """Python for a kernel is read here, since only its session says what its names mean."""
+        if request.language != "python" or not self.task.spec.sandbox.kernel:
+            return request
+        usage = await asyncio.to_thread(self.session.read, request.content)
+        return request.model_copy(update={"usage": usage})
 
     def emit(self, *events: ev.Event, also: Change | None = None) -> None:
         ours = (event.model_copy(update={"task": self.id}) for event in events)

@@ -69,7 +69,8 @@ def _as_checked(store: Store, task: Task, answer: str) -> Task:
     more = MIB * math.ceil((Tree(own).room + len(answer.encode())) / MIB)
     sandbox = task.spec.sandbox
     sizes = {"workspace": sandbox.workspace + more, "memory": sandbox.memory + more}
-    spec = task.spec.model_copy(update={"sandbox": sandbox.model_copy(update=sizes)})
+    sandbox = sandbox.model_copy(update={**sizes, "kernel": False})
+    spec = task.spec.model_copy(update={"sandbox": sandbox})
     return task.model_copy(update={"snapshot": snapshot, "spec": spec})
 
 

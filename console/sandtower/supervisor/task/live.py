@@ -7,6 +7,7 @@ from sandtower.core import events as ev
 from sandtower.core.diagnosis import delay, flag
 from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.readings import Process, Sample
+from sandtower.core.requests import Request
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Observation
@@ -164,6 +165,9 @@ class LiveTask:
     def memory_in_use(self) -> int:
         sample = self._context.recent.sample
         return sample.memory if sample else 0
+
+    async def with_usage(self, request: Request) -> Request:
+        return await self._context.with_usage(request)
 
     def samples(self) -> list[Sample]:
         """Its whole history of samples, which is loaded when it takes a slot."""
