@@ -3,6 +3,7 @@
 from sandtower.core.analysis.block import read_block
 from sandtower.core.analysis.usage import HintKind
 from sandtower.core.model import Model
+from sandtower.core.requests import Request
 from sandtower.core.spec import Language
 
 HINTS: dict[HintKind, str] = {
@@ -26,3 +27,10 @@ def find_hints(language: Language, code: str) -> list[Hint]:
     """At most one hint of each kind for a line, in the order of the lines."""
     found = sorted(read_block(language, code).hints)
     return [Hint(kind=kind, line=line, text=HINTS[kind]) for line, kind in found]
+
+
+def hints_of(request: Request) -> list[Hint]:
+    """The hints for a request, in the order of the lines. Only code has any."""
+    if request.language is None:
+        return []
+    return find_hints(request.language, request.content)
