@@ -1,5 +1,6 @@
 """Whether a task may make another model call."""
 
+from sandtower.core.causes.ways_on import fork_from, more_budget
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import Task
 from sandtower.core.units import format_cost, format_duration, plural
@@ -26,7 +27,7 @@ def overspent(task: Task, turns: int, worked: float, batch_cost: float) -> Sandt
         return SandtowerError(
             f"The batch used up its cost budget ({format_cost(batch_cost)} of "
             f"{format_cost(task.batch_cost_budget)}). To go on in a new batch: "
-            f"sandtower fork {task.id} --turn {turns}",
+            f"{fork_from(task.id, turns)}",
             "batch_cost_budget",
         )
     return None
@@ -38,11 +39,9 @@ def out_of_time(task: Task) -> SandtowerError:
 
 
 def _spent(task: Task, what: str, setting: str) -> SandtowerError:
-    flag = "--" + setting.replace("_", "-")
     command = "set" if task.state == "done" else "resume"  # a done task goes on with `say`
-    return SandtowerError(
-        f"The task used up {what}. To go on: sandtower {command} {task.id} {flag} MORE", setting
-    )
+    way_on = more_budget(task.id, command, setting)
+    return SandtowerError(f"The task used up {what}. To go on: {way_on}", setting)
 
 
 def _unmeasured(setting: str) -> SandtowerError:

@@ -1,5 +1,6 @@
 """Why a task is where it is, and what frees it. A verdict is about the present moment."""
 
+from sandtower.core.advice import advise
 from sandtower.core.causes import endings, host, waiting
 from sandtower.core.causes.activity import judge_silence
 from sandtower.core.causes.facts import is_quiet, last_block, next_code
@@ -140,8 +141,8 @@ def _with_earlier_setback(diagnosis: Diagnosis, setback: Diagnosis | None) -> Di
     if setback is None:
         return diagnosis
     evidence = (*diagnosis.evidence, f"Before that: {setback.evidence[0]}")
-    remedy = f"{diagnosis.remedy} If that recurs: {setback.remedy}"
-    return diagnosis.model_copy(update={"evidence": evidence, "remedy": remedy})
+    advice = advise(diagnosis.advice, " If that recurs: ", setback.advice)
+    return Diagnosis.of(diagnosis.verdict, evidence, advice, diagnosis.fix)
 
 
 def _healthy(evidence: str) -> Diagnosis:

@@ -28,6 +28,6 @@ def _group(members: list[tuple[Task, Trouble]]) -> Group:
         headline=f"{len(members):,} {first.said_of(len(members))}",
         remedy=first.remedy,
         loosens=any(trouble.fix and trouble.fix.adjust for _, trouble in members),
-        advice=first.advice,
+        advice=str(first.advice),
         tasks=tuple(task.id for task, _ in members),
     )

@@ -1,8 +1,9 @@
 """What diagnosis is given, and what it answers."""
 
-from collections.abc import Collection
-from typing import Literal
+from collections.abc import Collection, Iterable
+from typing import Literal, Self
 
+from sandtower.core.advice import Advice, advise
 from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Retrying
 from sandtower.core.model import Model
@@ -102,3 +103,15 @@ class Diagnosis(Model):
     fix: Fix | None = None
     causes: tuple[Cause, ...] = ()  # the task's, which outlast the moment
     stacks: tuple[Stack, ...] = ()
+    remedy_parts: Advice | None = None  # for the console, and not in `why --json`
+
+    @classmethod
+    def of(
+        cls, verdict: Verdict, evidence: Iterable[str], advice: Advice, fix: Fix | None = None
+    ) -> Self:
+        remedy, lines = str(advice), tuple(evidence)
+        return cls(verdict=verdict, evidence=lines, remedy=remedy, fix=fix, remedy_parts=advice)
+
+    @property
+    def advice(self) -> Advice:
+        return self.remedy_parts or advise(self.remedy)

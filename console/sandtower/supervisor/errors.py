@@ -1,5 +1,6 @@
 """The errors that several parts of the supervisor raise."""
 
+from sandtower.core.advice import RESUME_ALL
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import Task
 from sandtower.core.text import one_line, well_formed
@@ -15,5 +16,5 @@ def no_sandbox(task: Task) -> SandtowerError:
 
 
 def shutting_down() -> SandtowerError:
-    text = "The supervisor was shut down. `sandtower resume --all` carries on."
+    text = f"The supervisor was shut down. {RESUME_ALL} carries on."
     return SandtowerError(text, "shutdown")

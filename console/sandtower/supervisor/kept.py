@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple, Protocol
 
 from sandtower.core import events as ev
+from sandtower.core.advice import shell
+from sandtower.core.causes.ways_on import DISCARD, RESUME
 from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.racing import Background, to_the_end
 from sandtower.core.state import Task
@@ -71,8 +73,8 @@ class KeptSandboxes:
     def offer(self, task: str) -> str:
         """The last sentence of the task's error, for as long as its sandbox is kept."""
         return (
-            f"{_KEPT} {format_duration(self._seconds)}: `sandtower shell {task}` opens it, "
-            "`resume` saves it again, and `discard` removes it."
+            f"{_KEPT} {format_duration(self._seconds)}: {shell(task)} opens it, "
+            f"{RESUME} saves it again, and {DISCARD} removes it."
         )
 
     async def save_and_remove(self, task: str) -> None:

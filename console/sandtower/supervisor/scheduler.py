@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from sandtower.core import events as ev
+from sandtower.core.advice import resume_batch
 from sandtower.core.errors import SandtowerError
 from sandtower.core.pacing import PaceReading
 from sandtower.core.spec import Credentials
@@ -159,7 +160,7 @@ class Scheduler:
                 error = pace.verdict(task_id, task.spec.model, since)
                 if error is None:
                     break
-                way_on = f"This task did not start; `sandtower resume --batch {batch}` tries again."
+                way_on = f"This task did not start; {resume_batch(batch)} tries again."
                 endings.append((task, SandtowerError(f"{error} {way_on}", error.code)))
         with contextlib.suppress(SandtowerError):  # the journal is full, which the status says
             self._end_queued(endings, "failed")

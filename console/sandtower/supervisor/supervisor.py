@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 import aiofiles.os
 
 from sandtower import __version__
+from sandtower.core.advice import RESUME_ALL
 from sandtower.core.errors import SandtowerError
 from sandtower.core.racing import Background, first_of
 from sandtower.core.state import LIVE_STATES
@@ -21,6 +22,7 @@ from sandtower.supervisor.errors import shutting_down
 from sandtower.supervisor.journal import tasks
 from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.monitor import Monitor, every
+from sandtower.supervisor.rehearsals import Rehearsals
 from sandtower.supervisor.scheduler import Scheduler
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task.lease import SandboxLease
@@ -35,6 +37,7 @@ class Supervisor:
         self.services = services
         self.scheduler = Scheduler(services, config.slots)
         self.monitor = Monitor(services, self.scheduler)
+        self.rehearsals = Rehearsals(services)
         self.throwaways: set[SandboxLease] = set()  # of the shells that are open in ended tasks
         self.checking: set[str] = set()  # the ended tasks that are being graded again
         self._idle_exit = config.idle_exit
@@ -129,7 +132,7 @@ async def open_supervisor(home: Home) -> AsyncIterator[Supervisor]:
 def _end_what_a_crash_left(services: Services) -> None:
     ledger = services.ledger
     crash = SandtowerError(
-        "The supervisor stopped unexpectedly. `sandtower resume --all` carries on.", "crash"
+        f"The supervisor stopped unexpectedly. {RESUME_ALL} carries on.", "crash"
     )
     unfinished = services.journal.query_now(tasks.select, Selection(states=LIVE_STATES))
     ledger.emit(*(e for task in unfinished for e in ledger.ending(task, "interrupted", crash)))

@@ -148,7 +148,7 @@ class Console(App[str], inherit_bindings=False):
         try:
             await job()
         except SandtowerError as error:
-            self.state.tell(str(error), "bad")
+            self.state.tell(self.state.link.explain(error), "bad")
         except Exception as error:
             self._handle_exception(error)  # The worker would wrap it, and lose its traceback.
         self.update_soon(0)

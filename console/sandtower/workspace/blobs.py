@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from sandtower.core.advice import PRUNE
 from sandtower.core.errors import SandtowerError
 from sandtower.core.units import MIB, format_size
 from sandtower.workspace.flushing import flush_folder, hand_to_drive
@@ -44,7 +45,7 @@ def writing(folder: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise SandtowerError(
-                f"The disk that holds {folder} is full. Free some space; `sandtower prune` helps.",
+                f"The disk that holds {folder} is full. Free some space; {PRUNE} helps.",
                 "host_disk",
             ) from error
         raise SandtowerError(f"Cannot write to {folder}: {error.strerror}.", "host_disk") from error
@@ -164,7 +165,7 @@ class Batch:
         if size > _HELD and size > free - _LEFT_FREE:
             raise SandtowerError(
                 f"The files to be stored take {format_size(size)}, and the disk that holds "
-                f"{folder} has {format_size(free)} free. Free some space; `sandtower prune` helps.",
+                f"{folder} has {format_size(free)} free. Free some space; {PRUNE} helps.",
                 "host_disk",
             )
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Sequence
 
+from sandtower.core.causes.ways_on import LIST_FILES
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import FileInfo
 from sandtower.sandbox.api import WORKSPACE
@@ -53,7 +54,7 @@ class ResultFiles:
         for entry in self._entries:
             if public_path(entry.path) == wanted:
                 return entry
-        raise UsageError(f"The task has no file {shown(path)}. `sandtower files TASK` lists them.")
+        raise UsageError(f"The task has no file {shown(path)}. {LIST_FILES} lists them.")
 
 
 def _one_holds_the_other(one: str, other: str) -> bool:

@@ -115,7 +115,8 @@ async def why(task: TaskName, /, *, fix: bool = False, call: Invocation = PLAIN)
     if fix:
         call.require_writable()
     diagnosis = await call.send(cmd.Why(task=task))
-    call.show(diagnosis, listing.describe_diagnosis(diagnosis))
+    fields = diagnosis.model_dump(mode="json", exclude={"remedy_parts"})
+    call.show(fields, listing.describe_diagnosis(diagnosis))
     if not fix:
         return
     if diagnosis.fix is None or diagnosis.fix.action == "review":

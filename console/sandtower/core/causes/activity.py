@@ -2,6 +2,7 @@
 
 import re
 
+from sandtower.core.advice import advise, change_limits, interrupt
 from sandtower.core.causes.facts import (
     describe_position,
     describe_silence,
@@ -34,20 +35,18 @@ def judge_silence(seen: Observation) -> Diagnosis:
     if not spinning:
         evidence += _waits(seen)
     timeout = format_duration(4 * task.spec.budget.block_timeout)
-    more = f"--block-timeout {timeout}"
+    more = {"block_timeout": timeout}
     if spinning and samples and (samples[-1].throttled or 0) >= _THROTTLED:
-        more += f" --cpus {2 * task.spec.sandbox.cpus:g}"
+        more["cpus"] = f"{2 * task.spec.sandbox.cpus:g}"
     doing = "kept the CPU busy" if spinning else "waited"
     message = (
         f"Your block {doing} for {format_duration(seen.silent)} with no output, so I stopped it."
     )
-    return Diagnosis(
-        verdict="cpu" if spinning else "blocked",
-        evidence=tuple(evidence),
-        remedy=(
-            f"Stop the block with `sandtower interrupt {task.id}`, and the team goes on. "
-            f"If it only needs longer, use `sandtower set {task.id} {more}`."
-        ),
+    stop = advise("Stop the block with ", interrupt(task.id), ", and the team goes on. ")
+    return Diagnosis.of(
+        "cpu" if spinning else "blocked",
+        evidence,
+        advise(stop, "If it only needs longer, use ", change_limits("set", task.id, more), "."),
         fix=Fix(
             label="interrupt the block",
             say="\n".join([f"{message} Find a way that finishes.", *places]),

@@ -1,11 +1,12 @@
 """A task that has ended or lost its sandbox, and the way on from there."""
 
+from sandtower.core.advice import Advice, advise, resume, say
 from sandtower.core.causes.remedies import trouble_of
 from sandtower.core.causes.resuming import remedy_for_ending
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, plural
-from sandtower.core.verdicts import Diagnosis, Fix, Observation
+from sandtower.core.verdicts import Diagnosis, Fix, Observation, Verdict
 
 
 def ended(seen: Observation) -> Diagnosis:
@@ -19,26 +20,24 @@ def ended(seen: Observation) -> Diagnosis:
         grader = f"{graded.by} graded it" if graded.by else "Its grade is"
         evidence.append(one_line(f"{grader} {graded.grade}. {graded.reason}", 400))
     remedy, fix = _remedy(task)
-    verdict = "sandbox" if task.error_code == "sandbox" else "ended"
-    return Diagnosis(verdict=verdict, evidence=tuple(evidence), remedy=remedy, fix=fix)
+    verdict: Verdict = "sandbox" if task.error_code == "sandbox" else "ended"
+    return Diagnosis.of(verdict, evidence, remedy, fix)
 
 
 def sandbox_dead(seen: Observation, fault: str) -> Diagnosis:
     task = seen.task
-    return Diagnosis(
-        verdict="sandbox",
-        evidence=(one_line(fault, 400), f"Its checkpoint holds {plural(task.turns, 'turn')}."),
-        remedy=(
-            "Check the back end with `sandtower doctor`. If the task does not go on by itself "
-            f"once that answers again, use `sandtower resume {task.id}`."
-        ),
+    evidence = (one_line(fault, 400), f"Its checkpoint holds {plural(task.turns, 'turn')}.")
+    check = (
+        "Check the back end with `sandtower doctor`. If the task does not go on by itself "
+        "once that answers again, use "
     )
+    return Diagnosis.of("sandbox", evidence, advise(check, resume(task.id), "."))
 
 
-def _remedy(task: Task) -> tuple[str, Fix | None]:
+def _remedy(task: Task) -> tuple[Advice, Fix | None]:
     if trouble := trouble_of(task):
         return trouble.advice, trouble.fix
     if task.state != "done":
         return remedy_for_ending(task)
     well = "It passed all the same" if task.setbacks else "Nothing is wrong"
-    return f'{well}. To go on with it, use `sandtower say {task.id} "..."`.', None
+    return advise(f"{well}. To go on with it, use ", say(task.id), "."), None

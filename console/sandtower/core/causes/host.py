@@ -1,5 +1,6 @@
 """A task that waits for the host: for a core, or for its sandbox."""
 
+from sandtower.core.advice import SLOTS, advise
 from sandtower.core.causes.facts import describe_position, describe_waiting
 from sandtower.core.clock import MOST_WAITING
 from sandtower.core.readings import HostLoad
@@ -26,11 +27,8 @@ def starved(seen: Observation) -> Diagnosis:
         *describe_position(seen),
     )
     most = format_duration(MOST_WAITING * budget.block_timeout)
-    remedy = (
-        f"It goes on by itself, and may wait for {most} in all. To speed it up, {LIGHTEN}. "
-        "`sandtower slots N` lets fewer tasks run at once."
-    )
-    return Diagnosis(verdict="starved", evidence=evidence, remedy=remedy)
+    waits = f"It goes on by itself, and may wait for {most} in all. To speed it up, {LIGHTEN}. "
+    return Diagnosis.of("starved", evidence, advise(waits, SLOTS, " lets fewer tasks run at once."))
 
 
 def sandbox_awaited(seen: Observation) -> Diagnosis:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from sandtower.core.advice import advise, change_limits, interrupt, say
 from sandtower.core.blocks import Execution, Outcome, name_cause
 from sandtower.core.causes.facts import (
     describe_position,
@@ -105,16 +106,14 @@ def _diagnosis(seen: Observation, limit: ResourceLimit, evidence: list[str]) -> 
     amount = limit.show(limit.raised(limit.size(spec)))
     # A larger workspace needs a fresh sandbox, which a running block would never see.
     restart = seen.running is not None and limit.verdict == "disk"
-    command = f"`sandtower set {task.id} --{limit.setting} {amount.lower()}`"
-    then = f" and `sandtower interrupt {task.id}`" if restart else ""
-    return Diagnosis(
-        verdict=limit.verdict,
-        evidence=tuple(evidence),
-        remedy=(
-            f"Raise {limit.noun} with {command}{then}, "
-            f'or ask the team to use less with `sandtower say {task.id} "..."`.'
-        ),
-        fix=fix.model_copy(update={"action": "interrupt" if restart else None}),
+    raising = change_limits("set", task.id, {limit.setting: amount.lower()})
+    then = advise(" and ", interrupt(task.id)) if restart else ""
+    otherwise = advise(", or ask the team to use less with ", say(task.id), ".")
+    return Diagnosis.of(
+        limit.verdict,
+        evidence,
+        advise(f"Raise {limit.noun} with ", raising, then, otherwise),
+        fix.model_copy(update={"action": "interrupt" if restart else None}),
     )
 
 

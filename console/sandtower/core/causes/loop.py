@@ -1,5 +1,6 @@
 """A team that repeats the same code, or meets the same error again and again."""
 
+from sandtower.core.advice import advise, say
 from sandtower.core.blocks import Block
 from sandtower.core.causes.facts import last_block, last_lines, next_code
 from sandtower.core.text import one_line
@@ -37,14 +38,10 @@ def looping(seen: Observation) -> Diagnosis | None:
     evidence.append(f"It has used {task.turns} of its {task.spec.budget.max_turns} turns.")
     fix = CHANGE_COURSE
     if error:
-        say = f"You are repeating yourself and keep getting: {error}\n{_ADVICE}"
-        fix = fix.model_copy(update={"say": say})
-    return Diagnosis(
-        verdict="loop",
-        evidence=tuple(evidence),
-        remedy=f'Give the team a hint or another approach with `sandtower say {task.id} "..."`.',
-        fix=fix,
-    )
+        told = f"You are repeating yourself and keep getting: {error}\n{_ADVICE}"
+        fix = fix.model_copy(update={"say": told})
+    remedy = advise("Give the team a hint or another approach with ", say(task.id), ".")
+    return Diagnosis.of("loop", evidence, remedy, fix)
 
 
 def unchanged_runs(blocks: tuple[Block, ...]) -> int:

@@ -5,6 +5,7 @@ import functools
 import re
 from typing import NamedTuple
 
+from sandtower.core.advice import advise, change_limits, interrupt, say
 from sandtower.core.blocks import Code
 from sandtower.core.causes.facts import (
     describe_position,
@@ -111,14 +112,13 @@ def _server_on_the_host(seen: Observation, code: Code) -> str | None:
 def _no_network(seen: Observation, evidence: list[str]) -> Diagnosis:
     task = seen.task.id
     # A block that is already running has no proxy variables, so it must start again.
-    then = f", then `sandtower interrupt {task}`" if seen.running else ""
-    return Diagnosis(
-        verdict="network",
-        evidence=(*evidence, *describe_position(seen)),
-        remedy=(
-            f"Have it ask you for each host with `sandtower set {task} --network ask`{then}. "
-            f'Or tell the team to do without: `sandtower say {task} "..."`.'
-        ),
+    then = advise(", then ", interrupt(task)) if seen.running else ""
+    opening = change_limits("set", task, {"network": "ask"})
+    otherwise = advise(". Or tell the team to do without: ", say(task), ".")
+    return Diagnosis.of(
+        "network",
+        (*evidence, *describe_position(seen)),
+        advise("Have it ask you for each host with ", opening, then, otherwise),
         fix=OPEN_NETWORK.model_copy(update={"action": "interrupt" if seen.running else None}),
     )
 
@@ -127,14 +127,14 @@ def _ignoring_the_proxy(seen: Observation) -> Diagnosis | None:
     errors = [line for line in last_lines(seen.output) if _NO_NETWORK.search(line)]
     if not (seen.running and errors and _read(seen.running)[0]):
         return None
-    return Diagnosis(
+    return Diagnosis.of(
         verdict="network",
         evidence=(
             "The block ignores the proxy, or began before the task had one.",
             f"The block printed: {_end_of(errors[-1])}",
             *describe_position(seen),
         ),
-        remedy=f"Stop it with `sandtower interrupt {seen.task.id}`, so that the team tries anew.",
+        advice=advise("Stop it with ", interrupt(seen.task.id), ", so that the team tries anew."),
         fix=Fix(
             label="interrupt, and point the team at the proxy",
             say="Only the proxy in http_proxy and https_proxy reaches the network. Use it.",

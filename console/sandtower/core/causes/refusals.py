@@ -1,8 +1,8 @@
 """A task that has a network, and wants a host that it may not reach."""
 
 import re
-import shlex
 
+from sandtower.core.advice import advise, change_limits, say
 from sandtower.core.causes.facts import describe_position, is_quiet, last_lines
 from sandtower.core.events import HostBlocked
 from sandtower.core.hosts import join_host, matches
@@ -37,21 +37,17 @@ def describe(refusal: HostBlocked) -> str:
 def host_refused(seen: Observation, refusals: list[HostBlocked]) -> Diagnosis:
     task, refusal = seen.task, refusals[0]
     host = join_host(refusal.host, refusal.port)
-    tell = f'the team to do without it: `sandtower say {task.id} "..."`.'
+    tell = advise("the team to do without it: ", say(task.id), ".")
     # One key never overrules a deny rule, nor opens an address that the operator has not seen.
     if stands_regardless(seen, refusal):
-        remedy = f"Tell {tell}"
+        remedy = advise("Tell ", tell)
         fix = do_without(host).model_copy(update={"action": "interrupt" if seen.running else None})
     else:
-        command = f"sandtower set {task.id} --allow-host {shlex.quote(host)}"
-        remedy = f"Allow it with `{command}`, or tell {tell}"
+        allowing = change_limits("set", task.id, {"allow_host": host})
+        remedy = advise("Allow it with ", allowing, ", or tell ", tell)
         fix = allow_host(host)
-    return Diagnosis(
-        verdict="network",
-        evidence=(*map(describe, refusals), *describe_position(seen)),
-        remedy=remedy,
-        fix=fix,
-    )
+    evidence = (*map(describe, refusals), *describe_position(seen))
+    return Diagnosis.of("network", evidence, remedy, fix)
 
 
 def allow_host(host: str) -> Fix:

@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass
 
+from sandtower.core.advice import Advice, act, advise, logs, say
 from sandtower.core.batch_summary import TroubleKind
 from sandtower.core.causes.limits import raise_limit
 from sandtower.core.causes.loop import CHANGE_COURSE
 from sandtower.core.causes.network import OPEN_NETWORK
 from sandtower.core.causes.refusals import allow_host, do_without
-from sandtower.core.causes.resuming import flag_for_room, remedy_for_ending, with_room_to_go_on
+from sandtower.core.causes.resuming import making_room, remedy_for_ending, with_room_to_go_on
 from sandtower.core.setbacks import Cause, Setback
 from sandtower.core.spec import Adjustment
 from sandtower.core.state import Task
@@ -30,11 +31,6 @@ _HAPPENED: dict[Cause, str] = {
     "apology": "gave up with an apology",
 }
 _ENDINGS = {"model_unknown": "no such model", "model_not_found": "no such URL"}
-_TO_SAY: dict[Cause, str] = {
-    "denied": "The denial stands. Read `sandtower logs {id}`, and show the team another way",
-    "question": "Answer it",
-    "apology": "Give the team what it lacks",
-}
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Trouble:
 
     kind: TroubleKind
     happened: str  # follows a count of tasks, as in "5 ran out of memory"
-    advice: str  # a sentence, with the command that does it
+    advice: Advice
     fix: Fix | None = None
 
     def said_of(self, count: int) -> str:
@@ -69,31 +65,40 @@ def trouble_of(task: Task) -> Trouble | None:
     if task.state == "failed":
         return Trouble("failed", f"failed ({task.error_code})", *remedy_for_ending(task))
     if task.grade == "failed":
-        retry = f"sandtower retry {task.id} --model NAME"
-        return Trouble("wrong", "got it wrong", f"Try another model with `{retry}`.")
+        retry = act("change_model", f"retry {task.id} --model NAME")
+        return Trouble("wrong", "got it wrong", advise("Try another model with ", retry, "."))
     if task.grade == "error":
-        advice = f"Mend the check, and run it again with `sandtower check {task.id}`."
+        check = act("check", f"check {task.id}")
+        advice = advise("Mend the check, and run it again with ", check, ".")
         return Trouble("unchecked", "could not be checked", advice)
     return None
 
 
 def _of_cause(task: Task, cause: Cause) -> Trouble:
-    happened, say = _HAPPENED[cause], f'`sandtower say {task.id} "..."`'
+    happened = _HAPPENED[cause]
     setback = next((found for found in task.setbacks if found.cause == cause), None)
     if setback is None:  # it is how the task ended
         code = task.error_code or ""
         detail = _ENDINGS.get(code) or code.removeprefix("model_").replace("_", " ")
         return Trouble(cause, f"{happened} ({detail})", *remedy_for_ending(task))
-    if cause in _TO_SAY:
-        advice = f"{_TO_SAY[cause].format(id=task.id)} with {say}."
-        if flag := flag_for_room(task):
-            advice += f" Before that, give it room with `sandtower set {task.id} {flag}`."
+    if what := _to_say(task, cause):
+        advice = advise(what, " with ", say(task.id), ".")
+        if room := making_room(task):
+            advice = advise(advice, " Before that, give it room with ", room, ".")
         return Trouble(cause, happened, advice)
     if setback.host:
         happened = f"were refused {setback.host.removesuffix(':443')}"
     fix = with_room_to_go_on(task, _fix_for(task, setback))
-    advice = f"`sandtower remedy {task.id}` will {fix.label}. Or give the team a hint with {say}."
+    hint = advise("Or give the team a hint with ", say(task.id), ".")
+    advice = advise(act("remedy", f"remedy {task.id}"), f" will {fix.label}. ", hint)
     return Trouble(cause, happened, advice, fix)
+
+
+def _to_say(task: Task, cause: Cause) -> Advice | str | None:
+    """For a cause that only the operator's words can lift."""
+    if cause == "denied":
+        return advise("The denial stands. Read ", logs(task.id), ", and show the team another way")
+    return {"question": "Answer it", "apology": "Give the team what it lacks"}.get(cause)
 
 
 def _fix_for(task: Task, setback: Setback) -> Fix:

@@ -2,50 +2,81 @@
 
 import math
 
+from sandtower.core.advice import (
+    Act,
+    Advice,
+    act,
+    advise,
+    change_limits,
+    logs,
+    resume,
+    resume_batch,
+    shell,
+)
 from sandtower.core.budgets import overspent
 from sandtower.core.spec import Adjustment
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Fix
 
 _RESUME = Fix(label="resume", action="resume")
-_OTHER_URL = "Name the chat API, which usually ends in /v1: `sandtower resume {id} --base-url URL`."
-_REWORD = "Reword it with `sandtower fork {id} --turn {turn} --message TEXT`."
-
-# Resuming with nothing changed would fail in the same way.
-_MEND_FIRST = {
-    "batch_cost_budget": "Go on outside its batch with `sandtower fork {id} --turn {turn}`.",
-    "hardening": "Find what the back end does not enforce with `sandtower doctor`.",
-    "image": "Mend the image (`sandtower doctor` checks it), then `sandtower resume {id}`.",
-    "model_auth": "Set OPENAI_API_KEY to a valid key, then `sandtower resume --batch {batch}`.",
-    "model_config": "Mend the model's settings (see `sandtower config`), and run the task again.",
-    "model_context": "Give it more room: `sandtower resume {id} --model NAME --context-window N`.",
-    "model_filter": _REWORD,
-    "model_not_found": _OTHER_URL,
-    "model_protocol": _OTHER_URL,
-    "model_quota": "Add credit to the model's account, then `sandtower resume --batch {batch}`.",
-    "model_refusal": _REWORD,
-    "model_tls": "Name the endpoint's authority in SSL_CERT_FILE, then `sandtower resume {id}`.",
-    "model_unknown": "Name a model that the endpoint has: `sandtower resume {id} --model NAME`.",
-    "setup": "Read `sandtower logs {id}`, mend the --setup command, and run the task again.",
-    "team": "Mend the team's code, then `sandtower resume {id}`.",
-    "tool": "Mend the tool's code, then `sandtower resume {id}`.",
-}
+_NEW_CONSOLE = "from a console that was started with it"  # It keeps the variables of its start.
 
 
-def remedy_for_ending(task: Task) -> tuple[str, Fix | None]:
-    """For a task that has ended and is not done: a sentence, and the fix if there is one."""
-    resume = f"sandtower resume {task.id}"
+def remedy_for_ending(task: Task) -> tuple[Advice, Fix | None]:
+    """For a task that has ended and is not done: the advice, and the fix if there is one."""
     if raised := _raised_budget(task, task.error_code):
         adjust = Adjustment.model_validate(raised)
         fix = Fix(label=f"double {task.error_code} and resume", adjust=adjust, action="resume")
-        return f"Give it more with `{resume} {_as_flag(raised)}`.", fix
-    if task.error_code == "files" and task.kept:
-        return f"Mend it in `sandtower shell {task.id}`, then `{resume}`.", None
+        return advise("Give it more with ", change_limits("resume", task.id, raised), "."), fix
+    if mending := _mend_first(task):
+        return advise(*mending, "."), None
+    first = "Go on from its last turn, in a fresh sandbox, with "
     if task.error_code == "host_disk":
-        return f"Free some space on the disk of Sandtower's home, then `{resume}`.", _RESUME
-    if advice := _MEND_FIRST.get(task.error_code or ""):
-        return advice.format(id=task.id, batch=task.batch, turn=task.turns), None
-    return f"Go on from its last turn, in a fresh sandbox, with `{resume}`.", _RESUME
+        first = "Free some space on the disk of Sandtower's home, then "
+    return advise(first, resume(task.id), "."), _RESUME
+
+
+def with_other_model(task: str) -> Act:
+    return act("change_model", f"resume {task} --model NAME")
+
+
+def _mend_first(task: Task) -> list[str | Act]:
+    """For an ending after which resuming with nothing changed would fail in the same way."""
+    fork = f"fork {task.id} --turn {task.turns}"
+    match task.error_code:
+        case "batch_cost_budget":
+            return ["Go on outside its batch with ", act("fork", fork)]
+        case "files" if task.kept:
+            return ["Mend it in ", shell(task.id), ", then ", resume(task.id)]
+        case "hardening":
+            return ["Find what the back end does not enforce with `sandtower doctor`"]
+        case "image":
+            return ["Mend the image (`sandtower doctor` checks it), then ", resume(task.id)]
+        case "model_auth":
+            again = resume_batch(task.batch, _NEW_CONSOLE)
+            return ["Set OPENAI_API_KEY to a valid key, then ", again]
+        case "model_config":
+            return ["Mend the model's settings (see `sandtower config`), and run the task again"]
+        case "model_context":
+            larger = f"resume {task.id} --model NAME --context-window N"
+            return ["Give it more room: ", act("change_model", larger, "a larger context window")]
+        case "model_filter" | "model_refusal":
+            return ["Reword it with ", act("fork", f"{fork} --message TEXT", "with a message")]
+        case "model_not_found" | "model_protocol":
+            url = act("change_model", f"resume {task.id} --base-url URL", "base url")
+            return ["Name the chat API, which usually ends in /v1: ", url]
+        case "model_quota":
+            return ["Add credit to the model's account, then ", resume_batch(task.batch)]
+        case "model_tls":
+            again = resume(task.id, _NEW_CONSOLE)
+            return ["Name the endpoint's authority in SSL_CERT_FILE, then ", again]
+        case "model_unknown":
+            return ["Name a model that the endpoint has: ", with_other_model(task.id)]
+        case "setup":
+            return ["Read ", logs(task.id), ", mend the --setup command, and run the task again"]
+        case "team" | "tool":
+            return [f"Mend the {task.error_code}'s code, then ", resume(task.id)]
+    return []
 
 
 def with_room_to_go_on(task: Task, fix: Fix) -> Fix:
@@ -57,18 +88,15 @@ def with_room_to_go_on(task: Task, fix: Fix) -> Fix:
     return fix.model_copy(update={"label": label, "adjust": adjust})
 
 
-def flag_for_room(task: Task) -> str:
-    """The same as a flag of `set`. It is empty if no budget is in the way."""
-    return _as_flag(_room_needed(task))
+def making_room(task: Task) -> Act | None:
+    """The same as an act of its own, if a budget is in the way."""
+    raised = _room_needed(task)
+    return change_limits("set", task.id, raised) if raised else None
 
 
 def _room_needed(task: Task) -> dict[str, float]:
     spent = overspent(task, task.turns, task.worked, batch_cost=0) if task.ended else None
     return _raised_budget(task, spent.code) if spent else {}
-
-
-def _as_flag(raised: dict[str, float]) -> str:
-    return " ".join(f"--{setting.replace('_', '-')} {value}" for setting, value in raised.items())
 
 
 def _raised_budget(task: Task, setting: str | None) -> dict[str, float]:

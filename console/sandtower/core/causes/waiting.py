@@ -1,6 +1,9 @@
 """A task that waits for something outside its sandbox: a slot, a person or the model."""
 
+from sandtower.core.advice import PRUNE, RESUME_ALL, SLOTS, Advice, act, advise, interrupt, kill
 from sandtower.core.causes.host import LIGHTEN, describe_host
+from sandtower.core.causes.resuming import with_other_model
+from sandtower.core.causes.ways_on import LIST_REQUESTS
 from sandtower.core.pacing import PaceReading
 from sandtower.core.requests import Request
 from sandtower.core.steps import name_attempt
@@ -17,13 +20,15 @@ _OBSTACLES: dict[Obstacle, str] = {
     "journal": "The journal cannot be written.",
     "shutdown": "The supervisor is shutting down.",
 }
-_AFTER_ANOTHER = "It starts when another task ends. `sandtower ps` lists those that run."
-_WHERE_NO_SLOT_HELPS: dict[Obstacle, str] = {
+_AFTER_ANOTHER = advise(
+    "It starts when another task ends. ", act("list_tasks", "ps"), " lists those that run."
+)
+_WHERE_NO_SLOT_HELPS: dict[Obstacle, Advice] = {
     "memory": _AFTER_ANOTHER,
-    "cpu": f"It starts by itself once the host has room. To speed that up, {LIGHTEN}.",
+    "cpu": advise(f"It starts by itself once the host has room. To speed that up, {LIGHTEN}."),
     "parallel": _AFTER_ANOTHER,
-    "journal": "Free space on the disk of Sandtower's home. `sandtower prune` helps.",
-    "shutdown": "Once the supervisor has gone, `sandtower resume --all` starts it.",
+    "journal": advise("Free space on the disk of Sandtower's home. ", PRUNE, " helps."),
+    "shutdown": advise("Once the supervisor has gone, ", RESUME_ALL, " starts it."),
 }
 
 
@@ -33,8 +38,7 @@ def queued(seen: Observation) -> Diagnosis:
     if seen.paced and seen.pace:
         evidence.append("No sandbox starts for it while it could only wait for the model.")
         evidence += _pace(seen.pace, seen.now)
-        remedy = _while_paced(seen, seen.pace)
-        return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
+        return Diagnosis.of("queued", evidence, _while_paced(seen, seen.pace))
     if seen.obstacle == "cpu":
         evidence.append(describe_host(seen.host))
     if seen.obstacle in _OBSTACLES:
@@ -43,22 +47,17 @@ def queued(seen: Observation) -> Diagnosis:
         most = plural(task.parallel, "task")
         evidence.append(f"Its batch runs at most {most} at once, as --parallel asks.")
     if seen.obstacle in _WHERE_NO_SLOT_HELPS:
-        remedy = _WHERE_NO_SLOT_HELPS[seen.obstacle]
-        return Diagnosis(verdict="queued", evidence=tuple(evidence), remedy=remedy)
-    return Diagnosis(
-        verdict="queued",
-        evidence=tuple(evidence),
-        remedy="Wait for a slot, or let more tasks run at once with `sandtower slots N`.",
-        fix=Fix(label="add a slot", action="add_slot"),
-    )
+        return Diagnosis.of("queued", evidence, _WHERE_NO_SLOT_HELPS[seen.obstacle])
+    remedy = advise("Wait for a slot, or let more tasks run at once with ", SLOTS, ".")
+    return Diagnosis.of("queued", evidence, remedy, Fix(label="add a slot", action="add_slot"))
 
 
 def paused(seen: Observation) -> Diagnosis:
     task = seen.task
-    return Diagnosis(
+    return Diagnosis.of(
         verdict="paused",
         evidence=(f"It was paused {format_duration(seen.now - task.since)} ago, clocks and all.",),
-        remedy=f"Let it go on with `sandtower unpause {task.id}`.",
+        advice=advise("Let it go on with ", act("unpause", f"unpause {task.id}"), "."),
         fix=Fix(label="unpause", action="unpause"),
     )
 
@@ -77,13 +76,11 @@ def approval(seen: Observation) -> Diagnosis:
     if first.expires_at is not None:
         left = format_duration(first.expires_at - seen.now)
         evidence.append(f"It is denied by itself in {left}.")
-    return Diagnosis(
-        verdict="approval",
-        evidence=tuple(evidence),
-        remedy=(
-            f"Read it with `sandtower approvals`, then `sandtower approve {first.id}` "
-            f"or `sandtower deny {first.id}`."
-        ),
+    approve, deny = act("approve", f"approve {first.id}"), act("deny", f"deny {first.id}")
+    return Diagnosis.of(
+        "approval",
+        evidence,
+        advise("Read it with ", LIST_REQUESTS, ", then ", approve, " or ", deny, "."),
         fix=Fix(label=f"review request {first.id}", action="review"),
     )
 
@@ -110,15 +107,11 @@ def model_trouble(seen: Observation) -> Diagnosis | None:
     if seen.pace and (seen.paced or seen.pace.slowed):
         evidence += _pace(seen.pace, seen.now)
         if seen.paced and wait <= 0:  # calling again would only put it back in the same line
-            remedy = _while_paced(seen, seen.pace)
-            return Diagnosis(verdict="model", evidence=tuple(evidence), remedy=remedy)
-    return Diagnosis(
-        verdict="model",
-        evidence=tuple(evidence),
-        remedy=(
-            f"Wait, or call again now with `sandtower interrupt {task.id}`. For another model, "
-            f"`sandtower kill {task.id}` and `sandtower resume {task.id} --model NAME`."
-        ),
+            return Diagnosis.of("model", evidence, _while_paced(seen, seen.pace))
+    return Diagnosis.of(
+        "model",
+        evidence,
+        advise("Wait, or call again now with ", interrupt(task.id), ". ", _other_model(task.id)),
         fix=Fix(label="call the model again", action="interrupt"),
     )
 
@@ -130,14 +123,18 @@ def _pace(pace: PaceReading, now: float) -> list[str]:
     return evidence
 
 
-def _while_paced(seen: Observation, pace: PaceReading) -> str:
+def _while_paced(seen: Observation, pace: PaceReading) -> Advice:
     if not pace.trouble:
-        return "Nothing needs doing. It goes on by itself when its turn comes."
-    patience, task = format_duration(seen.task.spec.model.patience), seen.task.id
-    return (
-        f"It goes on by itself when the endpoint answers again, and gives up after {patience}. "
-        f"For another model, `sandtower kill {task}` and `sandtower resume {task} --model NAME`."
+        return advise("Nothing needs doing. It goes on by itself when its turn comes.")
+    patience = format_duration(seen.task.spec.model.patience)
+    return advise(
+        f"It goes on by itself when the endpoint answers again, and gives up after {patience}. ",
+        _other_model(seen.task.id),
     )
+
+
+def _other_model(task: str) -> Advice:
+    return advise("For another model, ", kill(task), " and ", with_other_model(task), ".")
 
 
 def _describe_wish(request: Request) -> str:

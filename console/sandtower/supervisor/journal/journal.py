@@ -13,6 +13,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 import aiofiles
 import aiofiles.os
 
+from sandtower.core.advice import PRUNE
 from sandtower.core.errors import DiskFull, SandtowerError
 from sandtower.core.units import MIB
 from sandtower.settings.home import require_room
@@ -163,7 +164,7 @@ class Journal:
         self._reserved = False
         self.error = (
             f"The journal cannot be written ({cause}), so no code runs. "
-            "Free space on the disk of Sandtower's home, or run `sandtower prune`, then resume."
+            f"Free space on the disk of Sandtower's home, or run {PRUNE}, then resume."
         )
         return SandtowerError(self.error, "journal")
 

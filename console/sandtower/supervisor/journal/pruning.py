@@ -7,6 +7,8 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 
+from sandtower.core.advice import kill
+from sandtower.core.causes.ways_on import discard
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import Task
 from sandtower.protocol.commands import Prune, PrunePlan, Selection
@@ -62,7 +64,7 @@ def plan(
         if goes and task in kept:
             warnings.append(
                 f"Task {task} stays, since its sandbox is kept for files that are not saved. "
-                f"`sandtower discard {task}` gives them up."
+                f"{discard(task)} gives them up."
             )
         elif goes:
             chosen.append(task)
@@ -151,7 +153,7 @@ def _blobs(
 
 
 def _unfinished(task: Task) -> str:
-    return f"{task.label} stays, since it is {task.state}. `sandtower kill {task.id}` finishes it."
+    return f"{task.label} stays, since it is {task.state}. {kill(task.id)} finishes it."
 
 
 def _spared(task: str) -> str:

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 
 from sandtower.core.batches import latest_results
+from sandtower.core.causes.ways_on import LIST_BATCHES, LIST_HISTORY
 from sandtower.core.errors import UsageError
 from sandtower.core.state import END_STATES, LIVE_STATES, Task
 from sandtower.core.text import one_line
@@ -202,7 +203,7 @@ def _query(
 def _batch(db: sqlite3.Connection, reference: str) -> str:
     if batch := _by_prefix(db, "batch", reference):
         return batch
-    raise UsageError(f"No batch {one_line(reference)!r}. `sandtower batches` lists them.")
+    raise UsageError(f"No batch {one_line(reference)!r}. {LIST_BATCHES} lists them.")
 
 
 def _by_prefix(db: sqlite3.Connection, column: str, prefix: str) -> str | None:
@@ -218,7 +219,7 @@ def _by_prefix(db: sqlite3.Connection, column: str, prefix: str) -> str | None:
 
 def _unknown(reference: str, alike: Sequence[str] = ()) -> UsageError:
     hint = f" Some are named {', '.join(map(one_line, alike))}." if alike else ""
-    text = f"No task {one_line(reference)!r}.{hint} `sandtower ps --all` lists them."
+    text = f"No task {one_line(reference)!r}.{hint} {LIST_HISTORY} lists them."
     return UsageError(text, "unknown_task")
 
 

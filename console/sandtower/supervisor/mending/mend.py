@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sandtower.core import events as ev
+from sandtower.core.advice import resume
 from sandtower.core.errors import SandtowerError
 from sandtower.core.findings import Finding, ok, warn
 from sandtower.core.state import Task
@@ -69,7 +70,7 @@ class Mender:
         text = " ".join(["The journal was damaged.", *(flaw.result for flaw in found)])
         told: list[ev.Event] = [ev.Noted(task=task.id, text=text, level="warning")]
         if not task.ended:
-            error = SandtowerError(f"{text} `sandtower resume {task.id}` carries on.", "journal")
+            error = SandtowerError(f"{text} {resume(task.id)} carries on.", "journal")
             told += services.ledger.ending(task, "interrupted", error)
         services.ledger.emit(*told)
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 from sandtower.core import events as ev
 from sandtower.core.budgets import out_of_time
 from sandtower.core.causes import lasting
+from sandtower.core.causes.ways_on import resume_after_loss
 from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
 from sandtower.core.text import well_formed
@@ -174,7 +175,7 @@ class LifeCycle:
     async def _recover(self, error: SandtowerError) -> None:
         """Enters the next phase if a fresh sandbox is worth trying, and raises if it is not."""
         context = self._context
-        way_on = f"To go on from its last turn: sandtower resume {context.id}"
+        way_on = f"To go on from its last turn: {resume_after_loss(context.id)}"
         if isinstance(error, SandboxKilled):
             raise SandboxLost(f"{error} {way_on}")
         try:

@@ -13,6 +13,7 @@ from sandtower.ui.draw.rows import Listing, Row, Section, subheading
 from sandtower.ui.draw.syntax import highlight
 from sandtower.ui.draw.tasks import short_name
 from sandtower.ui.keymap import bindings
+from sandtower.ui.state.advice import Adviser
 from sandtower.ui.state.console import ConsoleState
 
 _INKS = {
@@ -40,7 +41,7 @@ class WhyDialog(GuardedDialog[Fix]):
         apply: Callable[[Fix], Awaitable[bool]],
     ) -> None:
         super().__init__(state, f"Why: {short_name(task, 60)}", [], width=96)
-        self._task_id, self._diagnose, self._apply = task.id, diagnose, apply
+        self._subject, self._diagnose, self._apply = task, diagnose, apply
         self._fix: Fix | None = None
         self._drawn_fix: Fix | None = None
         self._refusal: list[Section] = []
@@ -74,7 +75,7 @@ class WhyDialog(GuardedDialog[Fix]):
         except SandtowerError as error:
             if self.finished:
                 raise
-            self._refusal = [[Row()], Listing(str(error), "bad", words=True)]
+            self._refusal = [[Row()], self._complaint(error)]
             await self._look()
         else:
             if applied:
@@ -88,11 +89,16 @@ class WhyDialog(GuardedDialog[Fix]):
         try:
             diagnosis = await self._diagnose()
         except SandtowerError as error:
-            self.show([*self._refusal, Listing(str(error), "bad", words=True)])
+            self.show([*self._refusal, self._complaint(error)])
             return
         if diagnosis.fix and self._is_possible(diagnosis.fix):
             self._fix = diagnosis.fix
-        self.show([*self._refusal, *explain(diagnosis)])
+        link = self.state.link
+        task = link.tasks.get(self._subject.id, self._subject)
+        self.show([*self._refusal, *explain(diagnosis, task, link.adviser)])
+
+    def _complaint(self, error: SandtowerError) -> Listing:
+        return Listing(self.state.link.explain(error, [self._subject]), "bad", words=True)
 
     def _withdraw_fix(self) -> None:
         self._fix = self._drawn_fix = None
@@ -100,16 +106,21 @@ class WhyDialog(GuardedDialog[Fix]):
 
     def _is_possible(self, fix: Fix) -> bool:
         resizes = fix.adjust and (fix.adjust.memory or fix.adjust.cpus or fix.adjust.pids)
-        return not resizes or self.state.link.can_resize(self._task_id)
+        return not resizes or self.state.link.can_resize(self._subject.id)
 
 
-def explain(diagnosis: Diagnosis) -> list[Section]:
+def explain(diagnosis: Diagnosis, task: Task, adviser: Adviser) -> list[Section]:
     verdict = Span(diagnosis.verdict, f"{_INKS.get(diagnosis.verdict, 'warn')} bold")
     rows = [Row(), Row([Span("Verdict  ", "dim"), verdict])]
     if diagnosis.causes:
         rows.append(Row([Span(", ".join(diagnosis.causes), "bold")], [Span("Causes   ", "dim")]))
-    rows += [Row([Span(line[:2000])], [Span("  · ", "dim")]) for line in diagnosis.evidence]
-    rows += [Row(), Row([Span(diagnosis.remedy)], [Span("Remedy   ", "dim")])]
+    evidence = (adviser.reword(line[:2000], task.error_code, [task]) for line in diagnosis.evidence)
+    rows += [Row([Span(line)], [Span("  · ", "dim")]) for line in evidence]
+    rows += [Row(), Row([Span(adviser.word(diagnosis.advice))], [Span("Remedy   ", "dim")])]
+    if actions := adviser.actions(diagnosis.advice) - {"fix"}:
+        keys = " or ".join(sorted({f"`{adviser.keymap.key(name)}`" for name in actions}))
+        note = f"Close this with {adviser.keymap.key('close')} before you press {keys}."
+        rows.append(Row([Span(note, "dim")], [Span(" " * 9)]))
     return [rows, *map(_stack, diagnosis.stacks), [Row()]]
 
 

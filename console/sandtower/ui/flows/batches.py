@@ -6,6 +6,7 @@ from sandtower.client.credentials import credentials_to_revive
 from sandtower.client.whole import whole_tasks
 from sandtower.core.batch_summary import BatchSummary, Group
 from sandtower.core.batches import describe_counts
+from sandtower.core.causes.remedies import trouble_of
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
@@ -55,7 +56,7 @@ async def set_going(
     elif group.kind == "question":
         done = await _answer_each(ui, tasks)
     else:
-        await _advise(ui, group)
+        await _advise(ui, group, tasks[0])
         done = False
     if done:
         afterwards()
@@ -72,7 +73,7 @@ async def _apply_remedy(ui: FlowContext, group: Group, remedy: str, tasks: list[
             return False
     ids = tuple(task.id for task in tasks)
     applied = await ui.link.call(cmd.ApplyRemedy(tasks=ids, remedy=remedy, credentials=found))
-    report(ui, "Set", applied, f" going: {remedy}.")
+    report(ui, "Set", applied, f" going: {remedy}.", tasks)
     return bool(applied.tasks)
 
 
@@ -104,7 +105,10 @@ async def _answer(ui: FlowContext, task: Task, heading: str) -> bool:
     return await ui.form(heading, {"answer": LineField()}, send, "send", preface)
 
 
-async def _advise(ui: FlowContext, group: Group) -> None:
+async def _advise(ui: FlowContext, group: Group, first: Task) -> None:
+    if (trouble := trouble_of(first)) is None:
+        raise SandtowerError(f"{name_of([first])} has moved on, and needs no advice now.")
+    advice = Listing(ui.link.adviser.word(trouble.advice), words=True)
     keys = ui.state.keymap.hints(("say", "resume", "retry", "other_model", "dismiss_tasks"))
     on_all = [
         Row(),
@@ -112,7 +116,7 @@ async def _advise(ui: FlowContext, group: Group) -> None:
         Row(keys),
         Row(),
     ]
-    await ui.show(group.headline, [[Row()], Listing(group.advice, words=True), on_all], 76)
+    await ui.show(group.headline, [[Row()], advice, on_all], 76)
 
 
 async def choose_batch(ui: FlowContext, chosen: Callable[[str], None]) -> None:

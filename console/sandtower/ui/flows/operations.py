@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 
 from sandtower.client.credentials import credentials_to_revive
 from sandtower.core.errors import SandtowerError
@@ -97,7 +98,7 @@ async def say_to_all(ui: FlowContext, tasks: list[Task]) -> None:
         try:
             heard.append(await ui.link.call(cmd.Say(task=task.id, text=text, credentials=found)))
         except SandtowerError as error:
-            problems.append(str(error))
+            problems.append(ui.link.explain(error, [task]))
     if problems or len(tasks) > 1:
         report(ui, "Said it to", cmd.Outcome(tasks=heard, problems=problems))
 
@@ -176,7 +177,7 @@ async def discard(ui: FlowContext, tasks: list[Task]) -> None:
 
 async def resume(ui: FlowContext, tasks: list[Task]) -> None:
     command = cmd.Resume(select=selection(tasks), credentials=credentials(tasks))
-    report(ui, "Resumed", await ui.link.call(command))
+    report(ui, "Resumed", await ui.link.call(command), about=tasks)
 
 
 async def retry(ui: FlowContext, tasks: list[Task]) -> None:
@@ -201,8 +202,13 @@ def listed(tasks: list[Task]) -> str:
     )
 
 
-def report(ui: FlowContext, done: str, reply: cmd.Outcome, after: str = ".") -> None:
-    """Tell what was done, with the tasks' name between `done` and `after`."""
+def report(
+    ui: FlowContext, done: str, reply: cmd.Outcome, after: str = ".", about: Sequence[Task] = ()
+) -> None:
+    """Tell what was done, with the tasks' name between `done` and `after`.
+
+    `about` are the tasks that it was asked of, which the problems may name.
+    """
     told = [f"{done} {name_of(reply.tasks)}{after}"] if reply.tasks else []
-    ink = "bad" if reply.problems else ""
-    ui.tell(" ".join([*told, *reply.problems[:3], *reply.warnings[:3]]), ink)
+    troubles = ui.link.explain(" ".join([*reply.problems[:3], *reply.warnings[:3]]), about)
+    ui.tell(" ".join(filter(None, [*told, troubles])), "bad" if reply.problems else "")

@@ -1,6 +1,7 @@
 """What the operator can do with ended tasks: grade, check, dismiss and prune them."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -93,19 +94,22 @@ async def dismiss(ui: FlowContext, chosen: list[Task]) -> None:
 
 
 async def prune(ui: FlowContext, chosen: list[Task]) -> None:
-    await prune_selected(ui, selection(chosen), name_of(_ended(chosen, "prune")))
+    await prune_selected(ui, selection(chosen), name_of(_ended(chosen, "prune")), chosen)
 
 
-async def prune_selected(ui: FlowContext, select: cmd.Selection, name: str) -> cmd.PrunePlan | None:
+async def prune_selected(
+    ui: FlowContext, select: cmd.Selection, name: str, about: Sequence[Task] = ()
+) -> cmd.PrunePlan | None:
     """Only what the confirmation lists is deleted. Returns that plan, if it was carried out."""
     plan = await ui.link.call(cmd.Prune(select=select, dry_run=True))
+    warnings = [ui.link.explain(warning, about) for warning in plan.warnings[:5]]
     if not plan.tasks:
-        raise SandtowerError(" ".join(plan.warnings[:2]) or f"Nothing to prune in {name}.")
+        raise SandtowerError(" ".join(warnings[:2]) or f"Nothing to prune in {name}.")
     effect = (
         f"Transcripts and files are deleted for good, which frees {format_size(plan.freed)}. "
         "The audit trail is kept."
     )
-    parts = [effect, *plan.warnings[:5], "", listed(plan.tasks)]
+    parts = [effect, *warnings, "", listed(plan.tasks)]
     if not await ui.confirm(f"Prune {name_of(plan.tasks)}?", parts, "prune"):
         return None
     ui.tell(f"Pruning {name_of(plan.tasks)}…", "dim")

@@ -182,7 +182,7 @@ class BatchTaskTable(TaskTable):
             result,
             [Span(format_cost(item.cost), "dim")],
             [Span(f" {one_line(look.expectation(item))}")],
-            [Span(one_line(item.error), "bad") if item.error else answer],
+            [Span(one_line(self.link.adviser.error_of(item)), "bad") if item.error else answer],
         ]
 
     def filter_text(self, item: Task) -> str:

@@ -78,7 +78,7 @@ class FleetTable(TaskTable):
         processes = (
             Span(str(pids), pressure(pids, item.spec.sandbox.pids)) if pids else look.NO_FIGURE
         )
-        gist = one_line(item.error or item.answer or item.spec.prompt, 160)
+        gist = one_line(self.link.adviser.error_of(item) or item.answer or item.spec.prompt, 160)
         sign, name, doing = self.standing(item)
         expected = one_line(item.spec.grading.expected or "", 24) if item.answer else ""
         return [

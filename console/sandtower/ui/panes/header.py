@@ -101,7 +101,7 @@ class PageHeader(LineLabel):
             return lines
         status = link.fleet.status
         errors = (status.backend_error, status.journal_error)
-        lines += [[Span(error, "bad")] for error in errors if error]
+        lines += [[Span(link.adviser.reword(error), "bad")] for error in errors if error]
         slowed = [pace for pace in status.endpoints if pace.slowed]
         lines += [shorten(_pace(pace), width) for pace in slowed[:_PACES_SHOWN]]
         if status.held_back and status.busy:

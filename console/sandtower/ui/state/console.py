@@ -49,7 +49,7 @@ class ConsoleState:
         self.home, self.read_only = home, read_only
         self.changed, self.spawn = changed, spawn
         self.link = SupervisorLink(home, read_only, changed, spawn)
-        self.keymap = Keymap({}, read_only, self.link.backend_can)
+        self.keymap = self.link.adviser.keymap
         self.keyboard = Keyboard()
         self.message = FooterMessage()
         self.detail = TaskDetail(self.link)
@@ -76,6 +76,7 @@ class ConsoleState:
             self.config_problems.append(str(error))
             return
         self.keymap = Keymap(config.keys, self.read_only, self.link.backend_can)
+        self.link.adviser.keymap = self.keymap
         self.config_problems += self.keymap.problems
         if config.theme and config.theme not in themes:
             self.config_problems.append(

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from textual.worker import Worker
@@ -12,11 +12,14 @@ from sandtower.client.connection import Connection, Disconnected
 from sandtower.client.launch import NotRunning
 from sandtower.client.view import Fleet
 from sandtower.core.errors import SandtowerError
+from sandtower.core.events import Ended, Event
 from sandtower.core.requests import Request
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
 from sandtower.protocol.pushes import LiveText, Pulse, Push, Status, Vitals
 from sandtower.settings.home import Home
+from sandtower.ui.keymap import Keymap
+from sandtower.ui.state.advice import Adviser
 from sandtower.ui.state.summary import Summary
 
 R = TypeVar("R")
@@ -41,6 +44,7 @@ class SupervisorLink:
         self.epoch = 0  # rises with each connection
         self.revision = 0  # rises whenever the tasks or the requests may have changed
         self.listeners: list[Callable[[Push], None]] = []  # called before a push is folded
+        self.adviser = Adviser(Keymap({}, read_only, self.backend_can))
         self._watched: dict[object, str] = {}
         self._connection: Connection | None = None
         self._start = asyncio.Event()
@@ -87,6 +91,19 @@ class SupervisorLink:
 
     async def call(self, command: cmd.Command[R]) -> R:
         return await self.connection.call(command)
+
+    def explain(self, trouble: SandtowerError | str, about: Iterable[Task] = ()) -> str:
+        """An error or a reply's problem, naming keys. `about` may add tasks of the history."""
+        code = None if isinstance(trouble, str) else trouble.code
+        return self.adviser.reword(str(trouble), code, (*about, *self.tasks.values()))
+
+    def with_keys(self, event: Event) -> Event:
+        """The event for a transcript, in which an ending's error names keys."""
+        if not (isinstance(event, Ended) and event.error):
+            return event
+        tasks = [task] if (task := self.tasks.get(event.task)) else []
+        error = self.adviser.reword(event.error, event.error_code, tasks)
+        return event.model_copy(update={"error": error})
 
     async def watch(self, watcher: object, task: str | None) -> list[LiveText]:
         """Have a task's live text pushed, in place of the watcher's last. Returns what it has."""

@@ -76,7 +76,7 @@ class Loader(Generic[S, T]):
             except Disconnected:
                 return  # The last picture stays until there is a new connection.
             except SandtowerError as error:
-                self.keep(None, str(error))
+                self.keep(None, self.link.explain(error))
             self.link.changed(0)
             if self.every is None:
                 return

@@ -56,7 +56,7 @@ class LoadedTranscript:
         self._note_page(events, _PAGE)
         earlier = TranscriptLayout()
         for event in events:
-            earlier.add(event)
+            earlier.add(self._link.with_keys(event))
         self.layout.sections[:0] = earlier.sections
         self.viewport.prepend(earlier.sections)
 
@@ -100,7 +100,7 @@ class LoadedTranscript:
         if event.seq <= self._last:
             return
         self._last = event.seq
-        self.layout.add(event)
+        self.layout.add(self._link.with_keys(event))
         if isinstance(event, ev.Billed | ev.BlockFinished | ev.Checked | ev.Retrying | ev.Ended):
             self._live, self._live_sections, self._output = "", None, None
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sandtower.core.causes.ways_on import LIST_CHANGES, SAVE_FILES
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.workspace.changes.pairs import EntryChange
 from sandtower.workspace.manifest import public_path, shown
@@ -42,7 +43,7 @@ def route_to(
     if not route.folder.exists() and any(c.kind in ("changed", "renamed") for c in route.changes):
         raise UsageError(
             f"{shown(str(folder))} does not exist, so it lacks the files that the task changed. "
-            "Check --to, or copy them out with `sandtower files TASK --changed --to DIR`."
+            f"Check --to, or copy them out with {SAVE_FILES}."
         )
     return route, [change for change in changes if root and not change.lies_in(root)]
 
@@ -112,7 +113,7 @@ def without(
         if not (matched := [change for change in changes if is_under(change, skip)]):
             raise UsageError(
                 f"The task changed nothing at {shown(skip)}, so it cannot be skipped. "
-                "`sandtower diff TASK --stat` lists its changes."
+                f"{LIST_CHANGES} lists its changes."
             )
         left.update(matched)
     return [change for change in changes if change not in left]
