@@ -42,9 +42,9 @@ class TaskFiles:
     ) -> Self:
         snapshot = await connection.call(cmd.HoldFiles(task=task, moment=moment, turn=turn))
         try:
-            manifest = await _read_blobs(connection, [snapshot])
+            manifest = await read_blobs(connection, [snapshot])
             if parts := parts_of(manifest):
-                manifest = await _read_blobs(connection, parts)
+                manifest = await read_blobs(connection, parts)
             return await asyncio.to_thread(
                 lambda: cls(connection, snapshot, ResultFiles(decode(manifest)))
             )
@@ -64,7 +64,7 @@ class TaskFiles:
 
     async def read(self, path: str, limit: int | None = None) -> bytes:
         """A file's bytes, or the first `limit` of them."""
-        return await _read_blobs(self._connection, [self._results.file(path).content], limit)
+        return await read_blobs(self._connection, [self._results.file(path).content], limit)
 
     async def export(
         self, to: Path, paths: Sequence[str] = (), overwrite: bool = False
@@ -151,7 +151,8 @@ async def _next_bytes(stream: ByteStream, reply: asyncio.Future[None]) -> bytes:
     return b""
 
 
-async def _read_blobs(connection: Connection, names: list[str], limit: int | None = None) -> bytes:
+async def read_blobs(connection: Connection, names: list[str], limit: int | None = None) -> bytes:
+    """Their bytes, one straight after another, or the first `limit` of those."""
     data = bytearray()
     async with connection.stream(cmd.ReadBlobs(names=tuple(names))) as (stream, reply):
         while (limit is None or len(data) <= limit) and (more := await _next_bytes(stream, reply)):

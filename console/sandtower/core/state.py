@@ -55,6 +55,7 @@ class Task(Model):
     turns: int = 0  # finished, which means checkpointed
     snapshot: str  # the latest files
     unsaved: str = ""  # which of its files that snapshot lacks, and why
+    pictures: int = 0  # how many its checkpoints have named
     kept: bool = False  # whether its sandbox stays, for those files
     mended: ev.Mended | None = None  # the latest
     tokens_counted: int = 0
@@ -230,7 +231,8 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
         case ev.Checkpointed():
             progress = {"worked": event.worked, "peaks": event.peaks}
             files = {"snapshot": event.snapshot, "unsaved": event.unsaved}
-            return {"turns": event.turn, **files, **progress}
+            pictures = task.pictures + len(event.pictures)
+            return {"turns": event.turn, "pictures": pictures, **files, **progress}
         case ev.Mended():
             return {"mended": event, "inputs": event.inputs, "snapshot": event.snapshot}
         case ev.Ended():

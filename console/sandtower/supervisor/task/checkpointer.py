@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sandtower.core import events as ev
 from sandtower.core.errors import BackendUnavailable, SandboxLost, SandtowerError
+from sandtower.core.pictures import Picture
 from sandtower.core.racing import Background
 from sandtower.models.memory import Memory
 from sandtower.models.messages import Message
@@ -14,6 +15,7 @@ from sandtower.supervisor.journal import checkpoints
 from sandtower.supervisor.journal.checkpoints import Checkpoint
 from sandtower.supervisor.task.context import TaskContext
 from sandtower.supervisor.task.lease import CapturedFiles, SandboxLease
+from sandtower.workspace.pictures import new_pictures
 from sandtower.workspace.store import Store, Stored
 
 
@@ -109,6 +111,7 @@ class Checkpointer:
             losses = files.stored.losses
             answer = None if losses else checkpoint.answer
             checkpoint = replace(checkpoint, snapshot=files.stored.snapshot, answer=answer)
+            pictures, more_pictures = await self._new_pictures(store, checkpoint.snapshot)
             warnings = [text for text in files.stored.warnings if text not in self._warned]
             context.emit(
                 *(ev.Noted(text=text, level="warning") for text in warnings),
@@ -116,6 +119,8 @@ class Checkpointer:
                     turn=checkpoint.turn,
                     snapshot=checkpoint.snapshot,
                     unsaved=losses,
+                    pictures=pictures,
+                    more_pictures=more_pictures,
                     worked=context.activity.work.elapsed,
                     peaks=context.recent.peaks,
                 ),
@@ -130,6 +135,11 @@ class Checkpointer:
         self.committed = checkpoint
         self._lease.note_saved(files)
         await context.services.journal.flush()
+
+    async def _new_pictures(self, store: Store, snapshot: str) -> tuple[tuple[Picture, ...], int]:
+        if snapshot == self.committed.snapshot:
+            return (), 0
+        return await asyncio.to_thread(new_pictures, store, self.committed.snapshot, snapshot)
 
     async def _capture(self, store: Store, last: bool) -> CapturedFiles:
         """Files that cannot be read cost the turn its files, and the next turn tries again."""

@@ -27,6 +27,7 @@ _REMARKS: dict[StepKind, tuple[str, str]] = {
     "host_decision": ("→", "dim"),
     "blocked": ("⊘", "bad"),
     "grant": ("·", "dim"),
+    "picture": ("■", "dim"),
     "info": ("·", "dim"),
     "warning": ("·", ""),
     "alarm": ("▲", "bad bold"),
