@@ -4,34 +4,27 @@ ARG BASE=python:3.12-slim
 FROM ${BASE} AS programs
 # The base may be this very image, when packages are added to it.
 USER 0
+# Chinese, Japanese and Korean. Debian 12 and 13 number the package differently, but have one file.
+ARG FONT=/usr/share/fonts/truetype/wqy/wqy-microhei.ttc
+ARG FONT_SHA256=2420e8078af796b19a3f6ef13de527a1a91c1e7171eea115926c614ced1009b3
 RUN set -eu; missing=; \
     for name in git make patch; do command -v $name >/dev/null || missing="$missing $name"; done; \
+    [ -f $FONT ] || missing="$missing fonts-wqy-microhei"; \
     if [ -n "$missing" ]; then \
         apt-get update -qq --error-on=any; \
         DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing; \
         apt-get clean; \
         rm -rf /var/lib/apt/lists/*; \
-    fi
+    fi; \
+    echo "$FONT_SHA256  $FONT" | sha256sum --check --status || \
+        { echo "ERROR: $FONT does not have the pinned checksum"; exit 1; }
 
 FROM programs
 COPY . /opt/sandtower/
 
 # Sandtower puts wheels in the context when it can, and the build then needs no network.
-# A sandbox cannot write here, so bytecode and the font list are made now. matplotlib reads its
-# font list only from a writable folder, which in a sandbox starts empty: sed gives it a fixed one.
-RUN set -eu; cd /opt/sandtower; \
-    if [ -d wheels ]; then source="--no-index --find-links wheels"; else source="--retries 2"; fi; \
-    python -m pip install --no-cache-dir --disable-pip-version-check --root-user-action=ignore \
-        --progress-bar off --no-compile $source -r requirements.txt; \
-    rm -rf wheels; \
-    site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))'); \
-    rm -rf "$site/pandas/tests" "$site/matplotlib/tests"; \
-    sed -i 's|mpl.get_cachedir(), f"fontlist|"/opt/sandtower", f"fontlist|' \
-        "$site/matplotlib/font_manager.py"; \
-    python -m compileall -q -j 0 -x '/tests?/' "$site" \
-        "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" || true; \
-    MPLCONFIGDIR=/tmp/matplotlib python -c 'import matplotlib.pyplot, openpyxl, pandas'; \
-    rm -rf /tmp/matplotlib; \
+RUN set -eu; \
+    python /opt/sandtower/install.py; \
     git config --system user.name Sandbox; \
     git config --system user.email sandbox@sandtower.invalid; \
     git config --system init.defaultBranch main; \

@@ -38,7 +38,7 @@ fi
 
 python=python3,python-is-python3,python3-pip,python3-venv
 debootstrap --download-only --variant=minbase --arch="$architecture" \
-    --include="$python,git,make,patch,ca-certificates,netbase,usr-is-merged" \
+    --include="$python,git,make,patch,fonts-wqy-microhei,ca-certificates,netbase,usr-is-merged" \
     --exclude=usrmerge \
     "$suite" "$folder/scratch/target" "$@"
 mv scratch/target/var/cache/apt/archives/*.deb context/debs/

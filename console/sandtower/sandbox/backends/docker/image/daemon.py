@@ -25,6 +25,7 @@ from sandtower.sandbox.host_commands import last_error
 
 _STEP = re.compile(r"Step (\d+)/(\d+) : (?:COPY|RUN) ")  # the others take no time
 _STEP_RESULT = re.compile(r"---> ([0-9a-f]{12})")
+_PROGRESS = "progress: "  # how a step says how far it is
 _RELEASE_ATTEMPTS = 40
 
 Network = Literal["none", "default", "host"]
@@ -147,6 +148,8 @@ async def _follow(
                     made.append(result[1])
                 elif step := _STEP.match(line):
                     progress(f"Build step {step[1]} of {step[2]}")
+                elif line.startswith(_PROGRESS):
+                    progress(one_line(line.removeprefix(_PROGRESS)))
                 elif line.startswith("Successfully built "):
                     return
         raise ImageRefused("the engine broke off the build")

@@ -11,7 +11,11 @@ from sandtower.core.errors import UsageError
 _PACKAGE = Path(__file__).resolve().parents[4]
 # The wheel carries the folder inside the package. A checkout has it at the top.
 FOLDER = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parents[1] / "images"
-_DOCKERFILE = (FOLDER / "Dockerfile").read_text(encoding="utf-8")
+_FILES = {
+    name: (FOLDER / name).read_text(encoding="utf-8")
+    for name in ("Dockerfile", "install.py", "sandtower_fonts.py")
+}
+_DOCKERFILE = _FILES["Dockerfile"]
 _REQUIREMENTS = (FOLDER / "requirements.txt").read_text(encoding="utf-8")
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
@@ -28,10 +32,7 @@ class Recipe:
 
     @property
     def files(self) -> dict[str, str]:
-        return {
-            "Dockerfile": _DOCKERFILE,
-            "requirements.txt": self.requirements,
-        }
+        return {**_FILES, "requirements.txt": self.requirements}
 
     @property
     def tag(self) -> str:

@@ -1,0 +1,98 @@
+"""Installs requirements.txt while the image is built, and does now what a sandbox could not.
+
+A sandbox cannot write to the image, so bytecode and the font list are made here. This runs again
+when packages are added, and then leaves alone what is already done.
+"""
+
+import compileall
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).parent
+SITE = Path(sysconfig.get_path("purelib"))
+# Nothing that these offer imports their own tests. That is not so of every package.
+WITH_SPARE_TESTS = ("matplotlib", "pandas", "pyarrow", "scipy", "sklearn", "statsmodels", "sympy")
+SECONDS_BETWEEN_REPORTS = 3
+
+
+def report(text: str) -> None:
+    """Sandtower shows the lines that start in this way."""
+    os.write(1, f"progress: {text}\n".encode())
+
+
+def install() -> None:
+    wheels = HERE / "wheels"
+    count = len(list(wheels.glob("*.whl")))
+    command = [
+        *(sys.executable, "-m", "pip", "install", "--no-cache-dir", "--no-compile"),
+        *("--disable-pip-version-check", "--root-user-action=ignore", "--progress-bar=off"),
+        *(["--no-index", f"--find-links={wheels}"] if count else ["--retries=2"]),
+        f"--requirement={HERE / 'requirements.txt'}",
+    ]
+    before, reported = set(SITE.glob("*.dist-info")), 0
+    with subprocess.Popen(command) as pip:
+        while pip.returncode is None:
+            try:
+                pip.wait(SECONDS_BETWEEN_REPORTS)
+            except subprocess.TimeoutExpired:
+                if (done := len(set(SITE.glob("*.dist-info")) - before)) > reported:
+                    report(f"Installed {done} {f'of {count} ' if count else ''}packages")
+                    reported = done
+    if pip.returncode:
+        sys.exit(pip.returncode)
+    shutil.rmtree(wheels, ignore_errors=True)
+
+
+def remove_tests() -> None:
+    for package in WITH_SPARE_TESTS:
+        for folder in sorted((SITE / package).rglob("tests")):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def adapt_matplotlib() -> None:
+    """Settings would not do: every style, and seaborn's theme, replaces the list of fonts."""
+    module = SITE / "matplotlib" / "font_manager.py"
+    source = module.read_text(encoding="utf-8")
+    if "sandtower_fonts" in source:
+        return
+    # The font list is read only from a writable folder, which in a sandbox starts empty.
+    source = source.replace('mpl.get_cachedir(), f"fontlist', f'"{HERE}", f"fontlist')
+    source += "\nfrom . import sandtower_fonts\nsandtower_fonts.add_fallback(FontManager, _log)\n"
+    shutil.copy(HERE / "sandtower_fonts.py", module.parent)
+    module.write_text(source, encoding="utf-8")
+
+
+def compile_bytecode() -> None:
+    files = {
+        str(file)
+        for root in (SITE, Path(sysconfig.get_path("stdlib")))
+        for file in root.rglob("*.py")
+        if not {"test", "tests"} & set(file.parts)
+    }
+    compile_one = functools.partial(compileall.compile_file, quiet=2)
+    with ProcessPoolExecutor() as pool:
+        for done, _ in enumerate(pool.map(compile_one, sorted(files), chunksize=20), 1):
+            if done % 500 == 0:
+                report(f"Compiled {done:,} of {len(files):,} modules")
+
+
+def list_fonts() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-c", "import matplotlib.pyplot, openpyxl, pandas"]
+        subprocess.run(command, env={**os.environ, "MPLCONFIGDIR": folder}, check=True)
+
+
+if __name__ == "__main__":
+    install()
+    remove_tests()
+    adapt_matplotlib()
+    compile_bytecode()
+    list_fonts()
+    report("Saving the image")
