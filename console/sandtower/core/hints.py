@@ -1,7 +1,7 @@
 """Plain-word pointers at lines worth a second look. Advice only: the container is the boundary."""
 
 from sandtower.core.analysis.block import read_block
-from sandtower.core.analysis.usage import HintKind
+from sandtower.core.analysis.usage import CarriedHint, CodeUsage, HintKind
 from sandtower.core.model import Model
 from sandtower.core.requests import Request
 from sandtower.core.spec import Language
@@ -25,12 +25,27 @@ class Hint(Model):
 
 def find_hints(language: Language, code: str) -> list[Hint]:
     """At most one hint of each kind for a line, in the order of the lines."""
-    found = sorted(read_block(language, code).hints)
-    return [Hint(kind=kind, line=line, text=HINTS[kind]) for line, kind in found]
+    return _in_words(read_block(language, code))
 
 
 def hints_of(request: Request) -> list[Hint]:
     """The hints for a request, in the order of the lines. Only code has any."""
-    if request.language is None:
-        return []
-    return find_hints(request.language, request.content)
+    return _in_words(usage_of(request)) if request.language else []
+
+
+def usage_of(request: Request) -> CodeUsage:
+    """What a request's code uses. The caller must not change the result."""
+    if request.usage:
+        return request.usage.unpack()
+    return read_block(request.language or "python", request.content)
+
+
+def describe_carried(hint: CarriedHint) -> str:
+    tie = "is used by" if hint.redefined else "comes from"
+    return f"{hint.name} {tie} earlier code that {HINTS[hint.kind]}"
+
+
+def _in_words(usage: CodeUsage) -> list[Hint]:
+    texts = {(hint.line, hint.kind): describe_carried(hint) for hint in reversed(usage.carried)}
+    texts |= {(line, kind): HINTS[kind] for line, kind in usage.hints}
+    return [Hint(kind=kind, line=line, text=text) for (line, kind), text in sorted(texts.items())]

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 
 from sandtower.core import hosts
-from sandtower.core.analysis.block import read_block
-from sandtower.core.analysis.usage import CodeUsage
+from sandtower.core.analysis.usage import CodeUsage, HintKind
+from sandtower.core.hints import describe_carried, usage_of
 from sandtower.core.model import Model
 from sandtower.core.requests import Request, RequestKind
 from sandtower.core.spec import Language, Rule, RuleAction
@@ -66,8 +66,9 @@ def suggest(request: Request) -> Rule:
             name=f"tool {_tool(request)}", action="allow", tools=(glob.escape(_tool(request)),)
         )
     language = request.language or "python"
-    usage = read_block(language, request.content)
-    if usage.problem or usage.more_imports or usage.more_commands or has_hidden(request.content):
+    usage = usage_of(request)
+    unknown = usage.problem or usage.doubt or usage.more_imports or usage.more_commands
+    if unknown or has_hidden(request.content):
         # Nothing is known of what it uses, so only this very text is covered.
         readable = not usage.problem and not has_hidden(request.content)
         return Rule(
@@ -78,7 +79,7 @@ def suggest(request: Request) -> Rule:
         )
     imports = tuple(sorted({name.partition(".")[0] for name in usage.imports}))
     commands = tuple(sorted(glob.escape(name) for name in usage.commands))
-    hints = tuple(sorted({kind for _, kind in usage.hints}))
+    hints = tuple(sorted(_all_kinds(usage)))
     return Rule(
         name="-".join([language, *(*imports, *commands)[:3], *hints])[:60],
         action="allow",
@@ -113,14 +114,18 @@ def _test(rule: Rule, request: Request) -> Answer:
         return False
     language = request.language or "python"
     if rule.action != "allow":
-        if rule.imports is None and rule.commands is None and rule.hints is None:
+        if not _lists_uses(rule):
             return found
-        used = _uses_any(rule, read_block(language, request.content))
+        used = _uses_any(rule, usage_of(request))
     elif _is_for_the_other_language(rule, language):
         return False
     else:
-        used = _uses_only(rule, read_block(language, request.content))
+        used = _uses_only(rule, usage_of(request))
     return found if used is True else used
+
+
+def _lists_uses(rule: Rule) -> bool:
+    return rule.imports is not None or rule.commands is not None or rule.hints is not None
 
 
 def _is_for_the_other_language(rule: Rule, language: Language) -> bool:
@@ -151,10 +156,16 @@ def _unparsed(usage: CodeUsage) -> str:
     return f"the code cannot be parsed ({usage.problem})"
 
 
+def _all_kinds(usage: CodeUsage) -> set[HintKind]:
+    return {kind for _, kind in usage.hints} | {hint.kind for hint in usage.carried}
+
+
 def _uses_only(rule: Rule, usage: CodeUsage) -> Answer:
     if usage.problem:
         return _unparsed(usage)
-    kinds = {kind for _, kind in usage.hints}
+    if usage.doubt and _lists_uses(rule):
+        return usage.doubt
+    kinds = _all_kinds(usage)
     if "hidden" in kinds or (rule.hints is not None and not kinds <= set(rule.hints)):
         return False
     imports = _all_listed(usage.imports, usage.more_imports, rule.imports, _is_within)
@@ -183,16 +194,27 @@ def _uses_any(rule: Rule, usage: CodeUsage) -> Answer:
     if rule.commands is not None:
         met = any(fnmatchcase(name, entry) for name in commands for entry in rule.commands)
         conditions.append((met, usage.more_commands))
+    reason = "the code decides what to use as it runs"
     if rule.hints is not None:
         if usage.problem and not ("hidden" in kinds and "hidden" in rule.hints):
             return _unparsed(usage)  # the hints of unparsed code are too unsure to deny it on
-        conditions.append((bool(kinds & set(rule.hints)) if rule.hints else not kinds, False))
+        # The block may or may not set earlier code going, so a carried hint is never sure.
+        carried = [hint for hint in usage.carried if hint.kind in rule.hints or not rule.hints]
+        if rule.hints:
+            met, unseen = bool(kinds & set(rule.hints)), bool(carried)
+        else:
+            met, unseen = not (kinds or carried or usage.doubt), not kinds
+        conditions.append((met, unseen))
+        if carried and not met:
+            reason = describe_carried(carried[0])
     if all(met for met, _ in conditions):
         return True
     if usage.problem:
         return _unparsed(usage)
+    if usage.doubt:
+        return usage.doubt
     if all(met or unseen for met, unseen in conditions):
-        return f'the code decides what to use as it runs, so rule "{rule.name}" may apply'
+        return f'{reason}, so rule "{rule.name}" may apply'
     return False
 
 

@@ -36,13 +36,13 @@ _RUNNERS = re.compile(
 _OTHER_RUNNERS = re.compile(r"os\.(exec[lv]|spawn|posix_spawn)|pty\.|pexpect\.|asyncio\.create_sub")
 _CODING = re.compile(r"(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*(?!utf-?8\b|ascii\b)[-\w.]", re.I)
 _URL = re.compile(r"(https?|ftp|s3|gs)://")
-_MOST_MEANINGS = 8
+MOST_MEANINGS = 8
 _LONGEST_NAME = 200
 
 
 def read_python(code: str, usage: CodeUsage) -> None:
     try:
-        _Reader(usage).read(list(ast.walk(_parse(code))))
+        PythonReader(usage).read(list(ast.walk(parse_python(code))))
     except Unreadable:
         skim_python(code, usage)
         raise
@@ -55,7 +55,7 @@ def skim_python(code: str, usage: CodeUsage) -> None:
             usage.hints.update((number, kind) for kind in _kinds(name))
 
 
-def _parse(code: str) -> ast.Module:
+def parse_python(code: str) -> ast.Module:
     if _CODING.match(code):
         # The interpreter would decode the file first, and so run other text than is shown.
         raise Unreadable("it declares another encoding than UTF-8")
@@ -78,7 +78,9 @@ def _text(node: ast.AST | None) -> str | None:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
-class _Reader:
+class PythonReader:
+    """Follows imports and aliases through a syntax tree, and notes what it uses."""
+
     def __init__(self, usage: CodeUsage) -> None:
         self.usage = usage
         self.aliases: defaultdict[str, set[str]] = defaultdict(set)
@@ -114,7 +116,7 @@ class _Reader:
             elif alias.name == "*":
                 name = node.module
                 self.starred.add(name)
-                if len(self.starred) > _MOST_MEANINGS:
+                if len(self.starred) > MOST_MEANINGS:
                     raise Unreadable("it imports * from too many modules")
             else:
                 name = f"{node.module}.{alias.name}"
@@ -126,7 +128,7 @@ class _Reader:
     def _resolve(self, nodes: list[ast.AST]) -> None:
         for node in reversed(nodes):
             meanings = self._meanings(node)
-            if len(meanings) > _MOST_MEANINGS:
+            if len(meanings) > MOST_MEANINGS:
                 raise Unreadable("one name stands for too many modules")
             if meanings:
                 self.names[node] = {
