@@ -10,6 +10,7 @@ MODULES = {
     "thirty": "sandboxes",
     "approval": "sandboxes",
     "overlap": "sandboxes",
+    "notebook": "analysis",
     "turn": "snapshots",
     "paint": "console",
     "keys": "crowd",

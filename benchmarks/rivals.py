@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import shutil
+import tarfile
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from subprocess import DEVNULL
@@ -17,6 +19,7 @@ from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
 
 from sandtower.core.readings import Image
 from sandtower.core.spec import Limits, SandboxSpec
+from sandtower.sandbox.api import WORKSPACE
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.hardening import container_config
 
@@ -32,11 +35,13 @@ class Rivals:
         no_lifeline = dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin"), False)
         self._config = {**hardened, **no_lifeline, "Entrypoint": ["sleep", "600"]}
 
-    async def bare(self, code: str) -> str:
-        """The Engine API with Sandtower's hardening: create, start, exec, remove."""
+    async def bare(self, code: str, file: Path | None = None) -> str:
+        """The Engine API with Sandtower's hardening: create, start, copy in, exec, remove."""
 
         def run() -> str:
             with self.bare_container() as container:
+                if file:
+                    self._api.put_archive(container, WORKSPACE, _tar_of(file))
                 return self.bare_exec(container, code)
 
         return await asyncio.wrap_future(self._threads.submit(run))
@@ -54,7 +59,9 @@ class Rivals:
                 self._wait_until_gone(container)
 
     def bare_exec(self, container: str, code: str) -> str:
-        made = self._api.exec_create(container, ["python", "-c", code], user="10001")
+        made = self._api.exec_create(
+            container, ["python", "-c", code], user="10001", workdir=WORKSPACE
+        )
         return self._api.exec_start(made).decode()
 
     async def recipe(self, code: str) -> str:
@@ -78,6 +85,17 @@ class Rivals:
             await asyncio.wrap_future(self._threads.submit(self._wait_until_gone, name))
             return output
 
+    async def stock_blocks(self, blocks: Sequence[str], file: Path) -> str:
+        """AutoGen's executor, removed by force, which spares it the ten seconds of its stop."""
+        with tempfile.TemporaryDirectory() as folder:
+            name, executor = self._executor(folder)
+            await asyncio.to_thread(shutil.copy, file, folder)
+            await executor.start()
+            try:
+                return "".join([await _execute(executor, block) for block in blocks])
+            finally:
+                await _docker("rm", "--force", name)
+
     async def ag2(self, code: str) -> str:
         async with DockerSandbox(image=self._image, workdir="/tmp") as sandbox:
             output = (await sandbox.exec(["python", "-c", code])).output
@@ -97,6 +115,15 @@ class Rivals:
     def _wait_until_gone(self, container: str) -> None:
         with contextlib.suppress(docker.errors.NotFound):
             self._api.wait(container, condition="removed")
+
+
+def _tar_of(file: Path) -> Iterator[bytes]:
+    member = tarfile.TarInfo(file.name)
+    member.size = file.stat().st_size
+    yield member.tobuf()
+    with file.open("rb") as content:
+        yield from iter(lambda: content.read(1 << 20), b"")
+    yield bytes(-member.size % tarfile.BLOCKSIZE + 2 * tarfile.BLOCKSIZE)
 
 
 async def _execute(executor: DockerCommandLineCodeExecutor, code: str) -> str:

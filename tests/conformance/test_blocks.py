@@ -12,7 +12,7 @@ from sandtower.core.units import MIB
 from sandtower.egress.gateway import Gateway
 from sandtower.sandbox.api import CODE_USER, Paused
 from tests.support.network import ListPolicy
-from tests.support.sandboxes import Running, commands, shell, tar_of
+from tests.support.sandboxes import Running, commands, python, shell, tar_of
 from tests.support.waiting import eventually
 
 SLEEPER = "echo ready; sleep 1000"
@@ -161,3 +161,15 @@ async def test_resizing_works_or_is_refused_as_the_back_end_says(site, sandbox):
     found = {check.setting: check.found for check in sandbox.receipt.checks}
     assert (found["memory"], found["pids"]) == (("512M", "77") if able else ("1G", "128"))
     assert await sandbox.drift() == []
+
+
+async def test_a_kernel_outlasts_its_cells_and_is_no_stray_process(site):
+    async with site.open(kernel=True) as sandbox:
+        kernels = []
+        for _ in range(2):
+            assert (await python(sandbox, "")).outcome == "ok"
+            kernels.append(
+                [(p.pid, p.role) for p in await sandbox.processes() if p.role != "sandtower"]
+            )
+        assert kernels[0] == kernels[1]
+        assert [role for _, role in kernels[0]] == ["kernel"]

@@ -221,3 +221,31 @@ def test_the_example(installed, tmp_path):
     done = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("ok: west 120100\nwrote totals.csv\n", "")
     assert "west,120100" in (tmp_path / "results/totals.csv").read_text()
+
+
+def twice(n: int) -> int:
+    return 2 * n
+
+
+async def test_with_a_kernel_it_takes_the_jupyter_executor_s_place(installed, tmp_path):
+    config = {"kernel_name": "python3", "timeout": 60, "output_dir": str(tmp_path), "kernel": True}
+    stored = {"provider": "sandtower.SandboxExecutor", "config": config}
+    assert CodeExecutor.load_component(stored).output_dir == tmp_path
+    with pytest.raises(ValueError, match="cannot honour kernel_name"):
+        SandboxExecutor(kernel=True, kernel_name="ir")
+
+    (tmp_path / "old.txt").write_text("old")
+    async with SandboxExecutor(kernel=True, output_dir=tmp_path, functions=[twice]) as executor:
+        await run(executor, "from functions import twice\nkept = twice(21)", language="python")
+        (tmp_path / "old.txt").unlink()
+        chart = "import matplotlib.pyplot as plt\nplt.plot([kept])\nkept, 'shutil' in dir()"
+        result = await run(executor, chart, language="python")
+        assert result.output.startswith("(42, False)\n")
+        assert result.output_files == [tmp_path / "chart-1.png"]
+        assert result.output_files[0].read_bytes().startswith(b"\x89PNG")
+
+        result = await run(executor, "import os; os._exit(1)", language="python")
+        assert (result.exit_code, "starts a new kernel" in result.output) == (1, True)
+        await run(executor, "kept = 1", language="python")
+        await executor.restart()
+        assert "NameError" in (await run(executor, "kept", language="python")).output

@@ -11,6 +11,8 @@ from sandtower.core.units import format_duration, format_size
 
 Outcome = Literal["ok", "error", "timeout", "oom", "pids", "disk", "denied", "interrupted"]
 
+NEW_KERNEL = "The next python block starts a new kernel: all variables and imports are gone."
+
 _STACK_DEPTH = 8
 
 
@@ -84,12 +86,23 @@ def name_cause(execution: Execution, sandbox: SandboxSpec, timeout: float) -> st
     return causes.get(execution.outcome)
 
 
+def tell_of_kernel(execution: Execution, sandbox: SandboxSpec) -> str | None:
+    """What became of a kernel's variables, where the model might wonder."""
+    if execution.variables_lost == "before":
+        return "The Python kernel had ended, so this block ran in a new one, with no variables."
+    if execution.variables_lost == "during":
+        return f"The Python kernel has ended, with the processes that it started. {NEW_KERNEL}"
+    if sandbox.kernel and execution.outcome in ("timeout", "interrupted", "oom"):
+        return "The Python kernel has kept its variables."
+    return None
+
+
 def report(execution: Execution, sandbox: SandboxSpec, timeout: float, limit: int) -> str:
     """The result as the model gets it: the output, then the cause, in at most `limit` bytes."""
-    notes = [name_cause(execution, sandbox, timeout) or ""]
+    notes = [name_cause(execution, sandbox, timeout)]
     if execution.stacks:
         notes.append("It was here:\n" + clip(format_stacks(execution.stacks), limit // 4))
-    ending = "\n".join(notes)
+    ending = "\n".join(filter(None, [*notes, tell_of_kernel(execution, sandbox)]))
     output = clip(execution.output, limit - len(ending.encode()) - 1, execution.dropped)
     if not ending:
         return output if output.strip() else "The block succeeded and printed nothing."

@@ -10,6 +10,7 @@ from sandtower.core.units import plural
 Ability = Literal["pause", "resize"]
 
 STARVED = 50.0  # percent of its time from which a block that waits for a core is called so
+SHARED_SESSION = "Python blocks share one IPython session"
 
 
 class BackendInfo(Model):
@@ -48,6 +49,7 @@ class Receipt(Model):
     digest: str
     runtime: str
     checks: tuple[Check, ...]
+    kernel: bool = False  # whether its Python blocks share one session
 
 
 class HostLoad(Model):
@@ -105,7 +107,7 @@ class Process(Model):
     memory: int = 0
     cpu_seconds: float = 0.0
     waiting_in: str = ""  # the kernel's wait channel, where it can be read
-    role: Literal["block", "background", "shell", "sandtower"] = "background"
+    role: Literal["block", "kernel", "background", "shell", "sandtower"] = "background"
 
 
 class TerminalSize(Model):

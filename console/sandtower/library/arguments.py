@@ -22,6 +22,7 @@ _REFUSED = {
     "auto_remove": "the container is always removed. Its files stay in `work_dir`",
     "stop_container": "the container never outlives its script. Its files stay in `work_dir`",
     "extra_hosts": "the container resolves no names. Name what it may reach in `allow_hosts`",
+    "kernel_name": "its only kernel is the image's IPython. Write kernel=True",
 }
 
 
@@ -30,7 +31,7 @@ class ArgumentError(UsageError, ValueError):
 
 
 class SandboxExecutorConfig(BaseModel):
-    """It has all of the stock config's fields, so a stored one needs only a new provider."""
+    """It has all of the stock configs' fields, so a stored one needs only a new provider."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -54,6 +55,9 @@ class SandboxExecutorConfig(BaseModel):
     gpus: int | str | None = None
     env: list[str] = []
     allow_hosts: list[str] = []
+    kernel: bool = False
+    kernel_name: str = "python3"
+    output_dir: str | None = None
 
 
 def resolve(config: SandboxExecutorConfig) -> TaskSpec:
@@ -63,11 +67,14 @@ def resolve(config: SandboxExecutorConfig) -> TaskSpec:
         redundant = name == "bind_dir" and config.bind_dir == config.work_dir
         if getattr(config, name) != type(config).model_fields[name].default and not redundant:
             raise ArgumentError(f"SandboxExecutor cannot honour {name}: {reason}.")
+    if config.work_dir and config.output_dir:
+        raise ArgumentError("Give either work_dir or output_dir: they name the same folder.")
     if not config.functions_module.isidentifier():
         raise ArgumentError("functions_module must be a Python identifier.")
     own = {"image", "memory", "cpus", "pids", "workspace", "runtime", "gpus", "env", "allow_hosts"}
     settings = {
         **config.model_dump(include=own, exclude_defaults=True),
+        "kernel": config.kernel,
         "prompt": "library",
         "block_timeout": config.timeout,
         "network": "allowlist" if config.allow_hosts else "none",

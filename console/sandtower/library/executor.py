@@ -1,4 +1,4 @@
-"""SandboxExecutor: a replacement for AutoGen's DockerCommandLineCodeExecutor."""
+"""SandboxExecutor: a replacement for AutoGen's Docker and Jupyter executors."""
 
 import asyncio
 import contextlib
@@ -64,6 +64,9 @@ class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
         gpus: int | str | None = None,
         env: Sequence[str] = (),
         allow_hosts: Sequence[str] = (),
+        kernel: bool = False,
+        kernel_name: str = "python3",
+        output_dir: Path | str | None = None,
     ) -> None:
         given = {
             name: str(value) if isinstance(value, Path) else value
@@ -82,7 +85,8 @@ class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
         self._spec = resolve(self._config)
         online = bool(self._spec.network.allow)
         self._functions = installer(functions, functions_module, online) if functions else None
-        self._folder = None if work_dir is None else Path(work_dir).absolute()
+        folder = output_dir if work_dir is None else work_dir
+        self._folder = None if folder is None else Path(folder).absolute()
         if self._folder is not None:
             make_work_dir(self._folder)
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
@@ -102,6 +106,11 @@ class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
             return self._folder
         self._temporary = self._temporary or tempfile.TemporaryDirectory(prefix="sandtower-")
         return Path(self._temporary.name)
+
+    @property
+    def output_dir(self) -> Path:
+        """The Jupyter executor's name for `work_dir`."""
+        return self.work_dir
 
     @property
     def container_name(self) -> str:
@@ -159,8 +168,9 @@ class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
                     break
             return as_result(blocks, await to_the_end(work_dir.copy_out()))
 
-    async def _run(self, sandbox: Sandbox, code: Code) -> Block:
-        return as_block(code, await sandbox.run(code, Stopwatch(self.timeout)), self._spec)
+    async def _run(self, sandbox: Sandbox, code: Code, apart: bool = False) -> Block:
+        execution = await sandbox.run(code, Stopwatch(self.timeout), apart=apart)
+        return as_block(code, execution, self._spec)
 
     async def _open(self) -> None:
         async with contextlib.AsyncExitStack() as held:
@@ -169,7 +179,7 @@ class SandboxExecutor(CodeExecutor, Component[SandboxExecutorConfig]):
             await to_the_end(work_dir.copy_in())
             setup = Code(language="sh", code=self._spec.setup) if self._spec.setup else None
             for name, code in (("init_command", setup), ("functions", self._functions)):
-                if code and (block := await self._run(sandbox, code)).outcome != "ok":
+                if code and (block := await self._run(sandbox, code, apart=True)).outcome != "ok":
                     said = one_line(block.output[-300:], 300) or f"exit code {block.exit_code}"
                     raise SandtowerError(f"SandboxExecutor's {name} failed: {said}", "setup")
             self._started, self._held = (sandbox, work_dir), held.pop_all()

@@ -6,11 +6,20 @@ from pathlib import Path
 
 from autogen_core.code_executor import CodeResult
 
-from sandtower.core.blocks import Block, Code, Execution, Outcome, format_stacks, name_cause
+from sandtower.core.blocks import (
+    Block,
+    Code,
+    Execution,
+    Outcome,
+    format_stacks,
+    name_cause,
+    tell_of_kernel,
+)
 from sandtower.core.spec import TaskSpec
 
 # What a shell would report, for blocks that did not end with a failing code of their own.
 _EXIT_CODES: dict[Outcome, int] = {"ok": 0, "timeout": 124, "oom": 137}
+_SHOWN = (".png", ".jpg", ".jpeg", ".svg", ".html")
 
 
 @dataclass
@@ -22,6 +31,11 @@ class SandboxResult(CodeResult):
     files: tuple[Path, ...] = ()  # those that were written to `work_dir`
     code_file: str | None = None  # as on the stock executor's result; code is never a host file
 
+    @property
+    def output_files(self) -> list[Path]:
+        """The images and pages among `files`, as on the Jupyter executor's result."""
+        return [file for file in self.files if file.suffix.lower() in _SHOWN]
+
 
 def as_block(code: Code, execution: Execution, spec: TaskSpec) -> Block:
     """A limit is named in the output, where a model sees it. A plain failure speaks for itself."""
@@ -29,6 +43,8 @@ def as_block(code: Code, execution: Execution, spec: TaskSpec) -> Block:
     if execution.outcome not in ("ok", "error"):
         cause = name_cause(execution, spec.sandbox, spec.budget.block_timeout)
         lines = [execution.output.rstrip(), cause or "", format_stacks(execution.stacks)]
+    if news := tell_of_kernel(execution, spec.sandbox):
+        lines = [*(line.rstrip() for line in lines), news]
     return Block(
         language=code.language,
         code=code.code,

@@ -52,7 +52,7 @@ class WorkDir:
         changed = [e for e in _changed(host, self._host) if not _is_in(e, self._inside)]
         if gone:
             removal = Code(language="python", code=_REMOVE.format(paths=gone))
-            await self._sandbox.run(removal, Stopwatch(60))
+            await self._sandbox.run(removal, Stopwatch(60), apart=True)
         if changed:
             await self._sandbox.put_archive(write_tar(changed, self._blobs))
         for path in gone:

@@ -19,6 +19,7 @@ from sandtower.core.findings import Finding
 from sandtower.core.model import Model
 from sandtower.core.readings import BackendInfo, Image, Receipt, TerminalSize
 from sandtower.core.spec import Limits, SandboxSpec
+from sandtower.sandbox.guest import layout
 
 if TYPE_CHECKING:  # every command loads this file, and few need the locks
     from sandtower.sandbox.owner import Owner
@@ -27,7 +28,7 @@ T = TypeVar("T")
 Progress = Callable[[str], None]
 
 CODE_USER = 10001
-WORKSPACE = "/workspace"
+WORKSPACE = layout.WORKSPACE
 DISKS = (WORKSPACE, "/tmp", "/dev/shm")  # where code can write
 # Sandtower's corner of the workspace, which holds what pip installs. Snapshots keep it, and
 # result files leave it out.

@@ -20,6 +20,7 @@ from sandtower.sandbox.runtime.environment import thread_counts
 from sandtower.sandbox.runtime.handle import ContainerHandle
 from sandtower.sandbox.runtime.interpreter import Interpreter, ProcessPerBlock
 from sandtower.sandbox.runtime.keeper import KeeperClient, ProcessEntry
+from sandtower.sandbox.runtime.kernel import SharedKernel
 from sandtower.sandbox.runtime.output import Output
 from sandtower.sandbox.runtime.programs import ProgramFailed
 from sandtower.sandbox.runtime.sampling import Sampler
@@ -68,7 +69,11 @@ class Sandbox:
         self._verifier = Verifier(self._handle, self._keeper, spec)
         self._wardens = Wardens(self._handle, self._background)
         parts = SandboxParts(self._handle, self._keeper, self._wardens, Masker(secrets))
-        self._interpreter: Interpreter = ProcessPerBlock(parts, self._verifier)
+        self._interpreter: Interpreter = (
+            SharedKernel(parts, self._verifier, self._background)
+            if spec.kernel
+            else ProcessPerBlock(parts, self._verifier)
+        )
         self._entries: list[ProcessEntry] = []
         self._streams: weakref.WeakSet[Channel | Shell] = weakref.WeakSet()
         self._listening = Background()  # to the lifeline, which outlasts all else
@@ -89,21 +94,34 @@ class Sandbox:
         return self._keeper.program.last_words if self._container.lifeline.complaint else ""
 
     async def start(self) -> None:
-        self._keeper.start(self._listening)
+        kernel = self._verifier.spec.kernel
+        self._keeper.start(self._listening, kernel)
         self._background.start(self._watch_lifeline())
         async with asyncio.timeout(_START_SECONDS):
             await self._verifier.verify((await self._wardens.open_first()).status)
+        if kernel:  # IPython loads while the files are copied in
+            self.expect_block("python")
         self._background.start(self._sampler.watch_for_silence(self._backend))
         if isinstance(self._container, Metered) and (meter := self._container.meter()):
             self._background.start(self._sampler.follow(meter))
 
     async def run(
-        self, code: Code, clock: Stopwatch, on_output: Callable[[str], None] | None = None
+        self,
+        code: Code,
+        clock: Stopwatch,
+        on_output: Callable[[str], None] | None = None,
+        *,
+        apart: bool = False,
     ) -> Execution:
-        """Run one block until it ends or `clock` expires. Cancelling ends its processes."""
+        """Run one block until it ends or `clock` expires. Cancelling ends its processes.
+
+        `apart` keeps Sandtower's own Python out of a kernel.
+        """
         output = Output(self._limits.kept_output, Masker(self._secrets), on_output)
         with self._sampler.timing(clock, lambda: self._verifier.spec.cpus):
-            return await self._interpreter.run(code, self._block_environment(), output, clock)
+            return await self._interpreter.run(
+                code, self._block_environment(), output, clock, apart
+            )
 
     def expect_block(self, language: Language) -> None:
         """Use a wait for a decision to get ready for the block. No code enters before `run`."""

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.readings import Image
 from sandtower.core.spec import Limits, SandboxSpec
+from sandtower.core.text import one_line
 from sandtower.core.units import format_size
 from sandtower.sandbox.api import Backend, StartFailed
 from sandtower.sandbox.live import Sandbox
@@ -40,6 +41,8 @@ async def open_sandbox(
     a provable orphan, even while this process lives.
     """
     backend.validate(spec)
+    if spec.kernel:
+        _require_ipython(image)
     for mount in spec.mounts:
         await asyncio.to_thread(check_mount, mount, backend.target)
     async with claimed(owners) as owner:
@@ -61,6 +64,16 @@ async def open_sandbox(
             yield sandbox
         finally:
             await sandbox.close()
+
+
+def _require_ipython(image: Image) -> None:
+    """It must be the image's own, since no block may supply the program that runs the others."""
+    if not any(package.lower().startswith("ipython ") for package in image.packages):
+        raise SandtowerError(
+            f"The image {one_line(image.reference)} has no IPython, which a kernel needs. "
+            "Add `RUN pip install ipython` to its Dockerfile, or run the task with no kernel.",
+            "image",
+        )
 
 
 def _did_not_start(reason: str, spec: SandboxSpec, image: Image) -> SandtowerError:

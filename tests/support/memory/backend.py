@@ -95,7 +95,9 @@ class MemoryBackend:
 
     async def image(self, name, progress, environ=None):
         await self.call("image")
-        return Image(reference=name or "memory", digest="sha256:0", python="3.12.0")
+        return Image(
+            reference=name or "memory", digest="sha256:0", python="3.12.0", packages=("ipython 9",)
+        )
 
     async def find_image(self, name):
         return None if name else await self.image(None, print)

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from sandtower.core.errors import SandboxLost
 from sandtower.egress import frames
 from sandtower.sandbox.api import DISKS, ShellOutput
-from sandtower.sandbox.guest.layout import NEWS, OUTPUT, REPLY
+from sandtower.sandbox.guest.layout import CELL_END, NEWS, OUTPUT, REPLY
 from tests.support.memory.sh import Sh
 
 _SAMPLE_SECONDS = 0.2
@@ -121,9 +121,9 @@ class Keeper(Guest):
         self.container.scripts[script] = source
         return self.on_reading()
 
-    def on_after(self, group, warden):
+    def on_after(self, group, spared):
         left = [p for p in self.container.processes.values() if p.role.group == group]
-        return {**self.on_reading(), "survivors": ["S" for p in left if p.pid != warden]}
+        return {**self.on_reading(), "survivors": ["S" for p in left if p.pid not in spared]}
 
     def on_is_empty(self, folder):
         return not self.container.files
@@ -146,6 +146,28 @@ class Warden(Guest):
         block.running.add_done_callback(
             lambda done: self.tell(NEWS, 137 if done.cancelled() else sh.status)
         )
+
+    def on_open_kernel(self, script, folder, environment):
+        self.kernel = Process(self.container, self.role, f"python\0{script}", parent=self.pid)
+        return self.kernel.start(asyncio.Event().wait()).pid
+
+    def on_is_alive(self):
+        return self.kernel.pid in self.container.processes
+
+    def on_cell(self, script, environment, kept):
+        """Its cells are shell too, and share nothing."""
+        sh = Sh(self.container, self.role, environment, lambda data, _: self.tell(OUTPUT, data))
+        self.cell = self.container.background.start(sh.run(self.container.scripts[script]))
+        self.cell.add_done_callback(
+            lambda _: self.tell(CELL_END, {"exit_code": sh.status, "parsed": True})
+        )
+        return self.on_end_cell()
+
+    def on_interrupt(self):
+        self.cell.cancel()
+
+    def on_end_cell(self):
+        return [self.pid, self.kernel.pid]
 
     def on_stop(self):
         for process in list(self.container.processes.values()):

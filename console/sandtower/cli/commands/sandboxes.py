@@ -12,7 +12,7 @@ from sandtower.cli.selection import TaskName
 from sandtower.cli.table import VERDICTS, Row, or_dash, show_fields, show_table, timestamp
 from sandtower.core.errors import SandtowerError
 from sandtower.core.hosts import join_host
-from sandtower.core.readings import Check, HostTraffic, Process, Sample
+from sandtower.core.readings import SHARED_SESSION, Check, HostTraffic, Process, Sample
 from sandtower.core.signals import signal_name
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
@@ -132,6 +132,7 @@ async def receipt(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
             ("image", found.receipt.image),
             ("digest", found.receipt.digest),
             ("runtime", found.receipt.runtime),
+            *([("kernel", SHARED_SESSION)] if found.receipt.kernel else []),
             *(("alarm", one_line(alarm, 400)) for alarm in found.alarms),
         ]
     )

@@ -8,7 +8,7 @@ import select
 import sys
 
 from sandtower.sandbox.guest import proc
-from sandtower.sandbox.guest.layout import AT_GATE, GATE
+from sandtower.sandbox.guest.layout import ANSWERS, AT_GATE, GATE
 
 _WARMING_SECONDS = 5.0
 
@@ -17,7 +17,12 @@ class Child:
     """With `gated`, its script is not there yet, and `sitecustomize` holds it until `release`."""
 
     def __init__(
-        self, script: str, folder: str, environment: dict[str, str], gated: bool = False
+        self,
+        script: str,
+        folder: str,
+        environment: dict[str, str],
+        gated: bool = False,
+        answers: int | None = None,
     ) -> None:
         self.order = script, folder, environment
         self.output, theirs = os.pipe()
@@ -25,7 +30,9 @@ class Child:
         try:
             self.pid = os.fork()
             if not self.pid:
-                _become_block(*self.order, theirs, gate if gated else None)
+                _become_block(
+                    *self.order, theirs, {GATE: gate if gated else None, ANSWERS: answers}
+                )
         except OSError:
             self._close()
             raise
@@ -47,6 +54,10 @@ class Child:
         except BrokenPipeError:
             return False
 
+    def send(self, data: bytes) -> None:
+        while data:
+            data = data[os.write(self._gate, data) :]
+
     def discard(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
@@ -58,14 +69,15 @@ class Child:
 
 
 def _become_block(
-    script: str, folder: str, environment: dict[str, str], output: int, gate: int | None
+    script: str, folder: str, environment: dict[str, str], output: int, pipes: dict[int, int | None]
 ) -> None:
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(output, 1)
         os.dup2(output, 2)
-        if gate is not None:
-            os.dup2(gate, GATE)
+        for number, pipe in pipes.items():
+            if pipe is not None:
+                os.dup2(pipe, number)
         os.setsid()
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)

@@ -10,7 +10,7 @@ import select
 import time
 
 from sandtower.sandbox.guest import proc
-from sandtower.sandbox.guest.layout import NEWS, SCRIPTS, STACKS_PIPE
+from sandtower.sandbox.guest.layout import NEWS, STACKS_PIPE
 from sandtower.sandbox.guest.wire import Requests, tell
 
 _MOST_PROCESSES = 500
@@ -66,15 +66,17 @@ class Keeper:
         }
 
     def begin(self, group: int, script: str, source: str) -> dict[str, object]:
+        if group in self._scripts:  # a kernel's earlier cell
+            os.unlink(self._scripts.pop(group))
         _store(script, source)
         self._scripts[group], self._running = script, group
         return self.reading()
 
-    def after(self, group: int, warden: int) -> dict[str, object]:
+    def after(self, group: int, spared: list[int]) -> dict[str, object]:
         """What a block left running. Its source stays for as long as that may need it."""
         if group == self._running:
             self._running = None
-        left = [state for pid, state in proc.members(group).items() if pid != warden]
+        left = [state for pid, state in proc.members(group).items() if pid not in spared]
         if not left and group in self._scripts:
             os.unlink(self._scripts.pop(group))
         return {**self.reading(), "survivors": left}
@@ -115,10 +117,11 @@ def _store(path: str, text: str) -> None:
         file.write(text.encode(errors="surrogatepass"))
 
 
-def main(gauges: dict[str, str], disks: list[str], customization: str) -> None:
+def main(gauges: dict[str, str], disks: list[str], files: dict[str, str]) -> None:
     proc.write_own("comm", "sandtower")
     os.umask(0o022)
-    _store(SCRIPTS + "/sitecustomize.py", customization)
+    for path, text in files.items():
+        _store(path, text)
     os.mkfifo(STACKS_PIPE)
     os.chmod(STACKS_PIPE, 0o666)
     keeper = Keeper(gauges, disks)

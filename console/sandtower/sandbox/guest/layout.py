@@ -1,13 +1,21 @@
 """Names that both sides of the container's wall agree on."""
 
+WORKSPACE = "/workspace"
+
 # Only the keeper can write here, so no block can change another's source, or how Python starts.
 SCRIPTS = "/run/sandtower"
+CHARTS_MODULE = "sandtower_charts"
+KERNEL = SCRIPTS + "/sandtower-kernel.py"
 STACKS_PIPE = SCRIPTS + "/stacks"
 # SIGURG. A process with no handler ignores it, so asking for stacks cannot end one.
 STACKS_SIGNAL = 23
 
 # A Python that starts ahead of its script prints this, then waits for it on this descriptor.
 AT_GATE, GATE = b"\0", 3
+# A kernel is told of each block at the gate, and answers on this descriptor.
+ANSWERS = 4
+# A real-time signal, which a kernel takes as it does SIGINT.
+SECOND_INTERRUPT = 40
 
 # The kinds of frame that a guest program sends.
-REPLY, NEWS, OUTPUT, GAP = 1, 2, 3, 4
+REPLY, NEWS, OUTPUT, GAP, CELL_END = 1, 2, 3, 4, 5

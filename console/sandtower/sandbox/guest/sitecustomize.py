@@ -11,7 +11,17 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from sandtower.sandbox.guest.layout import AT_GATE, GATE, SCRIPTS, STACKS_PIPE, STACKS_SIGNAL
+    from typing import Any
+
+    from sandtower.sandbox.guest.layout import (
+        AT_GATE,
+        CHARTS_MODULE,
+        GATE,
+        KERNEL,
+        SCRIPTS,
+        STACKS_PIPE,
+        STACKS_SIGNAL,
+    )
 
 
 def _wait_for_approval(script: str) -> None:
@@ -50,7 +60,7 @@ def _installed_folders() -> "list[str]":
     return folders
 
 
-def _extend_path(is_block: bool) -> None:
+def extend_path(is_block: bool) -> None:
     """Add folders that blocks can write, after the standard library so that none can shadow it."""
     folders = [os.getcwd()] if is_block else []
     # A virtual environment that a block made keeps to itself.
@@ -60,7 +70,28 @@ def _extend_path(is_block: bool) -> None:
         sys.modules["usercustomize"] = type(sys)("usercustomize")
     third_party = site.getsitepackages()
     first = next((n for n, entry in enumerate(sys.path) if entry in third_party), len(sys.path))
-    sys.path[first:first] = folders
+    sys.path[first:first] = [folder for folder in folders if folder not in sys.path]
+
+
+class _PictureLibraries:
+    """An import hook, so that a process which draws nothing pays nothing for `charts`."""
+
+    @staticmethod
+    def find_spec(name: str, path: "Any" = None, target: object = None) -> "Any":
+        if name not in ("matplotlib.pyplot", "PIL.ImageShow") or SCRIPTS not in sys.path:
+            return None
+        from importlib.machinery import PathFinder
+
+        spec: Any = PathFinder.find_spec(name, path)
+        if spec is not None:
+            load = spec.loader.exec_module
+
+            def load_and_adapt(module: object) -> None:
+                load(module)
+                __import__(CHARTS_MODULE).adapt(module)
+
+            spec.loader.exec_module = load_and_adapt
+        return spec
 
 
 if __name__ == "sitecustomize":
@@ -69,4 +100,6 @@ if __name__ == "sitecustomize":
     if _is_block:
         _wait_for_approval(_script)
     _answer_for_stacks()
-    _extend_path(_is_block)
+    sys.meta_path.insert(0, _PictureLibraries)
+    if _script != KERNEL:  # which loads IPython first
+        extend_path(_is_block)

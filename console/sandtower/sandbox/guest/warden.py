@@ -1,4 +1,4 @@
-"""Waits for one block, runs it, carries its output, and ends its processes when told to.
+"""Waits for one block or a kernel, runs it, carries its output, and ends its processes when told.
 
 It shares the block's user and group, so the host trusts nothing that it says once the block runs.
 """
@@ -11,10 +11,15 @@ import select
 import time
 
 from sandtower.sandbox.guest import proc, stacks
+from sandtower.sandbox.guest.cells import Cells
 from sandtower.sandbox.guest.child import Child
-from sandtower.sandbox.guest.layout import NEWS
+from sandtower.sandbox.guest.layout import CELL_END, NEWS
 from sandtower.sandbox.guest.outlet import Outlet
-from sandtower.sandbox.guest.wire import Requests, tell
+from sandtower.sandbox.guest.wire import Requests, send, tell
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _FULL_PIPE = 1 << 20
 _STOP_SECONDS = 5.0
@@ -27,6 +32,7 @@ class Warden:
         self.child: int | None = None
         self.output: int | None = None
         self.outlet = Outlet(0)
+        self.cells: Cells | None = None
         self._warmed: Child | None = None
 
     def hello(self) -> dict[str, object]:
@@ -48,23 +54,42 @@ class Warden:
         self.child, self.output, self._warmed = child.pid, child.output, None
 
     def stop(self) -> None:
-        """Freeze the group until it has stopped growing, then kill it."""
-        deadline = time.monotonic() + _STOP_SECONDS
         self._cool()
         if self.child:
             _signal_all([-self.child], signal.SIGSTOP)
-        frozen: set[int] = set()
-        while (fresh := _others() - frozen) and time.monotonic() < deadline:
-            _signal_all(sorted(fresh, reverse=True), signal.SIGSTOP)
-            frozen |= fresh
-        while left := _others():
-            _signal_all(sorted(left), signal.SIGKILL)
-            time.sleep(0.005)
-            self.reap()
-            if time.monotonic() > deadline:
-                break
-        self.carry()
-        self.outlet.flush()
+        self._end(_others)
+
+    def open_kernel(self, script: str, folder: str, environment: dict[str, str]) -> int:
+        self._cool()
+        self.cells = Cells(script, folder, environment)
+        self.child, self.output = self.cells.kernel.pid, self.cells.kernel.output
+        return self.child
+
+    def is_alive(self) -> bool:
+        self.reap()
+        return self.child is not None
+
+    def cell(self, script: str, environment: dict[str, str], kept: int) -> list[int]:
+        """Returns the processes that were there before it."""
+        cells = self._live_cells()
+        self.outlet = Outlet(kept)
+        return cells.begin(script, environment)
+
+    def interrupt(self) -> None:
+        self._live_cells().interrupt()
+        self.end_cell()
+
+    def end_cell(self) -> list[int]:
+        """End what the latest cell has started. Returns the processes that stay."""
+        cells = self._live_cells()
+        self._end(cells.started)
+        return cells.others()
+
+    def pass_on_answer(self) -> None:
+        if self.cells and (answer := self.cells.answer()):
+            self.carry()
+            self.outlet.flush()
+            send(CELL_END, answer)
 
     def stacks(self) -> dict[str, object]:
         return stacks.take()
@@ -100,6 +125,27 @@ class Warden:
             killed = os.WIFSIGNALED(status)
             tell(NEWS, 128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status))
 
+    def _live_cells(self) -> Cells:
+        if not (self.cells and self.is_alive()):
+            raise ValueError("the kernel has ended")
+        return self.cells
+
+    def _end(self, find: Callable[[], set[int]]) -> None:
+        """Freeze the processes until they have stopped multiplying, then kill them."""
+        deadline = time.monotonic() + _STOP_SECONDS
+        frozen: set[int] = set()
+        while (fresh := find() - frozen) and time.monotonic() < deadline:
+            _signal_all(sorted(fresh, reverse=True), signal.SIGSTOP)
+            frozen |= fresh
+        while left := find():
+            _signal_all(sorted(left), signal.SIGKILL)
+            time.sleep(0.005)
+            self.reap()
+            if time.monotonic() > deadline:
+                break
+        self.carry()
+        self.outlet.flush()
+
     def _cool(self) -> None:
         if self._warmed:
             self._warmed.discard()
@@ -128,12 +174,16 @@ def main() -> None:
         signal.signal(number, lambda *_: None)
     warden = Warden()
     names = ("hello", "warm", "start", "stop", "stacks", "waits", "signal")
-    requests = Requests({name: getattr(warden, name) for name in names})
+    for_kernel = ("open_kernel", "is_alive", "cell", "interrupt", "end_cell")
+    requests = Requests({name: getattr(warden, name) for name in names + for_kernel})
     while True:
-        watched = [0, woken] if warden.output is None else [0, woken, warden.output]
+        answers = warden.cells.answers if warden.cells else None
+        watched = [pipe for pipe in (0, woken, warden.output, answers) if pipe is not None]
         ready = select.select(watched, [], [], warden.outlet.patience())[0]
         if warden.output in ready:
             warden.carry()
+        if answers in ready:
+            warden.pass_on_answer()
         if warden.outlet.patience() == 0:
             warden.outlet.flush()
         if woken in ready:

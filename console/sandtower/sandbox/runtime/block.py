@@ -30,6 +30,18 @@ class NoRoom(Exception):
     """The block could not start, for lack of processes or of memory."""
 
 
+async def take_warden(parts: SandboxParts) -> WardenClient:
+    """Waits out a pause."""
+    while True:
+        try:
+            return await parts.wardens.take()
+        except Paused:
+            await asyncio.sleep(0.2)
+        except ProgramFailed as error:
+            if not await parts.handle.is_frozen():
+                raise NoRoom(str(error)) from error
+
+
 class BlockRun:
     """Runs one block in a process of its own, and tells why it ended."""
 
@@ -38,6 +50,7 @@ class BlockRun:
     ) -> None:
         self.warden: WardenClient | None = None
         self.script = ""
+        self.spared: list[int] = []  # the processes of its group that are not its own
         self._parts = parts
         self._code = code
         self._environment = environment
@@ -58,8 +71,7 @@ class BlockRun:
                 await to_the_end(self._stop())
             raise
         finally:
-            if self.warden:
-                self.warden.close()
+            self._let_go()
 
     async def stacks(self) -> list[Stack]:
         with contextlib.suppress(ProgramFailed, TimeoutError):
@@ -108,9 +120,16 @@ class BlockRun:
         return "timeout"
 
     async def _execute(self) -> _Ending:
-        warden = await self._take_warden()
-        self.script = warden.script(self._code.language)
-        self.warden, warden.output = warden, self._output
+        warden = await self._start()
+        assert self._before
+        await warden.finished()
+        await self._watch_survivors(warden, self._before)
+        return "exited"
+
+    async def _start(self) -> WardenClient:
+        self.warden = warden = await take_warden(self._parts)
+        self.script, self.spared = warden.script(self._code.language), [warden.pid]
+        warden.listen(self._output)
         self._before = await self._parts.keeper.begin(warden.group, self.script, self._code.code)
         order = (self.script, WORKSPACE, self._environment, self._output.limit)
         try:
@@ -118,26 +137,18 @@ class BlockRun:
         except ProgramFailed as error:
             if not warden.program.ended.is_set():
                 raise NoRoom(str(error)) from error
-        await warden.finished()
-        await self._watch_survivors(warden, self._before)
-        return "exited"
+        return warden
 
-    async def _take_warden(self) -> WardenClient:
-        while True:
-            try:
-                return await self._parts.wardens.take()
-            except Paused:
-                await asyncio.sleep(0.2)
-            except ProgramFailed as error:
-                if not await self._parts.handle.is_frozen():
-                    raise NoRoom(str(error)) from error
+    def _let_go(self) -> None:
+        if self.warden:
+            self.warden.close()
 
     async def _watch_survivors(self, warden: WardenClient, before: KeeperReading) -> None:
         """A fork bomb's main process may be gone before the bomb has reached the limit."""
         began = grew = time.monotonic()
         most = 0
         while True:
-            self._after = await self._parts.keeper.after(warden.group, warden.pid)
+            self._after = await self._parts.keeper.after(warden.group, self.spared)
             survivors, now = self._after.survivors, time.monotonic()
             if len(survivors) > most:
                 most, grew = len(survivors), now

@@ -25,9 +25,12 @@ class Interpreter(Protocol):
         """Get ready for a block that is still being decided. No code enters before `run`."""
 
     async def run(
-        self, code: Code, environment: dict[str, str], output: Output, clock: Stopwatch
+        self, code: Code, environment: dict[str, str], output: Output, clock: Stopwatch, apart: bool
     ) -> Execution:
-        """Run one block until it ends or `clock` expires. Cancelling ends its processes."""
+        """Run one block until it ends or `clock` expires. Cancelling ends its processes.
+
+        With `apart` it has a process of its own, whatever the other blocks share.
+        """
 
     def interrupt(self) -> bool:
         """Have the running block end as `interrupted`. False if none runs."""
@@ -54,21 +57,11 @@ class ProcessPerBlock:
             self._parts.wardens.prepare()
 
     async def run(
-        self, code: Code, environment: dict[str, str], output: Output, clock: Stopwatch
+        self, code: Code, environment: dict[str, str], output: Output, clock: Stopwatch, apart: bool
     ) -> Execution:
         async with self._one_at_a_time:
             self._parts.handle.check()
-            self._block = BlockRun(self._parts, code, environment, output)
-            try:
-                return await self._block.run(clock)
-            except NoRoom as error:
-                if result := await to_the_end(make_room(self._parts, self._verifier.spec)):
-                    return result
-                raise await self._unusable(str(error)) from error
-            except ProgramFailed as error:
-                raise await self._unusable(str(error)) from error
-            finally:
-                self._block = None
+            return await self._run_alone(code, environment, output, clock, apart)
 
     def interrupt(self) -> bool:
         if self._block:
@@ -85,6 +78,24 @@ class ProcessPerBlock:
             waits = await parts.handle.if_awake(warden.program.ask(dict[int, str], "waits"))
         spare = parts.wardens.spare.group if parts.wardens.spare else None
         return [inspection.describe(e, running, spare, waits or {}, parts.masker) for e in entries]
+
+    async def _run_alone(
+        self, code: Code, environment: dict[str, str], output: Output, clock: Stopwatch, apart: bool
+    ) -> Execution:
+        return await self._see_through(BlockRun(self._parts, code, environment, output), clock)
+
+    async def _see_through(self, block: BlockRun, clock: Stopwatch) -> Execution:
+        self._block = block
+        try:
+            return await block.run(clock)
+        except NoRoom as error:
+            if result := await to_the_end(make_room(self._parts, self._verifier.spec)):
+                return result
+            raise await self._unusable(str(error)) from error
+        except ProgramFailed as error:
+            raise await self._unusable(str(error)) from error
+        finally:
+            self._block = None
 
     async def _unusable(self, reason: str) -> SandboxLost:
         handle = self._parts.handle

@@ -52,9 +52,9 @@ class KeeperClient:
             lifeline, lambda _, payload: on_reading(KeeperReading.model_validate_json(payload))
         )
 
-    def start(self, background: Background) -> None:
-        customization = programs.SOURCES["layout"] + programs.SOURCES["sitecustomize"]
-        self.program.start(background, "keeper", cgroup.GAUGES, DISKS, customization)
+    def start(self, background: Background, kernel: bool) -> None:
+        files = programs.files_for_blocks(kernel)
+        self.program.start(background, "keeper", cgroup.GAUGES, DISKS, files)
 
     async def facts(self, paths: Sequence[str]) -> KeeperFacts:
         return await self.program.ask(KeeperFacts, "facts", paths)
@@ -65,8 +65,9 @@ class KeeperClient:
     async def begin(self, group: int, script: str, source: str) -> KeeperReading:
         return await self.program.ask(KeeperReading, "begin", group, script, source)
 
-    async def after(self, group: int, warden: int) -> KeeperReading:
-        return await self.program.ask(KeeperReading, "after", group, warden)
+    async def after(self, group: int, spared: list[int]) -> KeeperReading:
+        """The survivors are all of the group's processes but those in `spared`."""
+        return await self.program.ask(KeeperReading, "after", group, spared)
 
     async def is_empty(self, folder: str) -> bool:
         return await self.program.ask(bool, "is_empty", folder)

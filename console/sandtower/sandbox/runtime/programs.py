@@ -15,7 +15,7 @@ from sandtower.core.racing import Background
 from sandtower.core.text import one_line
 from sandtower.sandbox import guest
 from sandtower.sandbox.api import Channel
-from sandtower.sandbox.guest.layout import REPLY
+from sandtower.sandbox.guest.layout import CHARTS_MODULE, KERNEL, REPLY, SCRIPTS
 from sandtower.sandbox.runtime.frames import BadFrame, FrameParser
 
 T = TypeVar("T")
@@ -30,13 +30,14 @@ _LOADER = (
 )
 _MODULES = {
     "keeper": ("layout", "wire", "proc", "keeper"),
-    "warden": ("layout", "wire", "proc", "stacks", "outlet", "child", "warden"),
+    "warden": ("layout", "wire", "proc", "stacks", "outlet", "child", "cells", "warden"),
+    "kernel": ("layout", "display", "kernel"),
     "scanner": ("layout", "wire", "proc", "scanner"),
 }
 # Read now, and not on the event loop when the first sandbox starts.
 SOURCES = {
     module: resources.files(guest).joinpath(f"{module}.py").read_text("utf-8")
-    for module in {"sitecustomize"}.union(*_MODULES.values())
+    for module in {"sitecustomize", "charts"}.union(*_MODULES.values())
 }
 
 
@@ -59,6 +60,17 @@ def load(channel: Channel, python_source: str) -> None:
     channel.send(b"%9d%s" % (len(data), data))
 
 
+def files_for_blocks(kernel: bool) -> dict[str, str]:
+    """What the keeper stores for the blocks' Python processes to load, by path."""
+    files = {
+        f"{SCRIPTS}/sitecustomize.py": SOURCES["layout"] + SOURCES["sitecustomize"],
+        f"{SCRIPTS}/{CHARTS_MODULE}.py": SOURCES["layout"] + SOURCES["charts"],
+    }
+    if kernel:
+        files[KERNEL] = f"{_bundle('kernel')}module.main()"
+    return files
+
+
 @functools.cache
 def _bundle(name: str) -> str:
     sources = {module: SOURCES[module] for module in _MODULES[name]}
@@ -69,7 +81,7 @@ def _bundle(name: str) -> str:
         f"for name, text in {sources!a}.items():\n"
         f" module = sys.modules['{guest.__name__}.' + name] = type(sys)(name)\n"
         " setattr(guest, name, module)\n"
-        " exec(text, vars(module))\n"
+        " exec(compile(text, '<sandtower ' + name + '>', 'exec'), vars(module))\n"
     )
 
 

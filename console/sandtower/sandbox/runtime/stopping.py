@@ -42,7 +42,7 @@ async def stop_group(
         hand = own or await parts.wardens.open(group)
         try:
             await hand.program.ask(type(None), "stop")
-            return await parts.keeper.after(group, hand.pid)
+            return await parts.keeper.after(group, [hand.pid])
         finally:
             if not own:
                 hand.close()

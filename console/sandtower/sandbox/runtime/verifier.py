@@ -72,7 +72,8 @@ class Verifier:
     async def _read_back(self, inside: InsideView) -> list[str]:
         """Refresh the receipt. Returns a line for each setting that is not as it was asked for."""
         with self._handle.using() as container:
-            self.receipt = await container.read_back(self.spec, inside)
+            receipt = await container.read_back(self.spec, inside)
+        self.receipt = receipt.model_copy(update={"kernel": self.spec.kernel})
         self._inside = inside
         failed = (check for check in self.receipt.checks if check.ok is False)
         return [f"{check.setting} is {check.found}, not {check.expected}" for check in failed]

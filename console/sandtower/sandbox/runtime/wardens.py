@@ -11,7 +11,7 @@ from sandtower.core.model import Model
 from sandtower.core.racing import Background, first_of
 from sandtower.core.spec import Language
 from sandtower.sandbox.api import WORKSPACE, Channel
-from sandtower.sandbox.guest.layout import GAP, OUTPUT, SCRIPTS
+from sandtower.sandbox.guest.layout import CELL_END, GAP, OUTPUT, SCRIPTS
 from sandtower.sandbox.runtime import users
 from sandtower.sandbox.runtime.handle import ContainerHandle
 from sandtower.sandbox.runtime.output import Output
@@ -28,6 +28,11 @@ class _Hello(Model):
     status: str
 
 
+class _CellEnd(Model):
+    exit_code: Annotated[int, Field(ge=0, lt=256)]
+    parsed: bool
+
+
 class WardenClient:
     """Talks to the warden of one block, whose processes all have the group id `group`."""
 
@@ -37,11 +42,17 @@ class WardenClient:
         self.status = ""
         self.output: Output | None = None
         self.exit_code: int | None = None
+        self.parsed = True  # whether a kernel could parse its latest cell
         self.program = Program(channel, self._hear)
         self._exited = asyncio.Event()
 
+    def listen(self, output: Output) -> None:
+        """For a block that is about to start."""
+        self.output, self.exit_code, self.parsed = output, None, True
+        self._exited.clear()
+
     async def finished(self) -> None:
-        """Wait until the block's main process has ended, or the warden has."""
+        """Wait until the block's main process or its cell has ended, or the warden has."""
         await first_of(self._exited.wait(), self.program.ended.wait())
 
     def script(self, language: Language) -> str:
@@ -72,7 +83,11 @@ class WardenClient:
         elif kind == GAP:
             self.output.skip(_NUMBER.validate_json(payload))
         elif not self._exited.is_set():
-            self.exit_code = _NUMBER.validate_json(payload)
+            if kind == CELL_END:
+                end = _CellEnd.model_validate_json(payload)
+                self.exit_code, self.parsed = end.exit_code, end.parsed
+            else:
+                self.exit_code = _NUMBER.validate_json(payload)
             self._exited.set()
 
 

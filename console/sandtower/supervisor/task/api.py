@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from sandtower.core import events as ev
-from sandtower.core.blocks import Block, Code
+from sandtower.core.blocks import NEW_KERNEL, Block, Code
 from sandtower.core.budgets import overspent
 from sandtower.core.errors import SandtowerError
 from sandtower.core.racing import Background, cancel_all, first_of
@@ -79,7 +79,8 @@ class SupervisedTaskApi:
         messages = []
         if self._tell_of_sandbox:
             self._tell_of_sandbox = False
-            messages.append(Message(role="user", source=SANDTOWER, text=_FRESH_SANDBOX))
+            text = f"{_FRESH_SANDBOX} {NEW_KERNEL}" if self.spec.sandbox.kernel else _FRESH_SANDBOX
+            messages.append(Message(role="user", source=SANDTOWER, text=text))
             if unsaved := self._context.task.unsaved:
                 # The operator chose to go on, so even a team that had answered must be asked again.
                 text = f"Some files were not saved, and are gone or out of date. {unsaved}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from sandtower.core.readings import SHARED_SESSION
 from sandtower.core.state import Task
 from sandtower.core.units import format_cost, format_count, format_duration, format_size
 from sandtower.ui.draw.line import Line, Span
@@ -61,6 +62,7 @@ def _opt_ins(task: Task) -> list[Row]:
         "variables": ", ".join(box.env),
         "GPUs": box.gpus,
         "runtime": box.runtime,
+        "kernel": SHARED_SESSION if box.kernel else None,
         "setup": spec.setup,
         "team": spec.team.target if spec.team else None,
         "host tools": ", ".join(tool.target for tool in spec.tools),
