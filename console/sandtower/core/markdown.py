@@ -41,7 +41,7 @@ def _fence(state: StateBlock, start: int, end: int, only_looking: bool) -> bool:
     return found
 
 
-def _quote(state: StateBlock, start: int, end: int, only_looking: bool) -> bool:
+def quote_rule(state: StateBlock, start: int, end: int, only_looking: bool) -> bool:
     """The stock rule looks at every line up to the next blank one, again for each quote in them.
 
     So it is shown only a few lines that lack the mark. A paragraph still runs on past them.
@@ -63,6 +63,6 @@ def _is_quoted(state: StateBlock, line: int) -> bool:
 _MARKDOWN = MarkdownIt("commonmark").disable(["html_block", "inline", "reference"])
 _ENDED_BY_BOTH = ["paragraph", "blockquote", "list"]
 _MARKDOWN.block.ruler.at("fence", _fence, {"alt": _ENDED_BY_BOTH})
-_MARKDOWN.block.ruler.at("blockquote", _quote, {"alt": _ENDED_BY_BOTH})
+_MARKDOWN.block.ruler.at("blockquote", quote_rule, {"alt": _ENDED_BY_BOTH})
 # The rules are compiled on first use, which two threads must not do at once.
 _MARKDOWN.block.ruler.getRules()

@@ -41,13 +41,13 @@ async def gather(
         if form == "csv":
             reports.append(TaskReport(redact.model(task.model_copy(update={"receipt": None}))))
             continue
-        events, blocks, audit, samples, (files, charts, gaps) = await asyncio.gather(
+        events, blocks, audit, samples = await asyncio.gather(
             _events(connection, task) if form != "json" else _nothing(),
             _blocks(connection, task) if form in ("json", None) else _nothing(),
             connection.call(cmd.GetAudit(task=task.id)),
             connection.call(cmd.GetSamples(task=task.id)) if form in ("html", None) else _nothing(),
-            _workspace(connection, collector, task),
         )
+        files, charts, gaps = await _workspace(connection, collector, task, events)
         reports.append(
             TaskReport(
                 task=redact.model(task),
@@ -80,11 +80,11 @@ async def _events(connection: Connection, task: Task) -> list[ev.Event]:
 
 
 async def _workspace(
-    connection: Connection, collector: ChartCollector | None, task: Task
+    connection: Connection, collector: ChartCollector | None, task: Task, events: list[ev.Event]
 ) -> tuple[list[FileInfo], list[Chart], list[str]]:
     try:
         async with await TaskFiles.open(connection, task.id, "checkpoint") as stored:
-            charts, gaps = await collector.collect(task, stored) if collector else ([], [])
+            charts, gaps = await collector.collect(task, stored, events) if collector else ([], [])
     except SandtowerError as error:
         return [], [], [f"Its files cannot be shown. {error}"]
     return [file for file in stored.listing if file.kind == "file"], charts, gaps

@@ -14,7 +14,7 @@ from sandtower.core.spec import Language
 from sandtower.core.text import visible
 from sandtower.reports.tables import readable
 
-_VOID = frozenset({"img", "meta"})
+_VOID = frozenset({"hr", "img", "meta"})
 _LONGEST_HIGHLIGHTED = 50_000
 
 
@@ -47,9 +47,13 @@ def code(text: str, language: Language | Literal["diff"] | None) -> Markup:
 
 def prose(text: str) -> Iterator[Markup]:
     """Text as it was written, with its fences as code. No other Markdown takes effect."""
+    return map(passage, passages_of(text))
+
+
+def passages_of(text: str) -> list[Passage]:
     # Markdown would replace these two control characters, so they are spelt out first.
     text = text.replace("\r\n", "\n").replace("\r", visible("\r")).replace("\0", visible("\0"))
-    return map(passage, split_text(text))
+    return split_text(text)
 
 
 def passage(part: Passage) -> Markup:

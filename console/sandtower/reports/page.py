@@ -2,15 +2,16 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import resources
 
 from sandtower import __version__
 from sandtower.core.steps import Step
 from sandtower.core.units import plural
 from sandtower.reports import overview, tables
-from sandtower.reports.markup import Markup, code, passage, prose, tag
+from sandtower.reports.markup import Markup, code, prose, tag
 from sandtower.reports.plot import plots
+from sandtower.reports.rendered import answer, rendered
 from sandtower.reports.report import Chart, Report, TaskReport
 
 # By state or by grade.
@@ -79,7 +80,7 @@ def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
     yield tag("h3", "Prompt")
     yield from prose(task.spec.prompt)
     tone = _TONES[task.grade or "done"]
-    yield from _callout("Answer", task.answer, tone)
+    yield from _callout("Answer", task.answer, tone, answer)
     yield from _callout("Error", task.error, "bad")
     for heading, text in tables.criteria(task).items():
         yield tag("h3", heading)
@@ -96,7 +97,7 @@ def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
         yield tag("h3", "Resources, each scaled to its peak")
         yield tag("div", plots(task, one.samples), class_="plots")
     if one.steps:
-        steps = tag("ol", map(_step, one.steps))
+        steps = tag("ol", map(_step, one.steps), class_="steps")
         yield _section("Transcript", plural(len(one.steps), "step"), steps, unfolded)
     for heading, note, table in (
         ("Decisions", plural(len(one.audit), "entry", "entries"), tables.decisions(one)),
@@ -110,10 +111,12 @@ def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
         yield _section("Receipt", note, _table(tables.receipt(task)), not all(results))
 
 
-def _callout(heading: str, text: str | None, tone: str) -> Iterator[Markup]:
+def _callout(
+    heading: str, text: str | None, tone: str, show: Callable[[str], Iterator[Markup]] = prose
+) -> Iterator[Markup]:
     if text:
         yield tag("h3", heading)
-        yield tag("div", prose(text), class_=f"callout {tone}")
+        yield tag("div", show(text), class_=f"callout {tone}")
 
 
 def _section(heading: str, note: str, content: Markup, unfolded: bool) -> Markup:
@@ -131,7 +134,7 @@ def _body(step: Step) -> Iterable[Markup]:
     if not step.text:
         return []
     if step.kind == "reply":
-        return map(passage, step.passages)
+        return map(rendered, step.passages)
     if step.syntax == "prose":
         return prose(step.text)
     if step.syntax != "output":
@@ -146,7 +149,8 @@ def _body(step: Step) -> Iterable[Markup]:
 def _chart(chart: Chart) -> Markup:
     # As an image, an SVG can run no script and load nothing.
     source = f"data:{chart.media_type};base64,{base64.b64encode(chart.data).decode()}"
-    return tag("figure", tag("img", src=source, alt=chart.path), tag("figcaption", chart.path))
+    name = chart.path if chart.turn is None else f"{chart.path}, as turn {chart.turn} left it"
+    return tag("figure", tag("img", src=source, alt=chart.path), tag("figcaption", name))
 
 
 def _status(word: str, before: str = "") -> Markup:

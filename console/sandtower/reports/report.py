@@ -22,6 +22,7 @@ class Chart:
     path: str
     media_type: str
     data: bytes
+    turn: int | None = None  # that drew it, if the task has since changed or deleted the file
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,7 @@ SCOPES: dict[str, tuple[Action, ...]] = {
     ),
     "A task": (
         Action("why", "w", "why", "Say why the task is where it is, and offer the remedy"),
+        Action("charts", "I", "charts", "Show its charts, beginning with the latest", _YIELD),
         Action("say", "m", "say", "Say something to the team", _CHANGE),
         Action("shell", "s", "shell", "Open a shell in the sandbox", _CHANGE),
         Action("interrupt", "i", "interrupt", "Interrupt the running block or model call", _DANGER),

@@ -91,6 +91,7 @@ class Console(App[str], inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self.terminal.set_title("")
+        self.terminal.viewer.close()
 
     def update_soon(self, after: float = _BATCH) -> None:
         """However much changes, updating takes no more than a fifth of the time."""

@@ -1,6 +1,7 @@
 """Themes, and the inks that lines are drawn in. An ink is a style's name, such as "warn"."""
 
 import tomllib
+from functools import lru_cache
 from pathlib import Path
 
 from rich.style import Style
@@ -65,9 +66,22 @@ class Palette(dict[str, Style]):
         self._inks = {**_ATTRIBUTES, **(_ANSI if theme.ansi else _inks(theme))}
 
     def __missing__(self, ink: str) -> Style:
+        if ink.startswith("#"):  # There are too many of these to keep.
+            return _pixel_style(ink.partition(" ")[0])
         names = [name for name in ("text", *ink.split()) if name in self._inks]
         self[ink] = sum((Style.parse(self._inks[name]) for name in names), Style())
         return self[ink]
+
+
+def pixel_ink(front: tuple[int, int, int], back: tuple[int, int, int]) -> str:
+    """The ink of a cell of a picture, which is the same in every theme."""
+    return f"#{bytes(front).hex()}/#{bytes(back).hex()}"
+
+
+@lru_cache(8192)
+def _pixel_style(ink: str) -> Style:
+    front, back = ink.split("/")
+    return Style(color=front, bgcolor=back)
 
 
 _PALETTES: dict[str, Palette] = {}

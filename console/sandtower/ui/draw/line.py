@@ -71,7 +71,7 @@ def shorten(line: Line, width: int) -> Line:
         return line
     if width <= 0:
         return []
-    kept = excerpt(line, 0, _reach(plain(line), 0, width - 1))
+    kept = excerpt(line, 0, reach(plain(line), 0, width - 1))
     return [*kept, Span("…", kept[-1].ink if kept else "")]
 
 
@@ -80,7 +80,7 @@ def elide(line: Line, width: int) -> Line:
     if measure(line) <= width or width < 6:
         return shorten(line, width)
     text = plain(line)
-    tail = excerpt(line, len(text) - _reach(text[::-1], 0, width // 2 - 1), len(text))
+    tail = excerpt(line, len(text) - reach(text[::-1], 0, width // 2 - 1), len(text))
     return shorten(line, width - measure(tail)) + tail
 
 
@@ -130,14 +130,14 @@ def mark(line: Line, needle: str, ink: str) -> Line:
 def _breaks(text: str, width: int, words: bool) -> Iterator[tuple[int, int]]:
     start = 0
     while start < len(text):
-        stop = max(_reach(text, start, width), start + 1)
+        stop = max(reach(text, start, width), start + 1)
         if words and stop < len(text) and (space := text.rfind(" ", start, stop)) > start:
             stop = space + 1
         yield start, stop
         start = stop
 
 
-def _reach(text: str, start: int, cells: int) -> int:
+def reach(text: str, start: int, cells: int) -> int:
     """The end of the longest run from `start` that fits in `cells`."""
     if cells <= 0:
         return start

@@ -16,7 +16,7 @@ from sandtower.ui.draw.syntax import Token, highlight
 # A longer line becomes several rows, so that showing a part of it costs only that part.
 _PIECE = 2000
 _ROWS_KEPT = 300
-_ENCODING = sys.__stderr__.encoding if sys.__stderr__ else "utf-8"  # Textual draws there.
+ENCODING = sys.__stderr__.encoding if sys.__stderr__ else "utf-8"  # Textual draws there.
 
 
 @dataclass(slots=True)
@@ -35,14 +35,18 @@ class Row:
             self._wrapped = width, self._wrap(width)
         return self._wrapped[1]
 
-    def _wrap(self, width: int) -> list[Line]:
-        indent = measure(self.gutter)
-        room = max(width - indent, 1)
+    def parts(self, room: int) -> list[Line]:
+        """Its lines, without their gutters."""
         parts = wrap(self.body, room, self.words)
         if self.right:
             if measure(parts[-1]) + measure(self.right) >= room:
                 parts.append([])
             parts[-1] = spread(parts[-1], self.right, room)
+        return parts
+
+    def _wrap(self, width: int) -> list[Line]:
+        indent = measure(self.gutter)
+        parts = self.parts(max(width - indent, 1))
         hang = [Span(" " * indent)] if self.hang is None else self.hang
         return [(hang if n else self.gutter) + part for n, part in enumerate(parts)]
 
@@ -93,6 +97,10 @@ class Listing:
     def line_of(self, index: int) -> int:
         return self._pieces[index][0] if self._pieces else index
 
+    def may_hold(self, needle: str) -> bool:
+        """A quick look for lower-case text, which spares a search the rows."""
+        return needle in self.text.lower()
+
     def source(self, index: int, overlap: int = 0) -> str:
         number, at = self._pieces[index] if self._pieces else (index, 0)
         return self._lines[number][at : at + _PIECE + overlap]
@@ -110,8 +118,8 @@ class Listing:
     def _row(self, index: int) -> Row:
         tokens = self._tokens[index] if self._tokens else [(self.source(index), self.ink)]
         if self.numbered:
-            tokens = [(spelled_for(text, _ENCODING), ink) for text, ink in tokens]
-        body = [span for text, ink in tokens for span in _expose(text, ink)]
+            tokens = [(spelled_for(text, ENCODING), ink) for text, ink in tokens]
+        body = [span for text, ink in tokens for span in expose(text, ink)]
         if not self.numbered:
             return Row(body, self.gutter, self.gutter, words=self.words)
         number, at = self._pieces[index] if self._pieces else (index, 0)
@@ -162,7 +170,7 @@ class Fold:
         return head, min(self._tail, rows - head)
 
 
-def _expose(text: str, ink: str) -> Line:
+def expose(text: str, ink: str) -> Line:
     """Hidden characters get an ink of their own, so that text cannot pass for their marks."""
     if not has_hidden(text):
         return [Span(text, ink)]

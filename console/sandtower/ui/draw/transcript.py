@@ -8,6 +8,8 @@ from sandtower.core.steps import RUNNER, Narrator, Step, StepKind
 from sandtower.core.text import one_line
 from sandtower.ui.draw.diff import Diff
 from sandtower.ui.draw.line import Line, Span, join
+from sandtower.ui.draw.picture import PictureSection
+from sandtower.ui.draw.prose import ProseListing
 from sandtower.ui.draw.rows import Fold, Listing, Row, Section
 from sandtower.ui.draw.tasks import GRADE_LOOKS, LOOKS, clock_time
 
@@ -27,7 +29,6 @@ _REMARKS: dict[StepKind, tuple[str, str]] = {
     "host_decision": ("→", "dim"),
     "blocked": ("⊘", "bad"),
     "grant": ("·", "dim"),
-    "picture": ("■", "dim"),
     "info": ("·", "dim"),
     "warning": ("·", ""),
     "alarm": ("▲", "bad bold"),
@@ -54,7 +55,7 @@ def side_text(label: str, text: str, head: int, tail: int = 0) -> list[Section]:
 
 
 def reply_parts(text: str) -> list[Listing]:
-    """The prose and the code of a reply that is still arriving. A fence may be open."""
+    """The prose and the code of an answer, or of a reply that is arriving. A fence may be open."""
     return [_passage(passage) for passage in split_text(text)]
 
 
@@ -63,7 +64,9 @@ class TranscriptLayout:
 
     def __init__(self) -> None:
         self.sections: list[Section] = []
+        self.pictures: list[PictureSection] = []  # those of the sections
         self._narrator = Narrator()
+        self._unsaved_result: Section | None = None  # the latest, until its checkpoint
         self._reasoning: list[Section] = []  # held back to go under the heading of its reply
         self._approved: str | None = None  # the request of the latest decision, if it will run
         self._approval_heading: list[Row] = []
@@ -71,9 +74,12 @@ class TranscriptLayout:
         self._in_doubt = False  # The present result has a setback, or a grade other than passed.
         self._done_heading: list[Row] = []  # of the present result
 
-    def add(self, event: ev.Event) -> None:
-        for step in self._narrator.tell(event):
-            self.sections += self._lay_out(step)
+    def add(self, event: ev.Event) -> range:
+        """Returns where its sections went, which is at the end unless they are pictures."""
+        added = [section for step in self._narrator.tell(event) for section in self._lay_out(step)]
+        start = self._place_of_pictures() if isinstance(event, ev.Checkpointed) else None
+        start = len(self.sections) if start is None else start
+        self.sections[start:start] = added
         match event:
             case ev.Checked() if not self._request_heading:
                 self._request_heading += speaker("check", "keyword", [])
@@ -86,6 +92,13 @@ class TranscriptLayout:
         if heading := self._done_heading:
             word = Span("· done", "bold") if self._in_doubt else Span("✓ done", "good bold")
             heading[-1] = replace(heading[-1], body=[word, *heading[-1].body[1:]])
+        return range(start, start + len(added))
+
+    def _place_of_pictures(self) -> int | None:
+        """Under the output of the code that drew them. The next reply can beat the checkpoint."""
+        result, self._unsaved_result = self._unsaved_result, None
+        backwards = reversed(range(len(self.sections) if result is not None else 0))
+        return next((index + 1 for index in backwards if self.sections[index] is result), None)
 
     def _lay_out(self, step: Step) -> list[Section]:
         when = [Span(clock_time(step.event.at), "dim")]
@@ -113,6 +126,9 @@ class TranscriptLayout:
                 return self._decision(step, event)
             case "result", ev.BlockFinished() | ev.ToolFinished() | ev.Checked() as event:
                 return self._result(step, event)
+            case "picture", _ if step.picture:
+                self.pictures.append(PictureSection(step.picture, INDENT))
+                return [self.pictures[-1]]
             case "intervention", _:
                 heading = speaker(step.speaker, "keyword", [Span(f"{step.headline}  "), *when])
                 return [heading, Fold(_prose(step.body), 12)] if step.body else [heading]
@@ -142,7 +158,7 @@ class TranscriptLayout:
     def _result(
         self, step: Step, event: ev.BlockFinished | ev.ToolFinished | ev.Checked
     ) -> list[Section]:
-        fold = Fold(output(step.body), 4, 6)
+        fold = self._unsaved_result = Fold(output(step.body), 4, 6)
         if isinstance(event, ev.BlockFinished | ev.Checked):
             fold.log, fold.lines = event.log, event.lines
         sign, ink = ("✓", "good") if step.tone == "good" else ("✗", "bad")
@@ -161,9 +177,7 @@ def _last_words(step: Step, ink: str) -> list[Section]:
     sections: list[Section] = []
     if step.reason:
         sections.append(_prose(step.reason, ink))
-    if step.body:
-        sections.append(Fold(_prose(step.body), 60, 10))
-    return sections
+    return sections + [Fold(part, 60, 10) for part in reply_parts(step.body)]
 
 
 def _remark(step: Step) -> Listing:
@@ -182,5 +196,5 @@ def _prose(text: str, ink: str = "") -> Listing:
 
 def _passage(passage: Passage) -> Listing:
     if passage.language is None:
-        return _prose(passage.text)
+        return ProseListing(passage.text, gutter=INDENT, words=True)
     return Listing(passage.text, gutter=CODE, language=passage.language)

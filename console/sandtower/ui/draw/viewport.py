@@ -65,10 +65,15 @@ class Viewport:
     def prepend(self, sections: list[Section]) -> None:
         """Put sections in front, and stay on the same text."""
         self.sections[:0] = sections
+        self.make_way(0, len(sections))
+
+    def make_way(self, index: int, count: int) -> None:
+        """Stay on the same text, now that `count` sections have been put in at `index`."""
         self.shown = []
-        self.top = self.top._replace(section=self.top.section + len(sections))
-        if self.found:
-            self.found = self.found._replace(section=self.found.section + len(sections))
+        if self.top.section >= index:
+            self.top = self.top._replace(section=self.top.section + count)
+        if self.found and self.found.section >= index:
+            self.found = self.found._replace(section=self.found.section + count)
 
     def extent(self) -> tuple[float, float] | None:
         """Roughly where the window starts and ends, from 0 to 1. None if everything fits."""
@@ -86,7 +91,7 @@ class Viewport:
         for index in range(min(start.section, len(self.sections) - 1), stop, step):
             section = self.sections[index]
             text = section.listing if isinstance(section, Fold) else section
-            if isinstance(text, Listing) and needle not in text.text.lower():
+            if isinstance(text, Listing) and not text.may_hold(needle):
                 continue
             rows = range(len(text))
             if index == start.section:

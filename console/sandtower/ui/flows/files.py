@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sandtower.client.files import TaskFiles
 from sandtower.core.errors import SandtowerError
+from sandtower.core.pictures import Picture, is_picture_name
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
 from sandtower.core.units import KIB, format_size, plural
@@ -13,6 +14,7 @@ from sandtower.ui.dialogs.dialog import LineField
 from sandtower.ui.dialogs.text import WIDEST
 from sandtower.ui.draw.preview import preview
 from sandtower.ui.flows.context import FlowContext
+from sandtower.ui.flows.pictures import show_gallery, view_picture
 
 _PREVIEWED = 512 * KIB
 
@@ -23,10 +25,26 @@ def host_path(text: str) -> Path:
     return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111  Path's own can raise.
 
 
+def is_picture(file: FileInfo) -> bool:
+    return file.kind == "file" and is_picture_name(file.path)
+
+
+async def view_file(ui: FlowContext, files: TaskFiles, file: FileInfo) -> None:
+    async with ui.state.detail.files.in_use:
+        await view_picture(ui, _picture(files, file))
+
+
+def _picture(files: TaskFiles, file: FileInfo) -> Picture:
+    return Picture(path=file.path, blob=files.digests[file.path], size=file.size)
+
+
 async def preview_file(ui: FlowContext, files: TaskFiles, file: FileInfo) -> None:
     if file.kind == "link":
         raise SandtowerError(f"{file.path} is a link, and links are never followed.")
     async with ui.state.detail.files.in_use:
+        if is_picture(file):
+            await show_gallery(ui, [_picture(files, file)])
+            return
         data = await files.read(file.path, _PREVIEWED)
     sections = await asyncio.to_thread(preview, file, data, min(ui.app.size.width, WIDEST) - 4)
     await ui.show(f"{file.path}  {format_size(file.size)}", sections)

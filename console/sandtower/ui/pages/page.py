@@ -11,7 +11,7 @@ from textual.widget import Widget
 
 from sandtower.core.state import Task
 from sandtower.ui.actions import SCOPES
-from sandtower.ui.flows import changes, forms, general, operations, results
+from sandtower.ui.flows import changes, forms, general, operations, pictures, results
 from sandtower.ui.flows.context import FlowContext, RunFlow
 from sandtower.ui.flows.new_task import new_task
 from sandtower.ui.keymap import bindings
@@ -63,7 +63,7 @@ class Page(Screen[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         yield PageHeader(self.state, self.ADVISES)
         yield self.body
-        yield PageFooter(self.state, self.FOOTER)
+        yield PageFooter(self.state, self.FOOTER, lambda: self.selected_task)
 
     def on_mount(self) -> None:
         self.set_focus(self.focus_chain[0])
@@ -131,6 +131,7 @@ class Page(Screen[None], inherit_bindings=False):
     action_commands = partialmethod(_with_focus, general.run_command)
     action_help = partialmethod(_with_focus, general.show_help)
     action_why = partialmethod(_with_task, operations.explain)
+    action_charts = partialmethod(_with_task, pictures.show_charts)
     action_say = partialmethod(_with_task, operations.say)
     action_shell = partialmethod(_with_task, operations.open_shell)
     action_interrupt = partialmethod(_with_task, operations.interrupt)

@@ -6,7 +6,7 @@ from sandtower.core.units import format_size
 from sandtower.ui.draw.columns import Column
 from sandtower.ui.draw.line import Line, Span, wrap
 from sandtower.ui.flows.context import RunFlow
-from sandtower.ui.flows.files import preview_file, save_files
+from sandtower.ui.flows.files import is_picture, preview_file, save_files, view_file
 from sandtower.ui.keymap import bindings
 from sandtower.ui.panes.tabs import DetailTab
 from sandtower.ui.state.console import ConsoleState
@@ -37,8 +37,8 @@ class FilesTab(DetailTab, ItemTable[FileInfo]):
     """One folder of the selected task's files."""
 
     NAME = "Files"
-    BINDINGS = bindings("Files", "Lists", "Moving")
-    HINTS = ("open", "parent", "save", "save_all", "reload")
+    BINDINGS = bindings("Files", "Images", "Lists", "Moving")
+    HINTS = ("open", "view_image", "parent", "save", "save_all", "reload")
     COLUMNS = (Column("NAME", 10, grow=1), Column("SIZE", 6, right=True))
 
     loader: FilesLoader
@@ -79,6 +79,8 @@ class FilesTab(DetailTab, ItemTable[FileInfo]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("open", "save", "save_all"):
             return bool(self.rows)
+        if action == "view_image":
+            return self.current is not None and is_picture(self.current)
         if action == "parent":
             return bool(self._folder)
         return super().check_action(action, parameters)
@@ -89,6 +91,10 @@ class FilesTab(DetailTab, ItemTable[FileInfo]):
             self.action_top()
         elif item and self.loader.value:
             self.post_message(RunFlow(preview_file, self.loader.value, item))
+
+    def action_view_image(self) -> None:
+        if self.current and self.loader.value:
+            self.post_message(RunFlow(view_file, self.loader.value, self.current))
 
     def action_parent(self) -> None:
         left = self._folder.removesuffix("/")

@@ -9,26 +9,32 @@ from sandtower.core.text import one_line
 from sandtower.protocol.summaries import may_be_cut
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.border import Border
-from sandtower.ui.draw.line import Line, Span, join, plain
+from sandtower.ui.draw.line import Line, Span, join, measure, plain
+from sandtower.ui.draw.picture import Canvas, PictureSection
 from sandtower.ui.draw.rows import Fold, Row, Section, labelled
-from sandtower.ui.draw.transcript import CODE, OUTPUT
+from sandtower.ui.draw.transcript import CODE, INDENT, OUTPUT
 from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.flows.context import FlowContext, RunFlow
 from sandtower.ui.flows.general import choose_copy
+from sandtower.ui.flows.pictures import show_gallery, view_picture
 from sandtower.ui.keymap import bindings
 from sandtower.ui.panes.tabs import DetailTab
 from sandtower.ui.state.transcript import TranscriptLoader
 from sandtower.ui.widgets.pager import Pager, text_of
 
+_NEAR = 12  # sections above and below the view, whose pictures are loaded ahead
+_TALLEST_PICTURE = 30  # rows
+
 
 class TranscriptPane(Pager):
     """Shows the transcript that its loader holds, and what the task is doing at present."""
 
-    BINDINGS = bindings("Transcript", "Text", "Moving")
-    HINTS: ClassVar[tuple[str, ...]] = ("fold", *Pager.HINTS)
+    BINDINGS = bindings("Transcript", "Images", "Text", "Moving")
+    HINTS: ClassVar[tuple[str, ...]] = ("view_image", "fold", *Pager.HINTS)
     DIRECTION = -1
 
     loader: TranscriptLoader
+    _canvas = Canvas(1, 1)
 
     @property
     def subject(self) -> Task | None:
@@ -47,7 +53,24 @@ class TranscriptPane(Pager):
             *transcript.live,
             *self._activity(task),
         ]
+        self._canvas = self.canvas(width - measure(INDENT), min(height - 1, _TALLEST_PICTURE))
+        keys = self.keymap.hint("charts")
+        if self.active:
+            keys = join([self.keymap.hint("view_image", "full size"), keys])
+        for section in transcript.layout.pictures:
+            drawing = self.loader.pictures.drawing(section.picture, self._canvas)
+            section.show(self._canvas, drawing, keys)
         return super().body(width, height)
+
+    def paint(self) -> None:
+        """Which pictures are near the view is known only once it has been drawn."""
+        super().paint()
+        wanted = [*reversed(self._pictures_within(0)), *self._pictures_within(_NEAR)]
+        pictures = [section.picture for section in wanted if not section.problem]
+        self.loader.pictures.select(pictures, self._canvas)
+
+    def on_resize(self) -> None:
+        self.state.changed(0)
 
     def border(self, width: int) -> Border:
         border = super().border(width)
@@ -61,6 +84,8 @@ class TranscriptPane(Pager):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "fold":
             return self._fold_on_screen() is not None
+        if action == "view_image":
+            return bool(self._pictures_within(0))
         return super().check_action(action, parameters)
 
     async def load_earlier(self) -> bool:
@@ -69,9 +94,15 @@ class TranscriptPane(Pager):
     def clicked(self, y: int, double: bool) -> None:
         if 0 < y <= len(self.viewport.shown):
             index = self.viewport.shown[y - 1].section
-            fold = self.viewport.sections[index]
-            if isinstance(fold, Fold) and fold.foldable and (fold.closed or double):
+            section = self.viewport.sections[index]
+            if isinstance(section, Fold) and section.foldable and (section.closed or double):
                 self._toggle(index)
+            elif isinstance(section, PictureSection):
+                self.post_message(RunFlow(show_gallery, [section.picture]))
+
+    def action_view_image(self) -> None:
+        if on_screen := self._pictures_within(0):
+            self.post_message(RunFlow(view_picture, on_screen[-1].picture))
 
     def action_top(self) -> None:
         self.state.spawn(self._go_to_start)
@@ -99,6 +130,14 @@ class TranscriptPane(Pager):
         while await self.load_earlier():
             pass
         viewport.go(Place())
+
+    def _pictures_within(self, margin: int) -> list[PictureSection]:
+        """Those on screen, or within so many sections of it, from the top down."""
+        if not (shown := self.viewport.shown):
+            return []
+        first, last = max(shown[0].section - margin, 0), shown[-1].section + margin
+        near = self.viewport.sections[first : last + 1]
+        return [section for section in near if isinstance(section, PictureSection)]
 
     def _fold_on_screen(self) -> int | None:
         sections = self.viewport.sections

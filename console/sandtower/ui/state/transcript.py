@@ -11,6 +11,7 @@ from sandtower.ui.draw.transcript import TranscriptLayout, output, reply_parts, 
 from sandtower.ui.draw.viewport import Viewport
 from sandtower.ui.state.link import SupervisorLink
 from sandtower.ui.state.loader import Loader
+from sandtower.ui.state.pictures import PictureLoader
 
 _FIRST_PAGE = 80
 _PAGE = 400
@@ -58,6 +59,7 @@ class LoadedTranscript:
         for event in events:
             earlier.add(self._link.with_keys(event))
         self.layout.sections[:0] = earlier.sections
+        self.layout.pictures[:0] = earlier.pictures
         self.viewport.prepend(earlier.sections)
 
     async def toggle(self, fold: Fold) -> None:
@@ -100,7 +102,9 @@ class LoadedTranscript:
         if event.seq <= self._last:
             return
         self._last = event.seq
-        self.layout.add(self._link.with_keys(event))
+        added = self.layout.add(self._link.with_keys(event))
+        if added and added.stop < len(self.layout.sections):
+            self.viewport.make_way(added.start, len(added))
         if isinstance(event, ev.Billed | ev.BlockFinished | ev.Checked | ev.Retrying | ev.Ended):
             self._live, self._live_sections, self._output = "", None, None
 
@@ -118,6 +122,7 @@ class TranscriptLoader(Loader[str, LoadedTranscript]):
         super().__init__(link)
         self._newest: LoadedTranscript | None = None  # takes pushes while it is being opened
         self._paging = False
+        self.pictures = PictureLoader(link)
         link.listeners.append(self._take)
 
     async def fetch(self, subject: str) -> LoadedTranscript:

@@ -12,6 +12,7 @@ from textual.app import App, SuspendNotSupported
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.text import one_line
+from sandtower.ui.terminal.viewer import ImageViewer
 
 _BELL_GAP = 2.0
 
@@ -22,6 +23,7 @@ class Terminal:
     def __init__(self, app: App[Any]) -> None:
         self.lent = False
         self.title = ""
+        self.viewer = ImageViewer()
         self._app = app
         self._rang = float("-inf")
 

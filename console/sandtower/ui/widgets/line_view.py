@@ -10,6 +10,8 @@ from textual.widget import Widget
 
 from sandtower.ui.actions import ACTIONS
 from sandtower.ui.draw.line import Line, Span, fit
+from sandtower.ui.draw.picture import Canvas
+from sandtower.ui.draw.rows import ENCODING
 from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.theme import palette_of
 from sandtower.ui.widgets.messages import RunAction
@@ -32,6 +34,15 @@ class LineView(Widget):
     def showing(self) -> bool:
         inside_screen = self.ancestors_with_self[:-2]
         return self.is_mounted and all(node.display for node in inside_screen)
+
+    def canvas(self, columns: int, rows: int) -> Canvas:
+        """Room for a picture on this terminal."""
+        canvas = Canvas(max(columns, 1), max(rows, 1), unicode=ENCODING.lower().startswith("utf"))
+        if self.app.no_color:
+            return canvas._replace(colours="none")
+        if self.app.console.color_system == "standard":
+            return canvas._replace(colours="16")
+        return canvas
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, mark, plain
+from sandtower.ui.draw.picture import PictureSection
 from sandtower.ui.draw.rows import Fold, Listing, Section
 from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.keymap import bindings
@@ -103,6 +104,8 @@ def text_of(sections: list[Section]) -> str:
             texts.append(section.listing.text)
         elif isinstance(section, Listing):
             texts.append(section.text)
+        elif isinstance(section, PictureSection):
+            texts.append(section.picture.path)
         else:
             texts.append("\n".join(plain(section[n].body) for n in range(len(section))))
     return "\n".join(texts)
