@@ -23,7 +23,7 @@ _SECTIONS = {
     "Bring changes home": {"changes": "diff apply"},
     "Look into sandboxes": {"sandboxes": "top samples hosts receipt processes signal"},
     "Approve": {
-        "approvals": "approvals approve deny grant revoke",
+        "approvals": "approvals approve deny rehearse grant revoke",
         "rule": "rule",
         "audit": "audit",
     },

@@ -1,23 +1,29 @@
 """Tasks, requests and diagnoses, as tables, text and JSON."""
 
 import contextlib
+import textwrap
 import time
 from collections.abc import Sequence
+from unicodedata import east_asian_width
 
 from sandtower.cli import output
 from sandtower.cli.table import Row, show_table
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.core.blocks import Block, format_stacks
-from sandtower.core.hints import find_hints
-from sandtower.core.requests import Request
+from sandtower.core.hints import hints_of
+from sandtower.core.rehearsal import Rehearsal
+from sandtower.core.requests import Request, RequestContext
 from sandtower.core.spec import TaskSpec
 from sandtower.core.state import Task
-from sandtower.core.text import has_hidden, one_line
+from sandtower.core.text import has_hidden, one_line, visible
 from sandtower.core.units import format_count, format_duration
 from sandtower.core.verdicts import Diagnosis
 from sandtower.protocol.commands import GetBlocks
 
 _PAGE = 25
+_LABEL = 8
+_PIECE = 4000  # textwrap takes quadratic time over one long word
+_CONTEXT_WIDTH = 66  # With its label, a line fits a terminal of 80 columns.
 
 
 def show_tasks(tasks: Sequence[Task]) -> None:
@@ -70,22 +76,64 @@ async def show_with_blocks(connection: Connection, tasks: Sequence[Task]) -> Non
     listed.close()
 
 
-def describe_request(request: Request) -> str:
-    """All of its content, what to look out for, and the commands that decide it."""
+def describe_request(request: Request, full: bool = False) -> str:
+    """Its context, all of its content, what to look out for, and the commands that decide it."""
     remarks = [request.why] if request.why else []
     if has_hidden(request.content):
         remarks.append("It holds hidden characters, shown as <U+...>.")
-    if request.language:
-        hints = find_hints(request.language, request.content)
-        remarks += [f"Line {hint.line}: {hint.text}" for hint in hints]
+    remarks += [f"Line {hint.line}: {hint.text}" for hint in hints_of(request)]
     return "\n".join(
         [
+            *(_context_lines(request.context, full) if request.context else []),
             output.quoted_exactly(request.content),
             *(f"  ! {one_line(remark)}" for remark in remarks),
+            *([describe_rehearsal(request.rehearsal, "  ")] if request.rehearsal else []),
+            *([f"  sandtower rehearse {request.id}"] if request.kind == "code" else []),
             f"  sandtower approve {request.id} --sha256 {request.sha256}",
             f"  sandtower deny {request.id} --reason TEXT",
         ]
     )
+
+
+def describe_rehearsal(rehearsal: Rehearsal, indent: str = "") -> str:
+    ending = f"{rehearsal.headline} after {format_duration(rehearsal.seconds)}"
+    heading = f"{indent}Rehearsed in a throwaway copy by {one_line(rehearsal.by)}: {ending}"
+    return "\n".join([heading, *(f"{indent}  {line}" for line in rehearsal.report.split("\n"))])
+
+
+def _context_lines(context: RequestContext, full: bool) -> list[str]:
+    """Every line has its label, so that none of the model's can pass for another's."""
+    lines, folded = [], False
+    for part in context.parts():
+        label = f"  {part.label:<{_LABEL}} "
+        if not part.text:
+            lines.append(f"{label}({part.note})")
+            continue
+        text = part.text if full else " ".join(part.text.split())
+        most = 2000 if part.label in ("prompt", "operator") else 400
+        if len(text) > most and not full:
+            text, folded = f"{text[: most // 2]} [...] {text[-most // 2 :]}", True
+        note = f"({part.note}) " if part.note else ""
+        lines += [f"{label}> {line}" for line in _wrapped(note + visible(text))]
+    if folded:
+        lines.append("  [...] marks what is folded. `sandtower approvals --full` shows it whole.")
+    return lines
+
+
+def _wrapped(text: str) -> list[str]:
+    """So that the terminal does not wrap it, onto lines with no label."""
+    is_wide = not text.isascii() and any(east_asian_width(char) in "WF" for char in text)
+    width = _CONTEXT_WIDTH // 2 if is_wide else _CONTEXT_WIDTH
+    pieces = (
+        line[at : at + _PIECE]
+        for line in text.split("\n")
+        for at in range(0, len(line) or 1, _PIECE)
+    )
+    return [
+        line
+        for piece in pieces
+        for line in textwrap.wrap(piece, width, break_on_hyphens=False) or [""]
+    ]
 
 
 def describe_diagnosis(diagnosis: Diagnosis) -> str:

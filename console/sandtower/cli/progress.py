@@ -17,7 +17,7 @@ from sandtower.core.state import Task, fold
 from sandtower.core.steps import Narrator
 from sandtower.core.text import one_line
 from sandtower.core.verdicts import Verdict
-from sandtower.protocol.commands import Attach
+from sandtower.protocol.commands import Attach, GetRequest
 from sandtower.protocol.pushes import LiveText, Pruned, Pulse, Revived, Status
 
 _MOST_CONNECTIONS = 5
@@ -58,6 +58,9 @@ class Progress:
         return int(not all(task.went_well for task in tasks))
 
     async def on_request(self, request: Request) -> None:
+        if request.context is None:  # It was read from the journal.
+            waiting = await self.connection.call(GetRequest(id=request.id, whole=True))
+            request = waiting or request
         output.note(listing.describe_request(request))
 
     async def on_stuck(self, task: Task, verdict: Verdict) -> None:

@@ -5,6 +5,7 @@ from collections import deque
 from sandtower.core import events as ev
 from sandtower.core.requests import Request
 from sandtower.core.state import Task, begin, fold
+from sandtower.core.waiting import follow
 from sandtower.protocol.commands import Overview
 from sandtower.protocol.pushes import LiveText, Pruned, Pulse, Push, Revived, Status, Vitals
 
@@ -47,6 +48,8 @@ class Fleet:
                 self.requests[event.request.id] = event.request
             case ev.Decided():
                 self.requests.pop(event.request, None)
+            case ev.Rehearsed() | ev.Intervened(action="say"):
+                self.requests = {id: follow(one, event) for id, one in self.requests.items()}
             case ev.Ended():
                 self.vitals.pop(event.task, None)
                 self._retire(event.task)

@@ -12,6 +12,7 @@ from sandtower.core.model import Model
 from sandtower.core.pacing import WindowUse
 from sandtower.core.pictures import Picture
 from sandtower.core.readings import Peaks, Receipt
+from sandtower.core.rehearsal import Rehearsal
 from sandtower.core.requests import Decision, Grant, Request, Scope
 from sandtower.core.setbacks import Setback
 from sandtower.core.spec import Language, TaskSpec
@@ -139,6 +140,14 @@ class Decided(BaseEvent):
     reason: str = ""
     scope: Scope = "once"
     edited: str | None = None  # what runs instead of the request's content
+
+
+class Rehearsed(BaseEvent):
+    """A waiting block was run in a throwaway copy of the task's files. The team is never told."""
+
+    type: Literal["rehearsal"] = "rehearsal"
+    request: str
+    rehearsal: Rehearsal
 
 
 class Granted(BaseEvent):
@@ -302,6 +311,7 @@ Event = Annotated[
     | Retrying
     | Requested
     | Decided
+    | Rehearsed
     | Granted
     | BlockStarted
     | BlockFinished

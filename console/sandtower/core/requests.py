@@ -1,15 +1,50 @@
 """Requests for approval, and the audit trail that they leave."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sandtower.core.analysis.usage import SessionUsage
 from sandtower.core.model import Model
+from sandtower.core.rehearsal import Rehearsal
 from sandtower.core.spec import Language
 
 RequestKind = Literal["code", "network", "tool"]
 Decision = Literal["approved", "denied", "withdrawn", "expired"]
 Grant = Literal["task", "batch"]  # a standing approval of sandbox code
 Scope = Literal["once", "task", "batch", "always"]  # "batch" is for code, "always" for hosts
+
+
+class ContextPart(NamedTuple):
+    """One part of a request's context, as every view shows it."""
+
+    label: str  # whose words the text is
+    note: str  # Sandtower's own remark
+    text: str
+
+
+class RequestContext(Model):
+    """What a person needs to know to decide a request."""
+
+    prompt: str
+    prompt_sha256: str  # tells prompts apart, also where they are cut
+    message: str | None = None  # the operator's latest
+    reason: str | None = None  # the model's own words, or None if it gave none
+    reason_is_reasoning: bool = False  # its reply had no prose, so these are its thoughts
+    last_status: str | None = None  # of the latest block or tool call, as in "exit 1"
+    last_output: str = ""
+
+    def parts(self) -> list[ContextPart]:
+        parts = [ContextPart("prompt", "", self.prompt)]
+        if self.message:
+            parts.append(ContextPart("operator", "", self.message))
+        if self.reason is None:
+            parts.append(ContextPart("model", "gave no reason", ""))
+        else:
+            note = "its reasoning" if self.reason_is_reasoning else ""
+            parts.append(ContextPart("model", note, self.reason))
+        parts.append(
+            ContextPart("result", self.last_status or "none yet", self.last_output.strip())
+        )
+        return parts
 
 
 class Request(Model):
@@ -28,6 +63,9 @@ class Request(Model):
     why: str = ""  # why a person is asked, where that is not the task's approval mode
     expires_at: float | None = None
     usage: SessionUsage | None = None  # given for Python that runs in a kernel
+    # It has these two only while it waits for a person. Its event in the journal has neither.
+    context: RequestContext | None = None
+    rehearsal: Rehearsal | None = None  # the latest
 
     @property
     def lines(self) -> int:

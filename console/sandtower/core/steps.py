@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, assert_never
 from sandtower.core import events as ev
 from sandtower.core.diffs import edit_as_patch
 from sandtower.core.hosts import join_host
+from sandtower.core.outcomes import OUTCOME_WORDS
 from sandtower.core.pictures import Picture
 from sandtower.core.requests import Request
 from sandtower.core.text import one_line
@@ -48,13 +49,6 @@ Tone = Literal["plain", "good", "bad", "notable"]
 
 RUNNER = "runner"
 _WINDOW_SHOWN_FROM = 0.05
-_OUTCOMES = {
-    "timeout": "timed out",
-    "oom": "out of memory",
-    "pids": "process limit",
-    "disk": "disk full",
-    "interrupted": "interrupted",
-}
 _SCOPES = {"once": "", "task": " for this task", "batch": " for this batch", "always": " always"}
 _GRADE_TONES: dict[ev.Grade | None, Tone] = {"passed": "good", "failed": "bad", "error": "bad"}
 _NOTE_TONES: dict[str, Tone] = {"info": "plain", "warning": "notable", "alarm": "bad"}
@@ -137,6 +131,8 @@ class Narrator:
                 return [_request(event, repeated=self._reply_shows(event.request))]
             case ev.Decided():
                 return [_decision(event, self._undecided.pop(event.request, None))]
+            case ev.Rehearsed():
+                return [_rehearsal(event)]
             case ev.Granted():
                 return [_grant(event)]
             case ev.BlockFinished():
@@ -304,6 +300,19 @@ def _decision(event: ev.Decided, request: Request | None) -> Step:
     )
 
 
+def _rehearsal(event: ev.Rehearsed) -> Step:
+    rehearsal = event.rehearsal
+    return Step(
+        event,
+        "intervention",
+        f"request {event.request} was rehearsed in a copy: {rehearsal.headline}",
+        "rehearsal",
+        facts=(format_duration(rehearsal.seconds),),
+        body=rehearsal.report,
+        tone="notable",
+    )
+
+
 def _grant(event: ev.Granted) -> Step:
     if event.grant:
         headline = f"{event.by} approved the rest of this {event.grant}"
@@ -318,9 +327,9 @@ def _block_result(event: ev.BlockFinished | ev.Checked) -> Step:
     if isinstance(event, ev.BlockFinished):
         purpose = "setup" if event.setup else ""
     status = f"exit {block.exit_code}"
-    headline = _OUTCOMES.get(block.outcome, status)
+    headline = OUTCOME_WORDS.get(block.outcome, status)
     facts = [format_duration(event.seconds)]
-    if block.outcome in _OUTCOMES and block.exit_code is not None:
+    if block.outcome in OUTCOME_WORDS and block.exit_code is not None:
         facts.insert(0, status)
     if event.log:
         facts.append(f"{plural(event.lines, 'line')} in all")

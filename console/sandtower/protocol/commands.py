@@ -11,6 +11,7 @@ from sandtower.core.events import Event, Grade
 from sandtower.core.findings import Finding
 from sandtower.core.model import Model
 from sandtower.core.readings import Leftover, Process, ReapAction, Sample
+from sandtower.core.rehearsal import Rehearsal
 from sandtower.core.requests import AuditEntry, Grant, Request, Scope
 from sandtower.core.setbacks import Cause
 from sandtower.core.spec import Adjustment, Credentials, Rule, TaskSpec
@@ -384,6 +385,17 @@ class Decide(Command[Decisions]):
     reason: str = ""
     edited: str | None = None
     scope: Scope = "once"
+
+
+class Rehearse(Command[Rehearsal]):
+    """Runs a waiting block in a throwaway copy of its task's files, and decides nothing.
+
+    Its stream carries no bytes. When the client hangs up, the rehearsal ends.
+    """
+
+    streams: ClassVar[bool] = True
+
+    request: Seen
 
 
 class SetGrant(Command[Outcome]):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.units import KIB
@@ -68,6 +68,11 @@ class ByteStream:
         elif not self.closed.is_set():
             self._send(frame(Kind.TAKEN, b"", self._call))
         return piece
+
+    async def hung_up(self) -> NoReturn:
+        """Raises once the stream is closed."""
+        await self.closed.wait()
+        raise StreamClosed
 
     def deliver(self, kind: int, body: bytes) -> None:
         """Take a frame that the other end has sent."""

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.core.model import Model
-from sandtower.core.requests import Request
+from sandtower.core.requests import Request, RequestContext
 from sandtower.core.spec import GradingSpec, TaskSpec
 from sandtower.core.state import Task
 from sandtower.protocol.commands import Decisions, Outcome, PrunePlan
@@ -27,7 +27,8 @@ _KEPT: dict[type, Mapping[str, int]] = {
     TaskSpec: {"prompt": _LINE, "notes": _LINE, "grading": _NESTED},
     GradingSpec: {"expected": _LINE, "expected_regex": _LINE, "check": _LINE},
     Task: {"spec": _NESTED, "answer": _LINE},
-    Request: {"content": _PAGE, "previous": _PAGE},
+    Request: {"content": _PAGE, "previous": _PAGE, "context": _NESTED},
+    RequestContext: {"prompt": _PAGE, "message": _PAGE, "reason": _PAGE, "last_output": _PAGE},
     Block: {"code": _PAGE, "output": _PAGE},
     Outcome: {"tasks": _NESTED},
     PrunePlan: {"tasks": _NESTED},

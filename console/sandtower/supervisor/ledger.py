@@ -5,6 +5,7 @@ import time
 from sandtower.core import events as ev
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import Task, begin, fold
+from sandtower.core.waiting import as_journalled
 from sandtower.protocol.pushes import Revived
 from sandtower.protocol.summaries import summarised
 from sandtower.supervisor.broadcast import Broadcaster
@@ -47,7 +48,9 @@ class Ledger:
                     pushes.append((task.id, revived, revived))
             changed[task.id] = task
             body, summary = event.model_dump_json(), summarised(event)
-            entries.append(JournalEntry(event, body, task))
+            stored = as_journalled(event)
+            stored_body = body if stored is event else stored.model_dump_json()
+            entries.append(JournalEntry(stored, stored_body, task))
             pushes.append((task.id, body, body if summary is event else summary.model_dump_json()))
         self.journal.write(appending(entries), *([also] if also else []))
         for task in changed.values():

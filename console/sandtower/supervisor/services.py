@@ -12,6 +12,7 @@ from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.kept import KeptSandboxes
 from sandtower.supervisor.ledger import Ledger
 from sandtower.supervisor.notify import Notifier
+from sandtower.supervisor.rehearsals import Rehearsals
 from sandtower.workspace.store import Store
 
 
@@ -28,6 +29,7 @@ class Services:
         self.ledger = Ledger(journal, self.broadcaster)
         self.notifier = Notifier(self.ledger, background)
         self.approvals = ApprovalQueue(self.ledger, self.notifier)
+        self.rehearsals = Rehearsals(self.ledger, self.approvals, background)
         self.kept = KeptSandboxes(self.ledger, background, config.rescue_time)
         self.link = BackendLink(home.cache, background)
         self.store = Store(home.store)

@@ -122,6 +122,10 @@ class Store:
         """A tar stream to unpack in a sandbox's workspace. Nothing is read until it is."""
         yield from write_tar(self.entries(snapshot), self._blobs)
 
+    def archive_of(self, entries: Iterable[Entry]) -> Iterator[bytes]:
+        """As `archive`, for entries whose contents are stored."""
+        return write_tar(entries, self._blobs)
+
     def is_empty(self, snapshot: str) -> bool:
         return snapshot == EMPTY_SNAPSHOT
 

@@ -25,12 +25,16 @@ RequestId = Annotated[str, Parameter(name="ID", help="From `sandtower approvals`
 Reason = Annotated[str, Parameter(metavar="TEXT", allow_leading_hyphen=True)]
 Hash = Annotated[
     str | None,
-    Parameter(name="--sha256", metavar="H", help="Decide only if the content has this hash."),
+    Parameter(name="--sha256", metavar="H", help="Act only if the content has this hash."),
 ]
 
 
-async def approvals(*, call: Invocation = PLAIN) -> None:
-    """List the requests that wait for a decision, oldest first."""
+async def approvals(*, full: bool = False, call: Invocation = PLAIN) -> None:
+    """List the requests that wait for a decision, oldest first.
+
+    Args:
+        full: Fold no prompt, reason or result.
+    """
     requests = await call.send(cmd.ListRequests(whole=True))
     if call.json:
         output.show_json(requests)
@@ -41,7 +45,7 @@ async def approvals(*, call: Invocation = PLAIN) -> None:
         output.show(
             f"Request {request.id} from {one_line(request.task_name)} ({request.task}), waiting "
             f"{format_clock(time.time() - request.at)}: {summarise_request(request)}\n"
-            f"{listing.describe_request(request)}\n"
+            f"{listing.describe_request(request, full)}\n"
         )
 
 
@@ -65,7 +69,7 @@ async def approve(
     edited = None if code_file is None else read_text(code_file, call.home)
     if edited is not None and not edited.strip():
         raise UsageError(f"{code_file} holds no code. To run nothing, use `sandtower deny`.")
-    seen = [cmd.Seen(id=request, sha256=sha256)]
+    seen = [_seen(request, sha256)]
     decide = cmd.Decide(requests=seen, approve=True, edited=edited, scope=scope, reason=reason)
     return await _decide(call, decide)
 
@@ -78,14 +82,25 @@ async def deny(
     Args:
         reason: What the team is told.
     """
-    seen = [cmd.Seen(id=request, sha256=sha256)]
+    seen = [_seen(request, sha256)]
     return await _decide(call, cmd.Decide(requests=seen, approve=False, reason=reason))
 
 
-async def _decide(call: Invocation, decide: cmd.Decide) -> int:
+async def rehearse(request: RequestId, /, *, sha256: Hash = None, call: Invocation = PLAIN) -> None:
+    """Run a waiting block in a throwaway copy of its task's files, and show its effects."""
+    rehearsal = await call.send(cmd.Rehearse(request=_seen(request, sha256)))
+    as_json = {"request": request, **rehearsal.model_dump(mode="json")}
+    call.show(as_json, f"{listing.describe_rehearsal(rehearsal)}\nNothing was decided.")
+
+
+def _seen(request: str, sha256: str | None) -> cmd.Seen:
     # An unset variable in `--sha256 "$H"` must not pass for "any content".
-    if decide.requests[0].sha256 == "":
+    if sha256 == "":
         raise UsageError("--sha256 is empty. Give the hash that `sandtower approvals` shows.")
+    return cmd.Seen(id=request, sha256=sha256)
+
+
+async def _decide(call: Invocation, decide: cmd.Decide) -> int:
     decisions = await call.send(decide)
     decision = "approved" if decide.approve else "denied"
     if call.json:

@@ -1,22 +1,27 @@
 """Commands on the approval queue, standing approvals, rules and the audit trail."""
 
 import asyncio
+import functools
 from collections.abc import Collection, Sequence
 
 from sandtower.core import events as ev
 from sandtower.core import rules
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.policy import forbidden, grant_obstacle
+from sandtower.core.racing import first_of
+from sandtower.core.rehearsal import Rehearsal
 from sandtower.core.requests import AuditEntry, Grant, Request, Scope
 from sandtower.core.spec import Adjustment, Rule
 from sandtower.core.state import Task
 from sandtower.core.text import digest, one_line
 from sandtower.core.units import format_size
 from sandtower.protocol import commands as cmd
+from sandtower.protocol.streams import ByteStream
 from sandtower.settings.adjust import adjusted
 from sandtower.settings.config import append_rule
 from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.journal import audit
+from sandtower.supervisor.task.rehearsing import rehearse
 
 _SCOPES = {
     "code": ("once", "task", "batch"),
@@ -58,6 +63,19 @@ async def on_decide(caller: Caller, command: cmd.Decide) -> cmd.Decisions:
     if scope != "once":
         await _widen(caller, requests, scope)
     return cmd.Decisions(decided=requests, problems=problems)
+
+
+async def on_rehearse(caller: Caller, command: cmd.Rehearse, stream: ByteStream) -> Rehearsal:
+    async def result() -> Rehearsal:
+        request = _waiting_request(caller, command.request, "rehearsed")
+        if request.kind != "code":
+            what = "a connection" if request.kind == "network" else "a tool call on the host"
+            raise UsageError(f"Request {request.id} is for {what}. Only code can be rehearsed.")
+        live, by = caller.scheduler.live[request.task], caller.hello.by
+        run = functools.partial(rehearse, caller.services, live, request, by)
+        return await caller.services.rehearsals.result(request, by, run)
+
+    return await first_of(result(), stream.hung_up())
 
 
 async def on_grant(caller: Caller, command: cmd.SetGrant) -> cmd.Outcome:
@@ -125,7 +143,10 @@ def _still_waiting(
     for seen in command.requests:
         try:
             if only is None or seen.id in only:
-                accepted[seen.id] = _waiting_request(caller, seen, command)
+                request = _waiting_request(caller, seen, "decided")
+                if command.approve:
+                    _check_approval(caller.ledger.task(request.task), request, command)
+                accepted[seen.id] = request
         except UsageError:
             raise
         except SandtowerError as error:
@@ -146,8 +167,8 @@ async def _widen(caller: Caller, approved: list[Request], scope: Scope) -> None:
     await caller.services.approvals.reconsider({task.id for task in granted})
 
 
-def _waiting_request(caller: Caller, seen: cmd.Seen, command: cmd.Decide) -> Request:
-    """The waiting request, if this decision may be made on it."""
+def _waiting_request(caller: Caller, seen: cmd.Seen, done: str) -> Request:
+    """The request that was seen, if it still waits. `done` says what is to be done to it."""
     request = caller.services.approvals.get(seen.id)
     if request is None:
         if fate := caller.journal.query_now(audit.fate, seen.id):
@@ -155,13 +176,10 @@ def _waiting_request(caller: Caller, seen: cmd.Seen, command: cmd.Decide) -> Req
         raise UsageError(f"No request {one_line(seen.id)!r}. `sandtower approvals` lists them.")
     if seen.sha256 is not None and seen.sha256.lower() != request.sha256:
         raise SandtowerError(
-            f"The sha256 does not match the content of request {seen.id}, so nothing was decided."
+            f"The sha256 does not match the content of request {seen.id}, so nothing was {done}."
         )
-    task = caller.ledger.task(request.task)
-    if (live := caller.scheduler.live.get(task.id)) is None or live.closing:
+    if (live := caller.scheduler.live.get(request.task)) is None or live.closing:
         raise SandtowerError(f"Request {seen.id} is being withdrawn, since its task is ending.")
-    if command.approve:
-        _check_approval(task, request, command)
     return request
 
 

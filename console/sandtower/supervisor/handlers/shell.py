@@ -7,7 +7,7 @@ from sandtower.core.racing import Background, first_of
 from sandtower.core.readings import TerminalSize
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
-from sandtower.protocol.streams import ByteStream, Lane, StreamClosed
+from sandtower.protocol.streams import ByteStream, Lane
 from sandtower.sandbox.api import Shell
 from sandtower.supervisor.handlers.caller import Caller
 from sandtower.supervisor.task.lease import SandboxLease
@@ -46,7 +46,7 @@ async def on_shell(caller: Caller, command: cmd.OpenShell, stream: ByteStream) -
         async with Background() as typing:
             typing.start(_carry_input(stream, shell))
             try:
-                status = await first_of(_carry_output(shell, stream), _hang_up(stream))
+                status = await first_of(_carry_output(shell, stream), stream.hung_up())
             except SandboxLost:
                 if not is_being_ended():
                     raise
@@ -78,8 +78,3 @@ async def _carry_output(shell: Shell, stream: ByteStream) -> int:
         for data, is_error in outputs:
             await stream.write(data, Lane.ERRORS if is_error else Lane.DATA)
     return await shell.exit_status()
-
-
-async def _hang_up(stream: ByteStream) -> int:
-    await stream.closed.wait()
-    raise StreamClosed

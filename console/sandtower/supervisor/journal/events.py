@@ -1,13 +1,14 @@
 """The events table."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from sandtower.core import events as ev
 from sandtower.core.blocks import Block
 from sandtower.supervisor.journal import decoding
 
 _LAST = 2**62
+_OPENING = 8  # more events than a fork is submitted with
 _SELECT = "SELECT seq, CAST(body AS BLOB) FROM events WHERE task = ? AND seq > ?"
 
 
@@ -52,6 +53,32 @@ def said(db: sqlite3.Connection, task: str, after: int) -> list[ev.Intervened]:
     """The operator's messages to the team."""
     events = _of_type(db, task, "intervention", after)
     return [event for event in events if isinstance(event, ev.Intervened) and event.action == "say"]
+
+
+def newest_first(db: sqlite3.Connection, task: str, *types: str) -> Iterator[ev.Event]:
+    """Events of these types. A fork's go on with its parent's, from the turn that it began at."""
+    marks = ", ".join("?" * len(types))
+    line: tuple[str, int] | None = (task, _LAST)
+    while line:
+        task, before = line
+        rows = db.execute(
+            f"{_SELECT} AND seq < ? AND type IN ({marks}) ORDER BY seq DESC",
+            (task, 0, before, *types),
+        )
+        yield from (decoding.event_in(seq, task, body) for seq, body in rows)
+        line = _forked_from(db, task)
+
+
+def _forked_from(db: sqlite3.Connection, task: str) -> tuple[str, int] | None:
+    """The parent, and its event that finished the turn. A fork is submitted with a checkpoint."""
+    opening = page(db, task, 0, None, _OPENING)
+    if not opening or not isinstance(first := opening[0], ev.Submitted) or not first.parent:
+        return None
+    turns = [e.turn for e in opening if isinstance(e, ev.Checkpointed) and e.at == first.at]
+    for event in _of_type(db, first.parent, "checkpoint", 0) if turns else ():
+        if isinstance(event, ev.Checkpointed) and event.turn == turns[0]:
+            return first.parent, event.seq
+    return None
 
 
 def unsaved_at(db: sqlite3.Connection, task: str, turn: int) -> str:

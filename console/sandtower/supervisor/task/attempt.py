@@ -84,6 +84,10 @@ class Attempt:
     def sandbox(self) -> Sandbox | None:
         return self._lease.sandbox
 
+    @property
+    def sandbox_is_used(self) -> bool:
+        return self._lease.is_used
+
     async def answer(self) -> str:
         """Raises SandboxKilled, and not only SandboxLost, if somebody removed the sandbox."""
         # The sandbox starts while the model thinks, unless the model may be a long time coming.

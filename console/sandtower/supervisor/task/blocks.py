@@ -10,6 +10,7 @@ from sandtower.core.blocks import Block, Code, Execution, report
 from sandtower.core.errors import SandtowerError
 from sandtower.core.policy import Settled
 from sandtower.core.racing import cancel_all
+from sandtower.core.request_context import is_retry
 from sandtower.core.requests import Request
 from sandtower.core.text import clip, one_line
 from sandtower.core.units import format_size
@@ -75,7 +76,7 @@ class BlockRunner:
         await self.await_sandbox()
         await context.activity.unpaused()
         limit, earlier = context.task.spec.limits.code, context.recent.blocks
-        previous = earlier[-1].code if earlier and earlier[-1].outcome != "ok" else None
+        previous = earlier[-1].code if earlier and is_retry(earlier[-1], code) else None
         if len(code.code.encode()) > limit:
             code = Code(language=code.language, code=clip(code.code, 1024))
             reason = f"It is larger than {format_size(limit)}, the limit set by limits.code."

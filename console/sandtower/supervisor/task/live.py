@@ -141,7 +141,7 @@ class LiveTask:
 
     def say(self, text: str, by: str) -> None:
         """A model call that has yet to go is made again, with the message."""
-        self._context.emit(self._act("say", by, text))
+        self._context.services.approvals.amend(self._act("say", by, text))
         self._context.activity.call_outdated.set()
 
     async def signal(self, pid: int, name: str) -> None:
@@ -168,6 +168,15 @@ class LiveTask:
 
     async def with_usage(self, request: Request) -> Request:
         return await self._context.with_usage(request)
+
+    async def blocks_needed_by(self, code: str) -> list[str]:
+        """The blocks that made the variables which this one uses in its kernel."""
+        return await asyncio.to_thread(self._context.session.needed_by, code)
+
+    @property
+    def code_has_run(self) -> bool:
+        """Whether a block or a shell has been at work in its present sandbox."""
+        return bool(self._life.attempt and self._life.attempt.sandbox_is_used)
 
     def samples(self) -> list[Sample]:
         """Its whole history of samples, which is loaded when it takes a slot."""

@@ -14,6 +14,7 @@ from sandtower.protocol.summaries import may_be_cut
 from sandtower.ui.draw.diff import Diff
 from sandtower.ui.draw.line import Line, Span, elide, fit, join, spread
 from sandtower.ui.draw.rows import Listing, Row, subheading
+from sandtower.ui.draw.stakes import context_parts, rehearsal_parts
 from sandtower.ui.draw.viewport import Place, Viewport
 
 # The indexes of the sections. The warnings come first, and the diff starts with its heading.
@@ -24,7 +25,7 @@ class Review:
     """A request's warnings, content and diff. It counts the lines that have not been in view."""
 
     def __init__(self, request: Request, task: Task | None) -> None:
-        self.request = request
+        self.amend(request)
         self.listing = _listing(request)
         self.diff = None if request.previous is None else Diff(request.previous, request.content)
         self.viewport = Viewport([[], self.listing])
@@ -37,6 +38,16 @@ class Review:
         self._hidden = has_hidden(request.content)
         self._read = Place()  # everything before it has been on screen
         self.annotate([])
+
+    def amend(self, request: Request) -> None:
+        """Take the same request with a new message or rehearsal. What was read stays read."""
+        self.request = request
+        self.above = context_parts(request.context)
+        self.below = rehearsal_parts(request.rehearsal)
+
+    def wanted(self, width: int, most: int) -> int:
+        """The lines that it could fill, up to `most`. None of them counts as read."""
+        return len(Viewport(self.viewport.sections).view(width, most))
 
     def annotate(self, hints: list[Hint]) -> None:
         if hints:
@@ -81,8 +92,15 @@ class Review:
         return [Row(join(notes, "   "))] if notes else []
 
 
-def summary(request: Request, members: int, width: int) -> Line:
+def count_prompts(members: list[Request]) -> int:
+    """How many different things the tasks of a group were told."""
+    contexts = (request.context for request in members if request.context)
+    return len({(context.prompt_sha256, context.message) for context in contexts})
+
+
+def summary(request: Request, group: list[Request], width: int) -> Line:
     """A request's row in the queue."""
+    members, prompts = len(group), count_prompts(group)
     if request.kind == "code":
         count = request.content.removesuffix("\n").count("\n") + 1
         cut = may_be_cut(request) and digest(request.content) != request.sha256
@@ -94,6 +112,8 @@ def summary(request: Request, members: int, width: int) -> Line:
         [Span(what, "dim")],
         [Span(f"block {number} of {blocks}", "bold")] if blocks > 1 else [],
         [Span(f"×{members} tasks", "accent bold")] if members > 1 else [],  # noqa: RUF001
+        [Span(f"{prompts} prompts", "warn")] if prompts > 1 else [],
+        [Span("rehearsed", "dim")] if request.rehearsal else [],
     ]
     room = min(max(width // 4, 10), 24)
     name = fit(elide([Span(one_line(request.task_name), "bold")], room), room)

@@ -5,7 +5,6 @@ from sandtower.core.units import plural
 from sandtower.protocol import commands as cmd
 from sandtower.ui.flows.context import FlowContext
 from sandtower.ui.flows.editing import edit_code
-from sandtower.ui.widgets.messages import SelectTask
 
 
 async def approve(ui: FlowContext, scope: Scope = "once", group: bool = False) -> None:
@@ -73,15 +72,26 @@ def _extent(ui: FlowContext, request: Request, scope: Scope) -> str:
     )
 
 
+def _rehearsed_since(ui: FlowContext, requests: list[Request]) -> Request | None:
+    """One whose rehearsal has arrived since it was drawn, as it can under a dialog."""
+    for request in requests:
+        if ui.link.requests.get(request.id, request).rehearsal != request.rehearsal:
+            return request
+    return None
+
+
 async def _send(ui: FlowContext, requests: list[Request], decision: cmd.Decide) -> None:
     queue = ui.state.approvals
+    if decision.approve and (news := _rehearsed_since(ui, requests)):
+        ui.tell(
+            f"Nothing was decided: the rehearsal of request {news.id} has just come in.", "bold"
+        )
+        return
     seen = [cmd.Seen(id=request.id, sha256=request.sha256) for request in requests]
     ids = {request.id for request in requests}
     queue.sent |= ids
     queue.disarm()
     queue.refresh()
-    if queue.selected:
-        ui.app.post_message(SelectTask(queue.selected.request.task))
     ui.state.changed(0)
     decided: set[str] = set()
     try:

@@ -21,7 +21,7 @@ from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.widgets.pane import Pane
 
 _ROOMY = 100, 26  # below this size the page shows one pane at a time
-_DIFF_LINES = 6  # that a change of one line takes, with its heading
+_SHARES = 0.7, 1.3, 4  # of the Approvals pane, beside the detail's 1
 
 
 class MainPage(Page):
@@ -53,6 +53,7 @@ class MainPage(Page):
         self._right = Vertical(*self.tabs, self.approvals)
         self._zoomed = False
         self._arranged: object = None
+        self._followed: str | None = None  # the request whose task was last selected
         self.body = Horizontal(self._left, self._right)
         self._arrange()
 
@@ -65,6 +66,7 @@ class MainPage(Page):
             self.pane = self.focused
         self.state.approvals.focused = self.focused is self.approvals
         self.state.approvals.refresh()
+        self._follow_request()
         self._arrange()
         in_view: list[object] = [self.state.detail.samples] if self._left.display else []
         if self.tab.showing:
@@ -98,8 +100,8 @@ class MainPage(Page):
             self.tab = pane
         self._arrange()
         self.set_focus(pane, scroll_visible=False)
-        if pane is self.approvals and queue.selected:
-            self.tasks.select(queue.selected.request.task)
+        self._followed = None
+        self._follow_request()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         # A reason typed after an `n` that came too early must not be taken for task keys.
@@ -118,6 +120,13 @@ class MainPage(Page):
     def action_zoom(self) -> None:
         self._zoomed = not self._zoomed
 
+    def _follow_request(self) -> None:
+        """While the Approvals pane has the focus, the detail goes to each request's task."""
+        review = self.state.approvals.selected if self.pane is self.approvals else None
+        if review and review.request.id != self._followed:
+            self.tasks.select(review.request.task)
+        self._followed = review.request.id if review else None
+
     def _step_tab(self, step: int) -> None:
         self.go(self.tabs[(self.tabs.index(self.tab) + step) % len(self.tabs)])
 
@@ -134,11 +143,15 @@ class MainPage(Page):
     def _roomy(self) -> bool:
         return self.app.size.width >= _ROOMY[0] and self.app.size.height >= _ROOMY[1]
 
+    @property
+    def _left_width(self) -> int:
+        return min(max(self.app.size.width * 13 // 30, 46), 76)
+
     def _arrange(self) -> None:
         alone = self.pane if self._zoomed or not self._roomy else None
         waiting = bool(self.state.link.requests)
         show_approvals = self.pane is self.approvals or (waiting and not alone)
-        left_width = "1fr" if alone else min(max(self.app.size.width * 13 // 30, 46), 76)
+        left_width = "1fr" if alone else self._left_width
         approvals_height = "1fr" if alone else self._approvals_height()
         arrangement = alone, self.tab, show_approvals, left_width, approvals_height
         if arrangement == self._arranged:
@@ -159,7 +172,7 @@ class MainPage(Page):
             return 3
         if review is None or self.pane is not self.approvals:
             return "0.7fr"
-        lines = review.request.content.count("\n") + (0 if review.diff is None else _DIFF_LINES)
-        if lines > self.app.size.height // 4:
-            return "4fr"
-        return "1.3fr" if lines >= self.app.size.height // 9 else "0.7fr"
+        width, height = self.app.size
+        wanted = self.approvals.lines_wanted(review, width - self._left_width - 4)
+        enough = (share for share in _SHARES if (height - 2) * share / (share + 1) >= wanted)
+        return f"{next(enough, _SHARES[-1])}fr"

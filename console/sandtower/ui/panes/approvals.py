@@ -8,17 +8,21 @@ from sandtower.core.units import plural
 from sandtower.ui.actions import SCOPES
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, fit, join, measure, tint
-from sandtower.ui.draw.review import DIFF, summary
+from sandtower.ui.draw.review import DIFF, Review, count_prompts, summary
+from sandtower.ui.draw.shares import Claim, share
+from sandtower.ui.draw.stakes import Part, claims, rehearsal_heading, rule
 from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.flows.context import RunFlow
 from sandtower.ui.flows.decisions import approve, deny, edit
+from sandtower.ui.flows.rehearsing import rehearse, show_context
 from sandtower.ui.flows.rules import make_rule
 from sandtower.ui.keymap import bindings
 from sandtower.ui.state.console import ConsoleState
-from sandtower.ui.widgets.messages import SelectTask
 from sandtower.ui.widgets.pager import ScrollingPane
 
 _ABOUT_A_REQUEST = {action.name for action in SCOPES["Approvals"]}
+_UNGUARDED = ("rehearse",)
+_MOST_LISTED = 5
 
 
 class ApprovalsPane(ScrollingPane):
@@ -44,14 +48,13 @@ class ApprovalsPane(ScrollingPane):
             new = self.keymap.hint("new_task", "starts a task")
             empty = self.notice(width, height, "Nothing waits.", new)
             return self.unavailable(width, height) or empty
-        lines = self._list(review.request, width, max(min(height // 4, 5), 1))
         keys = self._keys(review.request, width) if self.active else []
-        if height > 6:
-            lines.append([Span("─" * width, "faint")])
-        room = max(height - len(lines) - len(keys), 1)
-        shown = review.view(width, room) if height > len(lines) else []
-        padding: list[Line] = [[]] * (room - len(shown))
-        return [*lines, *shown, *padding, *keys]
+        return [*self._request(review, width, max(height - len(keys), min(height, 2))), *keys]
+
+    def lines_wanted(self, review: Review, width: int) -> int:
+        """The height at which little of a request would be folded or out of view."""
+        wanted = self._claims(review, width, self.app.size.height).values()
+        return sum(min(claim.lines, round(4 * claim.weight)) for claim in wanted) + 4
 
     def border(self, width: int) -> Border:
         queue, border = self.queue, Border(self.heading("Approvals", "approvals"))
@@ -79,7 +82,7 @@ class ApprovalsPane(ScrollingPane):
 
     def clicked(self, y: int, double: bool) -> None:
         if 0 < y <= len(self._listed):
-            self._choose(self._listed[y - 1])
+            self.queue.choose(self._listed[y - 1])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action not in _ABOUT_A_REQUEST:
@@ -87,13 +90,13 @@ class ApprovalsPane(ScrollingPane):
         if self.queue.shown is None:
             return False
         name = "edit" if action == "edit_outside" else action
-        return action == "read_on" or name in self._labels(self.queue.shown.request)
+        return action in ("read_on", "context") or name in self._labels(self.queue.shown.request)
 
     def action_down(self) -> None:
-        self._choose(self.queue.index + 1)
+        self.queue.choose(self.queue.index + 1)
 
     def action_up(self) -> None:
-        self._choose(self.queue.index - 1)
+        self.queue.choose(self.queue.index - 1)
 
     def _decide(self, flow: Callable[..., Awaitable[None]], **options: object) -> None:
         self.post_message(RunFlow(flow, **options))
@@ -113,14 +116,63 @@ class ApprovalsPane(ScrollingPane):
         if self.queue.shown:
             self.post_message(RunFlow(make_rule, self.queue.shown.request))
 
+    def action_rehearse(self) -> None:
+        if self.queue.shown:
+            self.post_message(RunFlow(rehearse, self.queue.shown.request))
+
+    def action_context(self) -> None:
+        if self.queue.shown:
+            self.post_message(RunFlow(show_context, self.queue.shown.request))
+
     def action_show_diff(self) -> None:
         on_diff = self.viewport.top != Place() and self.viewport.shown[-1].section > DIFF
         self.viewport.go(Place() if on_diff else Place(DIFF, 1))
 
-    def _choose(self, index: int) -> None:
-        self.queue.choose(index)
-        if self.queue.selected:
-            self.post_message(SelectTask(self.queue.selected.request.task))
+    def _claims(self, review: Review, width: int, height: int) -> dict[str, Claim]:
+        """Where there is not a line for each, the first are served."""
+        request = review.request
+        rehearsed = bool(request.rehearsal) or request.id in self.queue.rehearsing
+        return {
+            "queue": Claim(min(len(self.queue.groups), _MOST_LISTED), 1.2),
+            "code": Claim(review.wanted(width, height), 3.5 if rehearsed else 6),
+            **claims(review.above, width),
+            "heading": Claim(rehearsed, 1),
+            **claims(review.below, width),
+            "under the context": Claim(bool(review.above), 1),
+            "under the queue": Claim(1, 1),
+        }
+
+    def _request(self, review: Review, width: int, height: int) -> list[Line]:
+        """The queue, the context, the code and the rehearsal. Only the code scrolls."""
+        room = share(height, self._claims(review, width, height))
+        above, is_folded = _fitted(review.above, room, width)
+        below, is_cut = _fitted(review.below, room, width)
+        lines = self._list(review.request, width, room["queue"])
+        lines += [rule(self._other_prompts(), [], width)] * room["under the queue"]
+        lines += above
+        lines += [rule([], self._unfold(is_folded), width)] * room["under the context"]
+        below[:0] = [rule(self._heading(review), self._unfold(is_cut), width)] * room["heading"]
+        if left := height - len(lines) - len(below):
+            lines += review.view(width, left)
+        lines += below
+        return lines + [[]] * (height - len(lines))
+
+    def _other_prompts(self) -> Line:
+        if (prompts := count_prompts(members := self.queue.shown_group)) < 2:
+            return []
+        return [Span(f"▲ these {len(members)} tasks have {prompts} prompts; this is one", "warn")]
+
+    def _unfold(self, is_folded: bool) -> Line:
+        if not is_folded:
+            return []
+        hint = self.keymap.hint("context", "shows all") if self.active else []
+        return join([[Span("⋯ folded", "accent")], hint])
+
+    def _heading(self, review: Review) -> Line:
+        rehearsal = review.request.rehearsal
+        if rehearsal is None or review.request.id in self.queue.rehearsing:
+            return [Span("Rehearsing in a copy…", "bold")]
+        return rehearsal_heading(rehearsal)
 
     def _labels(self, request: Request) -> dict[str, str]:
         """The actions that apply to the shown request, with their labels."""
@@ -129,7 +181,7 @@ class ApprovalsPane(ScrollingPane):
             return {"approve": "once", **scopes, "deny": "deny", "make_rule": "rule"}
         labels = {"approve": "approve", "deny": "deny"}
         if request.kind == "code":
-            labels["edit"] = "edit"
+            labels |= {"edit": "edit", "rehearse": "rehearse"}
             if (count := len(self.queue.shown_group)) > 1:
                 labels |= {"approve_group": f"same code in {count} tasks", "deny_group": "deny all"}
             if (task := self.link.tasks.get(request.task)) and task.spec.sealed:
@@ -145,7 +197,7 @@ class ApprovalsPane(ScrollingPane):
         lines = []
         for index in self._listed:
             members, selected = queue.groups[index], index == queue.index
-            row = summary(shown if selected else members[0], len(members), width - 1)
+            row = summary(shown if selected else members[0], members, width - 1)
             line = fit([Span("▌" if selected else " ", "warn"), *row], width)
             lines.append(tint(line, "selected" if self.active else "chosen") if selected else line)
         return lines
@@ -155,8 +207,14 @@ class ApprovalsPane(ScrollingPane):
         for name, label in self._labels(request).items():
             guard = self.queue.group_guard if name.endswith("_group") else self.queue.guard
             hint = self.keymap.hint(name, label, "warn")
-            hint = hint if guard.armed else tint(hint, "faint")
+            hint = hint if guard.armed or name in _UNGUARDED else tint(hint, "faint")
             if measure(lines[-1]) + measure(hint) + 2 > width:
                 lines.append([])
             lines[-1] = join([lines[-1], hint])
         return [line for line in lines if line]
+
+
+def _fitted(parts: dict[str, Part], room: dict[str, int], width: int) -> tuple[list[Line], bool]:
+    """Their lines, and whether anything of them is left out."""
+    found = [part.lines(width, room[name]) for name, part in parts.items()]
+    return [line for lines, _ in found for line in lines], any(is_cut for _, is_cut in found)

@@ -7,7 +7,7 @@ from functools import partial
 from sandtower.client.connection import Disconnected
 from sandtower.client.whole import whole_request
 from sandtower.core.events import Decided
-from sandtower.core.hints import Hint, find_hints
+from sandtower.core.hints import hints_of
 from sandtower.core.requests import Request
 from sandtower.core.state import Task
 from sandtower.protocol.pushes import Push
@@ -37,7 +37,7 @@ def group(requests: Iterable[Request], tasks: Mapping[str, Task]) -> list[Group]
         task = tasks.get(request.task)
         key: object = request.id
         if request.kind == "code" and task:
-            key = request.sha256, request.language, reach(task)
+            key = request.sha256, request.language, request.usage, reach(task)
         groups.setdefault(key, []).append(request)
     return list(groups.values())
 
@@ -61,10 +61,12 @@ class ReviewQueue:
         self.shown_group: Group = []
         self.guard, self.group_guard = KeyGuard(keyboard), KeyGuard(keyboard)
         self.sent: set[str] = set()  # decided here, and not yet gone from the fleet
+        self.rehearsing: set[str] = set()  # the requests whose rehearsal this console awaits
         self.deciding: str | None = None  # the request that a dialog was last opened for
         self.drafts: dict[str, str] = {}  # the last edit, in case a rule refuses it
         self._link, self._tell = link, tell
         self._version: object = None
+        self._listed: Request | None = None  # the selected request as the fleet has it
         link.listeners.append(self._hear)
 
     def refresh(self) -> None:
@@ -76,11 +78,11 @@ class ReviewQueue:
         fellows = self.groups[self.index] if self.groups else []
         waiting = (r for r in self._link.requests.values() if r.id not in self.sent)
         self.groups = group(waiting, self._link.tasks)
-        indexes = {r.id: index for index, members in enumerate(self.groups) for r in members}
+        places = {r.id: (index, r) for index, members in enumerate(self.groups) for r in members}
         # If the selected request has gone, another of its group takes its place.
         for request in [self.selected.request, *fellows] if self.selected else []:
-            if request.id in indexes:
-                self._select(indexes[request.id], request)
+            if request.id in places:
+                self._select(*places[request.id])
                 return
         self.choose(self.index if self.index < len(self.groups) else 0)
 
@@ -100,8 +102,9 @@ class ReviewQueue:
         self.shown = None if self.loading else self.selected
         self.shown_group = self.groups[self.index] if self.groups else []
         if self.shown and focused:
-            self.guard.show(self.shown.request.id)
-            self.group_guard.show([r.id for r in (self.shown.request, *self.shown_group)])
+            # A rehearsal or a message that arrives is something new to read.
+            self.guard.show(self.shown.request)
+            self.group_guard.show([self.shown.request, *self.shown_group])
         else:
             self.disarm()
 
@@ -112,15 +115,29 @@ class ReviewQueue:
 
     def _select(self, index: int, request: Request | None) -> None:
         self.index = index
+        listed, self._listed = self._listed, request
         if request is None:
             self.selected = None
-        elif self.selected is None or self.selected.request.id != request.id:
+        elif self.selected and self.selected.request.id == request.id:
+            if request != listed:
+                self._amend(self.selected, request)
+        else:
             self.selected = Review(request, self._link.tasks.get(request.task))
             self.loading = may_be_cut(request)
             if self.loading:
                 self._link.spawn(partial(self._load, self.selected))
             else:
-                self.selected.annotate(_hints(request))
+                self.selected.annotate(hints_of(request))
+
+    def _amend(self, review: Review, request: Request) -> None:
+        """The review keeps the whole texts that it has fetched, unless a message must be too."""
+        whole, context = review.request, request.context
+        if self.loading or (context and may_be_cut(context) and _said(request) != _said(whole)):
+            self.selected = None
+            self._select(self.index, request)
+        else:
+            kept = whole.context if context and may_be_cut(context) else context
+            review.amend(whole.model_copy(update={"context": kept, "rehearsal": request.rehearsal}))
 
     async def _load(self, summary: Review) -> None:
         """The hints of so long a request are found in a thread."""
@@ -133,7 +150,7 @@ class ReviewQueue:
             self.selected = review = Review(request, self._link.tasks.get(request.task))
             self.loading = False
             self._link.changed(0)
-            review.annotate(await asyncio.to_thread(_hints, request))
+            review.annotate(await asyncio.to_thread(hints_of, request))
 
     def _hear(self, push: Push) -> None:
         """Tell the operator when the request in front of them is decided elsewhere."""
@@ -145,5 +162,5 @@ class ReviewQueue:
         self.sent.discard(push.request)
 
 
-def _hints(request: Request) -> list[Hint]:
-    return find_hints(request.language, request.content) if request.language else []
+def _said(request: Request) -> str | None:
+    return request.context.message if request.context else None
