@@ -60,7 +60,8 @@ async def test_cells_behave_as_in_a_notebook(kernel):
     assert await printed(kernel, "import late; late.late") == "1\n"
     apart = Code(language="python", code="print('kept' in globals())")
     assert (await kernel.run(apart, Stopwatch(DEADLINE), apart=True)).output == "False\n"
-    assert (await shell(kernel, "cat /proc/net/tcp* /proc/net/unix | wc -l")).output == "3\n"
+    listening = "cat /proc/net/{tcp,udp}* | grep -c :; grep -c ' 00010000 ' /proc/net/unix"
+    assert (await shell(kernel, listening)).output == "0\n0\n"
 
 
 async def test_a_failure_reads_as_a_script_s_and_keeps_the_variables(kernel):
