@@ -56,6 +56,7 @@ def test_the_guests_json_is_json(value):
 
 @given(st.binary(max_size=400), cuts, st.integers(64, 300))
 def test_output_keeps_head_and_tail_and_counts_the_rest(data, places, limit):
+    data = data.translate(None, b"\r\b\x1b")
     whole, live = data.decode(errors="replace"), []
     output = Output(limit, Masker({}), live.append)
     for piece in pieces(data, places):

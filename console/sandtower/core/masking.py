@@ -1,5 +1,6 @@
 """Replacing secrets, and other texts that must not be shown, with marks."""
 
+import copy
 import functools
 import re
 from collections.abc import Iterable, Mapping
@@ -46,10 +47,19 @@ class Masker:
             for form in _forms(value)
             if len(form) >= SHORTEST_SECRET
         }
-        self._secrets = tuple(marks)
+        self._replace(marks)
+        self.longest = max(map(len, marks), default=0)
+
+    def _replace(self, marks: Mapping[str, str]) -> None:
+        self._secrets = marks
         self._marks = Marks(marks)
         self._held = ""
-        self.longest = max(map(len, marks), default=0)
+
+    def again(self) -> "Masker":
+        """A masker for a second pass over what this one gives, which leaves its marks alone."""
+        second = copy.copy(self)
+        second._replace({mark: mark for mark in self._secrets.values()} | dict(self._secrets))
+        return second
 
     def mask(self, text: str) -> str:
         return self._marks.apply(text)

@@ -18,6 +18,7 @@ from sandtower.protocol.pushes import LiveText
 
 _LEFT_OUT: tuple[StepKind, ...] = ("inputs", "resumed")
 _NO_TIME = " " * len("12:00:00")
+_ANCHOR = 4096  # characters by which printed output is recognised when it comes again
 _REMEMBERED = 1 << 20  # characters of live text, kept to tell what is new in the finished text
 
 
@@ -57,6 +58,8 @@ class LogPrinter:
         self._ended = False
         self._narrator = Narrator()
         self._streamed = ""
+        self._latest = ""  # the end of the live text that was printed
+        self._withheld = ""  # a line of output that is still being redrawn
         self._reasoned = False  # the coming reply's reasoning was printed live
         self._speaking = False  # live text is being printed
         self._mid_line = False
@@ -134,7 +137,28 @@ class LogPrinter:
         output.show(("\n" if self._mid_line else "") + text)
         self._speaking = self._mid_line = False
 
+    def _without_frames(self, live: LiveText) -> LiveText:
+        """Each redrawn line brings all the output anew. Print the line once it is finished."""
+        if not (live.fresh or self._withheld):
+            return live
+        text = self._withheld + live.text
+        if live.fresh:
+            printed = self._latest[: self._latest.rfind("\n") + 1]
+            if (start := 0 if live.text.startswith(printed) else live.text.rfind(printed)) < 0:
+                return live
+            text = live.text[start + len(printed) :]
+            if self._mid_line:
+                output.show("")
+                self._streamed = self._streamed[: self._streamed.rfind("\n") + 1]
+                self._latest, self._mid_line = printed, False
+        lines, newline, self._withheld = text.rpartition("\n")
+        return live.model_copy(update={"text": lines + newline, "fresh": False})
+
     def _stream(self, live: LiveText) -> None:
+        if live.agent is None and self._speaking:
+            live = self._without_frames(live)
+        if live.fresh or not self._speaking:
+            self._latest = self._withheld = ""
         if live.fresh:
             self._streamed, self._speaking = "", False
         if not live.text:
@@ -148,6 +172,7 @@ class LogPrinter:
             self._reasoned = True
         elif len(self._streamed) < _REMEMBERED:
             self._streamed += live.text
+        self._latest = (self._latest + live.text)[-_ANCHOR:]
         text = output.quoted(live.text)
         if self._mid_line:
             text = text.removeprefix(output.quoted(""))

@@ -54,9 +54,13 @@ class Activity:
         return self._paced > 0
 
     def stream(self, agent: str | None, text: str, reasoning: bool = False) -> None:
+        """A piece of output that starts with a carriage return replaces the unfinished line."""
         if not text:
             return
         fresh = (agent, reasoning) != (self._agent, self._reasoning) or not self.text
+        if agent is None and text.startswith("\r"):
+            finished = "" if fresh else self.text[: self.text.rfind("\n") + 1]
+            text, fresh = finished + text[1:], True
         self._agent, self._reasoning = agent, reasoning
         self.text = (text if fresh else self.text + text)[-LIVE_TEXT_KEPT:]
         self.quiet.restart()
