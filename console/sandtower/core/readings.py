@@ -31,6 +31,7 @@ class Image(Model):
     digest: str
     python: str  # its version
     packages: tuple[str, ...] = ()  # "name version", for the model's system message
+    dependencies: tuple[str, ...] = ()  # those of the packages that another one needs
 
 
 class Check(Model):

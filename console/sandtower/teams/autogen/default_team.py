@@ -15,7 +15,7 @@ from sandtower.teams.autogen.reading import read_beside_loop
 from sandtower.teams.autogen.runner import RunnerAgent
 from sandtower.teams.autogen.session import TeamSession
 from sandtower.teams.autogen.tools import HostTool
-from sandtower.teams.briefing import HOW_TO_ANSWER, HOW_TO_RUN_CODE
+from sandtower.teams.briefing import HOW_TO_ANSWER, how_to_run_code
 
 CODER = "coder"
 _ROLE = "You solve the user's task by writing code that runs in a sandbox."
@@ -27,7 +27,7 @@ async def run_default_team(
     answer = await _answer(session)
     if answer and not is_refusal(answer) and not await session.asked_for_more():
         return answer
-    parts = (_ROLE, HOW_TO_RUN_CODE, HOW_TO_ANSWER, session.sandbox_description)
+    parts = (_ROLE, how_to_run_code(session.brief.spec), HOW_TO_ANSWER, session.sandbox_description)
     history = to_autogen(as_seen_by(CODER, session.conversation.messages))
     coder = AssistantAgent(
         CODER,

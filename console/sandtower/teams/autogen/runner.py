@@ -1,5 +1,6 @@
 """The agent that has a team's code decided and run, and that ends each turn."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Sequence
 
 from autogen_agentchat.agents import ApprovalRequest, ApprovalResponse, CodeExecutorAgent
@@ -15,6 +16,7 @@ from sandtower.core.text import well_formed
 from sandtower.models.messages import RUNNER, Message
 from sandtower.teams.autogen.reading import read_beside_loop
 from sandtower.teams.autogen.session import TeamSession
+from sandtower.teams.file_names import OddNames, may_have_missed_a_file
 
 _FLAWS = {
     "length": ("was cut off at the length limit", "Write a shorter one."),
@@ -51,6 +53,7 @@ class _SupervisedExecutor(CodeExecutor):
 
     def __init__(self, session: TeamSession) -> None:
         self._session = session
+        self._odd_names = OddNames([file.path for file in session.brief.inputs])
 
     async def execute_code_blocks(
         self, code_blocks: list[CodeBlock], cancellation_token: CancellationToken
@@ -63,7 +66,12 @@ class _SupervisedExecutor(CodeExecutor):
         ran = await self._session.guard(self._session.api.run_blocks(written), cancellation_token)
         failed = next((block for block in ran if block.outcome != "ok"), None)
         exit_code = 0 if failed is None else failed.exit_code or 1
-        return CodeResult(exit_code, _report(written, ran))
+        report = _report(written, ran)
+        if missed := list(filter(may_have_missed_a_file, ran)):
+            search = asyncio.to_thread(self._odd_names.correct, missed)
+            if correction := await self._session.guard(search, cancellation_token):
+                report = f"{report.rstrip()}\n\n{correction}"
+        return CodeResult(exit_code, report)
 
     async def start(self) -> None: ...
 

@@ -23,7 +23,7 @@ from sandtower.teams.autogen.client import SupervisedClient
 from sandtower.teams.autogen.runner import RunnerAgent
 from sandtower.teams.autogen.session import TeamSession
 from sandtower.teams.autogen.tools import HostTool
-from sandtower.teams.briefing import HOW_TO_RUN_CODE
+from sandtower.teams.briefing import how_to_run_code
 from sandtower.teams.usercode.context import TeamContext, TeamTask
 from sandtower.teams.usercode.converse import converse
 from sandtower.teams.usercode.link import CallLink, Handlers
@@ -99,7 +99,7 @@ class TeamWorker:
             tools=[HostTool(schema, session, api.call_tool) for schema in schemas],
             task=TeamTask(brief.task, brief.name, brief.spec.prompt, inputs, brief.spec),
             sandbox=session.sandbox_description,
-            instructions=f"{HOW_TO_RUN_CODE}\n\n{session.sandbox_description}",
+            instructions=f"{how_to_run_code(brief.spec)}\n\n{session.sandbox_description}",
         )
         return await session.drive(_build_and_run(factory, context, session))
 

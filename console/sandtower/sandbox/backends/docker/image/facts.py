@@ -16,13 +16,17 @@ from sandtower.sandbox.backends.docker.engine import Engine, explain
 from sandtower.sandbox.backends.docker.throwaway import PATIENCE, output_of
 from sandtower.sandbox.owner import claimed
 
-_LIST = """
-import platform
+_LIST = r"""
+import platform, re
 print("python:", platform.python_version())
 from importlib.metadata import distributions
 # Of two packages with one name, the first on the path is the one that is imported.
-for found in {d.metadata["Name"]: d for d in reversed(list(distributions()))}.values():
-    print("package:", found.metadata["Name"], found.version)
+found = {d.metadata["Name"]: d for d in reversed(list(distributions()))}
+def plain(requirement):
+    return re.sub(r"[-_.]+", "-", re.match(r"[\w.-]*", str(requirement))[0]).lower()
+needed = {plain(r) for d in found.values() for r in d.requires or () if "extra ==" not in r}
+for name, d in found.items():
+    print("dependency:" if plain(name) in needed else "package:", name, d.version)
 """
 # The engine uses the same words when it misses a program of its own, such as apparmor_parser.
 _NO_SH = re.compile(r"\bsh\b.*(not found|no such file)")
@@ -80,8 +84,14 @@ def _parse(reference: str, digest: str, output: str) -> Image:
     version = found["python"][0]
     if not version.startswith("3."):
         raise _unusable(reference, "has no Python 3 under the name python")
-    packages = tuple(sorted(set(found.get("package", ())), key=str.lower))
-    return Image(reference=reference, digest=digest, python=version, packages=packages)
+    dependencies = found.get("dependency", [])
+    return Image(
+        reference=reference,
+        digest=digest,
+        python=version,
+        packages=tuple(sorted({*found.get("package", ()), *dependencies}, key=str.lower)),
+        dependencies=tuple(dependencies),
+    )
 
 
 def _unusable(reference: str, why: str) -> SandtowerError:
