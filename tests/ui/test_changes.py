@@ -168,3 +168,26 @@ def test_a_repositorys_own_files_are_listed_before_git():
     files = [FileInfo(path=f"repo/{path}", size=1, kind="file") for path in paths]
     listed = [file.path.removeprefix("repo/") for file in children(files, "repo/")]
     assert listed == ["src", ".gitignore", "setup.py", ".git"]
+
+
+async def test_the_form_skips_files_and_takes_ignored_ones_and_the_whole_workspace(
+    memory_tower, project, tmp_path
+):
+    (project / ".git").mkdir()
+    (project / ".gitignore").write_text("*.log\n")
+    made = ("outside.txt", "project/b.txt", "project/c,d.txt", "project/run.log")
+    code = "; ".join(f"echo x > {path}" for path in made)
+    task = await memory_tower.start(shell(code), "Done.", inputs=(str(project),))
+    await memory_tower.ended(task)
+    async with console(memory_tower.home) as operator:
+        await operator.press("d")
+        await operator.sees("3 added")
+        await operator.press("a")
+        await operator.sees("(--skip)")
+        operator.hit(*str(tmp_path / "out"), "tab", "tab", *"nothing", "enter")
+        await operator.sees("cannot be skipped", "`d`")
+        operator.hit("ctrl+u", *"c,d.txt", "tab", "y", "tab", "y", "enter")
+        await operator.confirm("run.log", "outside.txt")
+        await operator.sees("Applied to")
+    written = {path.name for path in (tmp_path / "out").rglob("*.*")}
+    assert written == {"outside.txt", "b.txt", "run.log"}

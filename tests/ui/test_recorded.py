@@ -150,7 +150,7 @@ async def test_the_limits_form_holds_every_setting_that_a_live_task_can_change(p
     async with play(Scripted()) as operator:
         await operator.sees("download()")
         await operator.press("L")
-        await operator.sees(*live, "now 1G", "now none (none, allowlist, ask)")
+        await operator.sees(*live, "now 1G", "now none")
         first = ("memory", "workspace", "block timeout", "time limit", "max turns", "allow host")
         form = operator.screen.split("Limits of feed")[1]
         assert sorted(first, key=form.index) == list(first)

@@ -28,6 +28,10 @@ class ShownSetting(Model):
     value: str
     source: str
 
+    @property
+    def is_given(self) -> bool:
+        return self.source != _DEFAULT
+
 
 def explain(
     home: Home, environ: Mapping[str, str], profile: str | None = None

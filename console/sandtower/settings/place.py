@@ -13,7 +13,11 @@ Steps = tuple[str | int, ...]
 
 
 class Refusal(UsageError):
-    """An error that already says where."""
+    """An error that already says where. `flag` is the key of the flag that it refuses, if any."""
+
+    def __init__(self, place: str, reason: str, flag: str | None) -> None:
+        super().__init__(f"{place}: {reason}")
+        self.reason, self.flag = reason, flag
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class SettingPlace:
     folder: Path  # what relative paths start from
     steps: Steps = ()
     in_file: bool = False
+    in_flags: bool = False
 
     def __str__(self) -> str:
         """Such as `--memory`, or `tasks.yaml, line 4, memory`."""
@@ -37,10 +42,12 @@ class SettingPlace:
         return self.locate(self.steps)
 
     def at(self, step: str | int) -> "SettingPlace":
-        return SettingPlace(self.locate, self.folder, (*self.steps, step), self.in_file)
+        steps = (*self.steps, step)
+        return SettingPlace(self.locate, self.folder, steps, self.in_file, self.in_flags)
 
     def refuse(self, message: object) -> Refusal:
-        return Refusal(visible(f"{self}: {message}"))
+        flag = str(self.steps[0]) if self.in_flags and self.steps else None
+        return Refusal(visible(str(self)), visible(str(message)), flag)
 
     def parse(self, parser: Callable[[object], T], raw: object) -> T:
         try:

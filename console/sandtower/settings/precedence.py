@@ -11,7 +11,7 @@ from sandtower.settings.table import KEYS, SETTINGS
 
 
 def flag_layer(flags: Mapping[str, object], cwd: Path, known: Collection[str] = KEYS) -> Layer:
-    return read_layer(flags, SettingPlace(_flag, cwd), Rank.FLAG, known)
+    return read_layer(flags, SettingPlace(_flag, cwd, in_flags=True), Rank.FLAG, known)
 
 
 def _flag(steps: Steps) -> str:

@@ -72,14 +72,23 @@ class DialogNotes(LineLabel):
 
 
 class LineField(Input):
-    """A field of one line, with hidden characters spelled out."""
+    """A field of one line, with hidden characters spelled out.
 
-    def __init__(self, value: str = "", hint: str = "") -> None:
+    A `suggested` value starts out selected, so that typing replaces it.
+    """
+
+    def __init__(self, value: str = "", hint: str = "", suggested: bool = False) -> None:
         super().__init__(visible(value), one_line(hint), select_on_focus=False)
         self.cursor_blink = False
+        self._suggested = suggested
 
     def on_mount(self) -> None:
         self.cursor_position = len(self.value)
+        if self._suggested:
+            self.select_all()
+
+    def set_hint(self, hint: str) -> None:
+        self.placeholder = one_line(hint)
 
     def on_paste(self, event: events.Paste) -> None:
         event.text = " ".join(event.text.split())  # Input would keep only the first line.

@@ -117,9 +117,8 @@ def explain(diagnosis: Diagnosis, task: Task, adviser: Adviser) -> list[Section]
     evidence = (adviser.reword(line[:2000], task.error_code, [task]) for line in diagnosis.evidence)
     rows += [Row([Span(line)], [Span("  · ", "dim")]) for line in evidence]
     rows += [Row(), Row([Span(adviser.word(diagnosis.advice))], [Span("Remedy   ", "dim")])]
-    if actions := adviser.actions(diagnosis.advice) - {"fix"}:
-        keys = " or ".join(sorted({f"`{adviser.keymap.key(name)}`" for name in actions}))
-        note = f"Close this with {adviser.keymap.key('close')} before you press {keys}."
+    if adviser.actions(diagnosis.advice) - {"fix"}:
+        note = "Keys that are not listed below work once this is closed."
         rows.append(Row([Span(note, "dim")], [Span(" " * 9)]))
     return [rows, *map(_stack, diagnosis.stacks), [Row()]]
 

@@ -1,14 +1,17 @@
 """Comparing the changes of attempts, and bringing one task's changes to this machine."""
 
 import asyncio
+import contextlib
 
-from sandtower.core.changes import ApplyPlan, describe_changes
+from sandtower.core.changes import ApplyPlan, FileChange, describe_changes
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
 from sandtower.core.units import plural
 from sandtower.protocol import commands as cmd
+from sandtower.ui.dialogs.choice import NO, YES, ChoiceField
 from sandtower.ui.dialogs.dialog import LineField
+from sandtower.ui.dialogs.form import FormField
 from sandtower.ui.draw import tasks as look
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.patch import plan_lines
@@ -55,18 +58,24 @@ async def apply_changes(ui: FlowContext, task: Task) -> None:
     in_use = asyncio.Lock()  # The form may be closed while an apply is under way.
 
     async def submit(values: dict[str, str]) -> str | None:
-        async with in_use:
+        ignored, whole = (values.get(key) == YES for key in ("ignored", "whole_workspace"))
+        async with in_use, contextlib.AsyncExitStack() as held:
+            chosen = changes
+            if ignored or whole:
+                wider = await open_changes(ui.link, task, ignored=ignored, whole_workspace=whole)
+                chosen = await held.enter_async_context(wider)
             folder = host_path(values["folder"]) if "folder" in values else None
-            plan = await changes.plan(folder, values.get("branch"))
+            skip = _skipped(values.get("skip", ""), chosen.files)
+            plan = await chosen.plan(folder, values.get("branch"), skip)
             if plan.conflicts:
                 await _show_conflicts(ui, plan)
                 return None
             if plan.changes_anything and not await _confirm(ui, task, plan):
                 return None
-            return await changes.apply(plan)
+            return await chosen.apply(plan)
 
     async with await open_changes(ui.link, task) as changes:
-        if not changes.files:
+        if not (changes.files or changes.ignored):
             raise SandtowerError(f"{name_of([task])} has changed no files.")
         preface = [[*look.status(task, None), Span(f"  {describe_changes(changes.files)}")], []]
         try:
@@ -78,12 +87,25 @@ async def apply_changes(ui: FlowContext, task: Task) -> None:
         except SandtowerError as error:
             preface.append([Span(one_line(str(error), 300), "bad")])
             home = "another folder"
-        fields = {
-            "folder": LineField(hint=home),
+        # Warnings name the flags of `apply`, so the hints do too.
+        fields: dict[str, FormField] = {
+            "folder": LineField(hint=f"{home} (--to)"),
             "branch": LineField(hint="a new one to commit to, which leaves your files alone"),
+            "skip": LineField(hint="paths to leave out, separated by commas (--skip)"),
+            "ignored": ChoiceField((YES, NO), "no · take the files that git ignores (--ignored)"),
+            "whole_workspace": ChoiceField(
+                (YES, NO), "no · the folder stands for /workspace (--whole-workspace)"
+            ),
         }
         await ui.form(f"Apply {name_of([task])}", fields, submit, "review", preface)
         await in_use.acquire()
+
+
+def _skipped(typed: str, files: list[FileChange]) -> list[str]:
+    """One name may itself hold a comma, so the text is split only if no changed file has it."""
+    if typed and any(f"/{typed}/" in f"/{file.path}/" for file in files):
+        return [typed]
+    return [path for part in typed.split(",") if (path := part.strip())]
 
 
 def _outline(plan: ApplyPlan) -> list[Line]:
@@ -107,7 +129,7 @@ async def _confirm(ui: FlowContext, task: Task, plan: ApplyPlan) -> bool:
 
 async def _show_conflicts(ui: FlowContext, plan: ApplyPlan) -> None:
     said = f"Nothing was changed in {plan.place}. These files are in the way:"
-    advice = "Settle each in your own files and apply again, or choose another folder or a branch."
+    advice = "Settle each in your own files, or skip it, or choose another folder or a branch."
     sections: list[Section] = [[Row()], Listing(said, words=True), [Row(), *_rows(plan), Row()]]
     heading = plural(len(plan.conflicts), "conflict")
     await ui.show(heading, [*sections, Listing(advice, words=True), [Row()]], 84)

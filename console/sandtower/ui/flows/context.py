@@ -4,7 +4,7 @@ A flow is an async function whose first argument is a `FlowContext`. It runs in 
 can wait for dialogs and for the supervisor while the console goes on.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from textual.app import App
@@ -13,8 +13,7 @@ from textual.message import Message
 from sandtower.core.state import Task
 from sandtower.core.text import visible
 from sandtower.ui.dialogs.confirm import ConfirmDialog
-from sandtower.ui.dialogs.dialog import LineField
-from sandtower.ui.dialogs.form import Form, OnSubmit
+from sandtower.ui.dialogs.form import Form, FormField, OnSubmit
 from sandtower.ui.dialogs.picker import Choice, Picker
 from sandtower.ui.dialogs.prompt import Prompt
 from sandtower.ui.dialogs.text import WIDEST, TextDialog
@@ -48,7 +47,7 @@ class FlowContext:
     async def form(
         self,
         heading: str,
-        fields: dict[str, LineField],
+        fields: Mapping[str, FormField],
         submit: OnSubmit,
         verb: str,
         preface: Sequence[Line] = (),

@@ -60,6 +60,6 @@ async def save_files(ui: FlowContext, files: TaskFiles, task: Task, paths: list[
         return " ".join([saved, *task.file_warnings, *done.warnings])
 
     heading = f"Save {paths[0] if paths else 'all files'}"
-    folder = LineField("." if paths else f"sandtower-{task.id}")
+    folder = LineField("." if paths else f"sandtower-{task.id}", suggested=True)
     async with ui.state.detail.files.in_use:
         await ui.form(heading, {"folder": folder}, export, "save")

@@ -2,7 +2,6 @@
 
 import asyncio
 from pathlib import Path
-from typing import get_args
 
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.state import Task
@@ -14,8 +13,10 @@ from sandtower.settings.display import PLAIN
 from sandtower.settings.resolve import parse_adjustment
 from sandtower.settings.setting import Change, TaskSetting
 from sandtower.settings.table import SETTINGS
+from sandtower.ui.dialogs.choice import ChoiceField
 from sandtower.ui.dialogs.dialog import LineField
 from sandtower.ui.flows.context import FlowContext
+from sandtower.ui.flows.fields import setting_field
 from sandtower.ui.flows.files import host_path
 from sandtower.ui.flows.operations import credentials, name_of, selection
 
@@ -23,7 +24,8 @@ _OFTEN_LACKING = ("memory", "cpus", "pids", "workspace", "block_timeout", "time_
 
 
 async def raise_limits(ui: FlowContext, task: Task) -> None:
-    """An ended task is resumed with its new limits."""
+    """A task that has ended without an answer is resumed with its new limits."""
+    resumes = task.ended and task.state != "done"
     live = [key for key, setting in SETTINGS.items() if setting.change is Change.LIVE]
     keys = [*_OFTEN_LACKING, *(key for key in live if key not in _OFTEN_LACKING)]
     if not ui.link.can_resize(task.id):
@@ -33,25 +35,24 @@ async def raise_limits(ui: FlowContext, task: Task) -> None:
         if not values:
             raise UsageError("Fill in the limits that should change.")
         adjust = parse_adjustment(values)
-        if not task.ended:
+        if not resumes:
             await ui.link.call(cmd.Adjust(task=task.id, adjust=adjust))
             return f"Changed the limits of {name_of([task])}."
         found = credentials([task])
         resume = cmd.Resume(select=selection([task]), credentials=found, adjust=adjust)
         if problems := (await ui.link.call(resume)).problems:
-            raise SandtowerError(problems[0])
+            raise SandtowerError(ui.link.explain(problems[0], [task]))
         return f"Resumed {name_of([task])} with new limits."
 
-    fields = {key: LineField(hint=_now(SETTINGS[key], task)) for key in keys}
-    verb = "resume with these" if task.ended else "apply"
+    fields = {key: setting_field(key, _now(SETTINGS[key], task)) for key in keys}
+    verb = "resume with these" if resumes else "apply"
     await ui.form(f"Limits of {name_of([task])}", fields, apply, verb)
 
 
 def _now(setting: TaskSetting, task: Task) -> str:
     value = setting.value_in(task.spec)
     write = setting.shown.exact if setting.shown is PLAIN or not value else setting.shown.brief
-    choices = get_args(setting.flag.choices) if setting.flag else ()
-    return f"now {write(value)}" + (f" ({', '.join(choices)})" if choices else "")
+    return f"now {write(value)}"
 
 
 async def change_model(ui: FlowContext, chosen: list[Task], usual: str = "") -> bool:
@@ -62,9 +63,7 @@ async def change_model(ui: FlowContext, chosen: list[Task], usual: str = "") -> 
     usual = usual or ("retry" if all(task.state == "done" for task in tasks) else "resume")
 
     async def start(values: dict[str, str]) -> str:
-        way = values.pop("go_on_by", usual).lower()
-        if way not in ("resume", "retry"):
-            raise UsageError("Write resume, to go on from the last turn, or retry, to start anew.")
+        way = values.pop("go_on_by", usual)
         if not values:
             raise UsageError("Fill in what should change, such as the model.")
         adjust = parse_adjustment(values)
@@ -73,11 +72,12 @@ async def change_model(ui: FlowContext, chosen: list[Task], usual: str = "") -> 
         outcome = await ui.link.call(
             command(select=selection(tasks), credentials=credentials(changed), adjust=adjust)
         )
+        problems = [ui.link.explain(problem, tasks) for problem in outcome.problems[:3]]
         if not outcome.tasks:
-            raise SandtowerError(" ".join(outcome.problems[:3]))
+            raise SandtowerError(" ".join(problems))
         ui.select_first(outcome.tasks)
         done = f"{'Resumed' if way == 'resume' else 'Started'} {name_of(outcome.tasks)}"
-        return " ".join([f"{done} with {describe(adjust)}.", *outcome.problems[:3]])
+        return " ".join([f"{done} with {describe(adjust)}.", *problems])
 
     now = {
         "model": model.name,
@@ -85,8 +85,8 @@ async def change_model(ui: FlowContext, chosen: list[Task], usual: str = "") -> 
         "context_window": format_count(window.size) if window and window.size else "unknown",
         "reasoning_effort": model.reasoning_effort or "the model's own",
     }
-    fields = {key: LineField(hint=f"now {value}") for key, value in now.items()}
-    fields["go_on_by"] = LineField(hint=f"resume or retry; {usual} if left empty")
+    fields = {key: setting_field(key, f"now {value}") for key, value in now.items()}
+    fields["go_on_by"] = ChoiceField(("resume", "retry"), f"resume or retry; {usual} if left empty")
     return await ui.form(f"Another model for {name_of(tasks)}", fields, start, "start")
 
 
@@ -130,7 +130,7 @@ async def export(ui: FlowContext, tasks: list[Task], batch: str | None = None) -
 
     name = f"sandtower-{batch or (tasks[0].id if len(tasks) == 1 else 'report')}.html"
     heading = f"Export {f'batch {batch}' if batch else name_of(tasks)} as .html, .md, .json or .csv"
-    await ui.form(heading, {"file": LineField(name)}, write, "export")
+    await ui.form(heading, {"file": LineField(name, suggested=True)}, write, "export")
 
 
 def _create(path: Path, text: str) -> None:

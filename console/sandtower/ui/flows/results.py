@@ -42,10 +42,7 @@ async def check(ui: FlowContext, chosen: list[Task]) -> bool:
     async def start(values: dict[str, str]) -> str:
         if not values and not any(task.spec.grading.is_given for task in tasks):
             raise UsageError("Fill in a command to run, or the answer to expect.")
-        flags: dict[str, object] = dict(values)
-        if "check_input" in values:
-            flags["check_input"] = [values["check_input"]]
-        grading = await asyncio.to_thread(parse_grading, ui.state.home, Path.cwd(), flags)
+        grading = await asyncio.to_thread(parse_grading, ui.state.home, Path.cwd(), values)
         ui.state.spawn(
             partial(_run_checks, ui, cmd.CheckTasks(select=selection(tasks), grading=grading))
         )
@@ -63,7 +60,7 @@ async def check(ui: FlowContext, chosen: list[Task]) -> bool:
         "check": field(
             {one.check for one in gradings}, "a command that exits with 0 if it is right"
         ),
-        "check_input": field(inputs, "a file or folder of this machine, for the check alone"),
+        "check_input": field(inputs, "paths for the check alone, separated by commas"),
         "expected": field(
             {one.expected for one in gradings}, "words or a number in a right answer"
         ),

@@ -13,11 +13,20 @@ if TYPE_CHECKING:
     from sandtower.client.changes import TaskChanges
 
 
-async def open_changes(link: SupervisorLink, task: Task, turn: int | None = None) -> "TaskChanges":
+async def open_changes(
+    link: SupervisorLink,
+    task: Task,
+    turn: int | None = None,
+    *,
+    ignored: bool = False,
+    whole_workspace: bool = False,
+) -> "TaskChanges":
     # The code that compares and merges is imported here, so that the console starts without it.
     from sandtower.client.changes import TaskChanges
 
-    return await TaskChanges.open(link.connection, task, turn)
+    return await TaskChanges.open(
+        link.connection, task, turn, ignored=ignored, whole_workspace=whole_workspace
+    )
 
 
 class PatchLoader(Loader[tuple["TaskChanges", str], PatchListing]):
