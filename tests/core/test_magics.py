@@ -115,7 +115,10 @@ def test_harmless_syntax_is_allowed(code):
         ">>> print(1)",
         "  !ls",
         "%time " * 10 + "1",
+        "!ls\n" * 1_001,
+        "x\n" * 10_001,
     ],
+    ids=lambda code: code[:30],
 )
 def test_other_syntax_cannot_be_told(code):
     ruling = judge([rule("allow")], last(code))

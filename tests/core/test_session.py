@@ -291,7 +291,8 @@ def test_a_usage_is_small_enough_to_journal():
     code = "".join(f"import m{n}\nos.remove(p)\nos.system('c{n}')\n" for n in range(400))
     request = last("import os", code + r"os.system('\ud800 x; curl x')")
     usage = request.usage
-    assert usage.more_imports and usage.more_commands
+    assert usage.more_imports
+    assert usage.more_commands
     assert {kind for _, kind in usage.hints} == {"delete", "spawn", "network"}
     assert len(usage.model_dump_json()) < 10_000
     assert hash(Request.model_validate_json(request.model_dump_json()).usage) == hash(usage)

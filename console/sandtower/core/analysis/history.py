@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from sandtower.core.analysis.names import Effect
-from sandtower.core.analysis.statements import END, START, Statement
+from sandtower.core.analysis.statements import END, RESULT, RESULT_NAMES, START, Statement
 
 
 class StatementHistory:
@@ -45,7 +45,10 @@ class SourceSearch:
         self._found: set[int] = set()
 
     def sources_of_name(self, name: str) -> list[Statement]:
-        return self.with_sources(self._makers(name, START, END))
+        makers = self._makers(name, START, END)
+        if RESULT_NAMES.fullmatch(name):
+            makers += self._makers(RESULT, START, END)
+        return self.with_sources(makers)
 
     def with_sources(self, statements: Iterable[Statement]) -> list[Statement]:
         waiting, found = list(statements), []

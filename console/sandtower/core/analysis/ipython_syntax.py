@@ -28,6 +28,7 @@ _TOKEN = re.compile(
 _ODD_LINE_END = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _ENDS_IN_QUESTION = re.compile(r"\?[ \t]*$", re.MULTILINE)
 _DEEPEST = 4
+_MOST_SPECIAL_LINES = 1_000
 
 
 def parse_cell(code: str, depth: int = 0) -> list[ast.stmt]:
@@ -54,6 +55,8 @@ def parse_cell(code: str, depth: int = 0) -> list[ast.stmt]:
         statements = magics.cell_magic(cell[2].rstrip(), code[cell.end() :], parse_inner)
         return [ast.increment_lineno(statement, line - 1) for statement in statements]
     text, special = _set_aside(code)
+    if len(special) > _MOST_SPECIAL_LINES:
+        raise Unreadable("it has too many magics and commands")
     tree = parse_python(text)
     for body in _bodies(tree):
         for place, statement in enumerate(body):

@@ -43,12 +43,12 @@ _STRING_PREFIX = re.compile(r"""[fFtT][rR]?['"]""")
 
 def shell_line(command: str) -> list[ast.stmt]:
     """IPython fills in `{expr}` and `$name` first. If that fails, it runs the text as it is."""
-    scripts = [command]
-    values = _values_in(command)
-    if not values:
-        with contextlib.suppress(ValueError, LookupError, AttributeError):
-            scripts.append(command.format())  # which halves doubled braces
-    return [*map(_run_script, dict.fromkeys(scripts)), *map(_run, values)]
+    if values := _values_in(command):
+        return [_run_script(command), _run(values)]
+    with contextlib.suppress(ValueError, LookupError, AttributeError):
+        if (halved := command.format()) != command:  # It had doubled braces.
+            return [_run_script(command), _run_script(halved)]
+    return [_run_script(command)]
 
 
 def line_magic(text: str, parse: Parse) -> list[ast.stmt]:
@@ -108,10 +108,11 @@ def _run(command: ast.expr) -> ast.stmt:
 
 
 def _evaluate(arguments: str) -> list[ast.stmt]:
-    return [_located(ast.Expr(value)) for value in _values_in(arguments)]
+    values = _values_in(arguments)
+    return [_located(ast.Expr(values))] if values else []
 
 
-def _values_in(text: str) -> list[ast.expr]:
+def _values_in(text: str) -> ast.expr | None:
     """The expressions that IPython may evaluate and put into the text."""
     sources = []
     with contextlib.suppress(ValueError):  # It has evaluated those before a stray brace.
@@ -120,20 +121,16 @@ def _values_in(text: str) -> list[ast.expr]:
             if field is not None:
                 sources.append(f"{field}:{spec}" if spec else field)
     values: list[ast.expr] = []
-    for source in sources:
+    for source in dict.fromkeys(sources):
         try:
             statements = parse_python(source.strip()).body
         except Unreadable:
             if _STRING_PREFIX.search(source):  # The kernel's Python may be newer, and parse it.
                 raise
             continue
-        # In an f-string, since even a constant makes a command other than it is written.
-        values += [
-            ast.JoinedStr([ast.FormattedValue(statement.value, -1, None)])
-            for statement in statements
-            if isinstance(statement, ast.Expr)
-        ]
-    return values
+        values += [statement.value for statement in statements if isinstance(statement, ast.Expr)]
+    # As an f-string, since even a constant makes a command other than it is written.
+    return ast.JoinedStr([ast.FormattedValue(v, -1, None) for v in values]) if values else None
 
 
 def _timed_code(name: str, arguments: str) -> str:

@@ -170,6 +170,8 @@ class _Session:
     def _read(self, code: str) -> _Reading:
         try:
             nodes = parse_statements(code)
+            if len(nodes) > _MOST_STATEMENTS:
+                raise Unreadable("it has too many statements")
             statements = number_statements(nodes, len(self.blocks), len(self.history.statements))
             reading = _Reading(code, nodes, statements, self.meanings.copy())
             changed: set[str] = set()

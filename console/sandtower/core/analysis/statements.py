@@ -15,7 +15,7 @@ from sandtower.core.analysis.usage import CodeUsage, Unreadable
 START, END = -1, 1 << 62
 
 RESULT = "_"
-_RESULT_NAMES = re.compile(r"_{1,3}|_\d+|Out|_oh")  # where IPython keeps last expressions
+RESULT_NAMES = re.compile(r"_{1,3}|_\d+|Out|_oh")  # where IPython keeps last expressions
 # Ways to read or bind the session's names without spelling them.
 _OPENERS = re.compile(
     r"(exec|eval|globals|locals|builtins|__main__|runpy|sys\.modules"
@@ -58,7 +58,7 @@ class Meanings:
         given = {}
         for name, since in statement.since.items():
             known = self.known.get(name, {})
-            if _RESULT_NAMES.fullmatch(name):
+            if RESULT_NAMES.fullmatch(name):
                 known = self.known.get(RESULT, {}) | known
             if meanings := frozenset(dotted for dotted, at in known.items() if at >= since):
                 given[name] = meanings
@@ -100,9 +100,9 @@ def number_statements(nodes: list[ast.stmt], block: int, first: int) -> list[Sta
             names.binds.add(RESULT)
         since = dict.fromkeys(names.deferred_reads, number)
         since |= {name: sure.get(name, START) for name in names.reads}
-        if any(_RESULT_NAMES.fullmatch(name) for name in since.keys() - {RESULT}):
+        if any(RESULT_NAMES.fullmatch(name) for name in since.keys() - {RESULT}):
             since[RESULT] = START
-        if any(map(_RESULT_NAMES.fullmatch, names.deferred_reads)):
+        if any(map(RESULT_NAMES.fullmatch, names.deferred_reads)):
             names.deferred_reads.add(RESULT)
         if since:
             since[STAR] = min(since.values())

@@ -1,8 +1,7 @@
 """What a block was seen to use."""
 
-from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from sandtower.core.model import Model
 from sandtower.core.spec import Language
@@ -13,6 +12,7 @@ HintKind = Literal["delete", "spawn", "network", "decode", "hidden"]
 _MOST_NAMES = 200
 _LONGEST_NAME = 200
 _MOST_HINTS = 100  # of each kind
+_MOST_CARRIED = 3  # of each kind, since each takes a row of its own above the code
 
 
 class Unreadable(Exception):
@@ -79,21 +79,18 @@ class SessionUsage(Model):
     @classmethod
     def pack(cls, usage: CodeUsage) -> "SessionUsage":
         imports, commands = _first_names(usage.imports), _first_names(usage.commands)
-        counts: Counter[HintKind] = Counter()
-
-        def has_room(kind: HintKind) -> bool:
-            counts[kind] += 1
-            return counts[kind] <= _MOST_HINTS
-
-        hints = tuple((line, kind) for line, kind in sorted(usage.hints) if has_room(kind))
-        counts.clear()
+        hints: list[tuple[int, HintKind]] = []
+        carried: list[CarriedHint] = []
+        for kind in get_args(HintKind):
+            hints += sorted(hint for hint in usage.hints if hint[1] == kind)[:_MOST_HINTS]
+            carried += [hint for hint in usage.carried if hint.kind == kind][:_MOST_CARRIED]
         return cls(
             imports=imports,
             commands=commands,
             more_imports=usage.more_imports or len(imports) < len(usage.imports),
             more_commands=usage.more_commands or len(commands) < len(usage.commands),
-            hints=hints,
-            carried=tuple(hint for hint in usage.carried if has_room(hint.kind)),
+            hints=tuple(hints),
+            carried=tuple(carried),
             problem=usage.problem and one_line(usage.problem),
             doubt=usage.doubt,
         )
