@@ -12,10 +12,11 @@ from sandtower.core.spec import SandboxSpec
 from sandtower.demo.scenes import SCENES
 from sandtower.demo.script import compose
 from sandtower.demo.tasks import SALES
+from sandtower.demo.tour import ANALYSIS, CLEAN_UP
 from sandtower.models.messages import RUNNER, Message, as_seen_by
 from sandtower.models.shaping import alternate
 
-PROMPTS = {scene.name: scene.prompt for scene in SCENES}
+PROMPTS = {scene.name: scene.prompt for scene in (*SCENES, ANALYSIS, CLEAN_UP)}
 DENIED = "The block was denied and did not run."
 
 
@@ -107,3 +108,15 @@ def test_nothing_said_to_a_finished_task_becomes_code(text):
 
 def test_another_prompt_is_declined():
     assert "scripted" in compose([{"role": "user", "content": "What is the time?"}])
+
+
+def test_the_analysis_goes_on_only_from_loaded_rows_and_quotes_the_printed_table():
+    assert "read_csv" in code(converse("analysis", result("error")))
+    assert "read_csv" not in code(converse("analysis", "(3, 5)"))
+    answer = converse("analysis", "(3, 5)", "| a |\n|---|\n| 1 |\nmost growth: up by 2")
+    assert answer == "The **up** region grew the most, by 2.\n\n| a |\n|---|\n| 1 |"
+
+
+def test_the_clean_up_owns_up_only_to_a_deletion_that_happened():
+    assert "took sales.csv" in converse("clean-up", "files: summary.csv")
+    assert "took sales.csv" not in converse("clean-up", "files: sales.csv summary.csv")

@@ -10,11 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sandtower
-from sandtower.core import advice
+from sandtower.core import advice, ways_on
 from sandtower.core import events as ev
 from sandtower.core.advice import ActKind, act, advise
 from sandtower.core.budgets import overspent
-from sandtower.core.causes import ways_on
 from sandtower.core.diagnosis import diagnose
 from sandtower.core.errors import SandtowerError
 from sandtower.core.pacing import PaceReading
@@ -87,7 +86,7 @@ SPELLED = {
 # These reach only the command line, or name what no key does.
 EXCUSED = {
     "core/advice.py": "sandtower {",
-    "core/causes/ways_on.py": "sandtower ",
+    "core/ways_on.py": "sandtower ",
     "protocol/wire.py": "sandtower shutdown --drain",
     "settings/home.py": "the disk is full",  # no supervisor can start, so no key can prune
     "supervisor/journal/decoding.py": "sandtower files",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sandtower.ui.widgets.messages import GoTo
 from tests.support.operator import console
+from tools.screenshots.analysis import show_analysis
 from tools.screenshots.camera import Camera
 from tools.screenshots.results import show_results
 from tools.screenshots.stage import staged
@@ -85,11 +86,12 @@ async def main(folder):
         camera.leave_out_strangers(stage.leftovers)
         await perform(stage, operator, camera)
     camera.develop()
-    async with staged() as stage, console(stage.tower.home) as operator:
-        camera = Camera(operator, folder)
-        camera.leave_out_strangers(stage.leftovers)
-        await show_results(stage.tower, operator, camera)
-    camera.develop()
+    for show in (show_results, show_analysis):
+        async with staged() as stage, console(stage.tower.home) as operator:
+            camera = Camera(operator, folder)
+            camera.leave_out_strangers(stage.leftovers)
+            await show(stage.tower, operator, camera)
+        camera.develop()
     print(f"Wrote {folder}")
 
 

@@ -21,7 +21,9 @@ def console(*, read_only: bool = False) -> int:
     return open_console(Home.find(), read_only=read_only)
 
 
-def open_console(home: Home, *, read_only: bool = False, select: str | None = None) -> int:
+def open_console(
+    home: Home, *, read_only: bool = False, select: str | None = None, tour: bool = False
+) -> int:
     from sandtower.ui.launch import run_console
 
-    return run_console(home, read_only=read_only, select=select)
+    return run_console(home, read_only=read_only, select=select, tour=tour)

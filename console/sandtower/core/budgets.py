@@ -1,9 +1,9 @@
 """Whether a task may make another model call."""
 
-from sandtower.core.causes.ways_on import fork_from, more_budget
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import Task
 from sandtower.core.units import format_cost, format_duration, plural
+from sandtower.core.ways_on import fork_from, more_budget
 
 
 def overspent(task: Task, turns: int, worked: float, batch_cost: float) -> SandtowerError | None:

@@ -3,9 +3,9 @@
 No answer is written here: each is a sentence filled in from what the container printed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from sandtower.core.spec import Language
+from sandtower.core.spec import GradingSpec, Language
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class ScriptedBlock:
     remark: str
     code: str
     finding: str  # a pattern for the output; its groups fill in the answer
-    answer: str
+    answer: str | None  # `{table}` is the output's Markdown table; None goes on to the next block
     language: Language = "python"
 
 
@@ -25,9 +25,11 @@ class Scene:
 
     name: str
     prompt: str
-    attempts: tuple[ScriptedBlock, ...]  # a later one is made only if the one before it fails
+    attempts: tuple[ScriptedBlock, ...]  # a later one follows a failure, or a block with no answer
     needs_sales: bool = False
     starts_itself: bool = False  # a rule approves its code
+    kernel: bool = False
+    grading: GradingSpec = field(default_factory=GradingSpec)
 
 
 _PRIMES = """\

@@ -11,7 +11,9 @@ from sandtower.core.fences import fence
 from sandtower.core.text import one_line
 from sandtower.demo.endpoint import ChatServer, Exchange, Json
 from sandtower.demo.scenes import SCENES, Scene, ScriptedBlock
+from sandtower.demo.tour import ANALYSIS, CLEAN_UP, QUIZ
 
+_KNOWN = (*SCENES, ANALYSIS, CLEAN_UP, *QUIZ)
 _PACE = 0.04  # seconds a word
 _EDIT_NOTICE_END = "\nIts result:\n"
 # What the runner, the operator and Sandtower say in one turn reaches a model as one message.
@@ -43,7 +45,7 @@ def respond(exchange: Exchange) -> None:
 
 def compose(messages: list[Json]) -> str:
     prompt = next(message["content"] for message in messages if message["role"] == "user")
-    scene = next((scene for scene in SCENES if prompt.startswith(scene.prompt)), None)
+    scene = next((scene for scene in _KNOWN if prompt.startswith(scene.prompt)), None)
     if scene is None:
         return "I am the demo's scripted model, and I know only the demo's own questions."
     story = _read(scene, messages)
@@ -73,13 +75,17 @@ def _next_move(scene: Scene, story: _Story) -> str:
     if not story.tries:
         return _write(scene.attempts[0].remark, scene.attempts[0])
     attempt, result = story.tries[-1].attempt, story.tries[-1].result or ""
+    later = scene.attempts[scene.attempts.index(attempt) + 1 :]
     if found := re.search(f"^{attempt.finding}", result, re.MULTILINE):
-        return attempt.answer.format(*map(_plain, found.groups()))
+        if attempt.answer is None:
+            return _write(later[0].remark, later[0])
+        table = "\n".join(_plain(line) for line in result.splitlines() if line.startswith("|"))
+        return attempt.answer.format(*map(_plain, found.groups()), table=table)
     setback = next((text for sign, text in _SETBACKS.items() if re.search(sign, result)), None)
     if setback is None:
         last_line = _plain(result.strip().rpartition("\n")[2])
         return f"The output is not what my script expects. It ends with: {last_line}"
-    if later := scene.attempts[scene.attempts.index(attempt) + 1 :]:
+    if later and attempt.answer is not None:
         return _write(f"{setback} {later[0].remark}", later[0])
     first_try = sum(tried.attempt == attempt for tried in story.tries) == 1
     if story.unanswered or (first_try and setback != _DENIED):

@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol
 
 from sandtower.core import events as ev
 from sandtower.core.advice import shell
-from sandtower.core.causes.ways_on import DISCARD, RESUME
 from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.racing import Background, to_the_end
 from sandtower.core.state import Task
 from sandtower.core.units import format_duration
+from sandtower.core.ways_on import DISCARD, RESUME
 from sandtower.sandbox.api import Shell
 from sandtower.supervisor.ledger import Ledger
 from sandtower.workspace.store import Store

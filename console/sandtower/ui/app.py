@@ -43,13 +43,16 @@ class Console(App[str], inherit_bindings=False):
     ALLOW_SELECT = False
     AUTO_FOCUS = None
 
-    def __init__(self, home: Home, *, read_only: bool = False, select: str | None = None) -> None:
+    def __init__(
+        self, home: Home, *, read_only: bool = False, select: str | None = None, tour: bool = False
+    ) -> None:
         # Only in its ANSI mode does Textual drop colours for NO_COLOR, and not turn them grey.
         super().__init__(TerminalDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self.terminal = Terminal(self)
         self.router = InputRouter(self, super().on_event, self.update)
         self.crash: BaseException | None = None
         self._home, self._read_only, self._first_task = home, read_only, select
+        self._tour = tour
         self._next_update: asyncio.TimerHandle | None = None
         # The lesser counts, so that an update which had to import something delays no other.
         self._update_costs = deque([0.0], maxlen=2)
@@ -78,6 +81,7 @@ class Console(App[str], inherit_bindings=False):
         from sandtower.ui.state.console import ConsoleState
 
         self.state = ConsoleState(self._home, self._read_only, self.update_soon, self.spawn)
+        self.state.tour = self._tour
         self.state.read_config(self.available_themes)
         self.set_keymap(self.state.keymap.for_textual())
         self.flow_context = FlowContext(self, self.state, self.terminal)

@@ -9,7 +9,9 @@ from sandtower.core.text import visible
 from sandtower.settings.home import Home
 
 
-def run_console(home: Home, *, read_only: bool = False, select: str | None = None) -> int:
+def run_console(
+    home: Home, *, read_only: bool = False, select: str | None = None, tour: bool = False
+) -> int:
     # Textual reads this on import. At its own 60 frames a second, a key can wait 17 ms for one.
     os.environ.setdefault("TEXTUAL_FPS", "240")
     # Textual would believe these over the terminal, and never follow a resize.
@@ -19,7 +21,7 @@ def run_console(home: Home, *, read_only: bool = False, select: str | None = Non
 
     # A console has nothing to save, and a dead terminal cannot be written to or restored.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    console = Console(home, read_only=read_only, select=select)
+    console = Console(home, read_only=read_only, select=select, tour=tour)
     console.run()
     if console.crash:
         print(crash_report(console.crash), file=sys.stderr)

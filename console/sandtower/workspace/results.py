@@ -3,9 +3,9 @@
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from sandtower.core.causes.ways_on import LIST_FILES
 from sandtower.core.errors import UsageError
 from sandtower.core.readings import FileInfo
+from sandtower.core.ways_on import LIST_FILES
 from sandtower.sandbox.api import WORKSPACE
 from sandtower.workspace.clutter import clutter_among, is_in_git_folder
 from sandtower.workspace.manifest import Entry, public_path, shown

@@ -19,16 +19,17 @@ from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Verdict
 from sandtower.demo.scenes import STUCK
-from sandtower.demo.tasks import demo_specs, objection
+from sandtower.demo.tasks import console_batches, demo_specs, objection
 from sandtower.protocol import commands as cmd
 from sandtower.settings.home import Home
 from sandtower.settings.resolve import plan_tasks, require_key
 
 
 def demo(*, live: bool = False, headless: bool = False, call: Invocation = PLAIN) -> int:
-    """Run six sample tasks in real containers, with no key.
+    """Run sample tasks in real containers, with no key.
 
-    The model is scripted. The teams, the containers and the results are real.
+    The model is scripted. The teams, the containers and the results are real. The console adds an
+    analysis with a chart, a block to rehearse and a graded batch to the six headless tasks.
 
     Args:
         live: Give the same questions to the configured model.
@@ -44,7 +45,8 @@ def demo(*, live: bool = False, headless: bool = False, call: Invocation = PLAIN
     try:
         if not start_flags.wants_console(call):
             return run_with_cleanup(_play(call, submit))
-        return open_console(call.home, select=run_with_cleanup(_prepare(call, submit)))
+        first = run_with_cleanup(_prepare(call, submit))
+        return open_console(call.home, select=first, tour=True)
     finally:
         # Whatever keeps the back end away now has been reported, and the supervisor sweeps later.
         with contextlib.suppress(SandtowerError):
@@ -61,9 +63,11 @@ def _live_submission(home: Home) -> cmd.Submit:
 
 async def _prepare(call: Invocation, submit: cmd.Submit) -> str:
     output.note("Starting the demo.")
-    outcome = await call.send(submit)
+    started = []
+    for specs in console_batches(submit.specs[0].model):
+        started += (await call.send(submit.model_copy(update={"specs": specs}))).tasks
     await _leave_orphan()
-    return outcome.tasks[0].id
+    return started[0].id
 
 
 async def _play(call: Invocation, submit: cmd.Submit) -> int:

@@ -3,13 +3,13 @@
 from sandtower.core.advice import PRUNE, RESUME_ALL, SLOTS, Advice, act, advise, interrupt, kill
 from sandtower.core.causes.host import LIGHTEN, describe_host
 from sandtower.core.causes.resuming import with_other_model
-from sandtower.core.causes.ways_on import LIST_REQUESTS
 from sandtower.core.pacing import PaceReading
 from sandtower.core.requests import Request
 from sandtower.core.steps import name_attempt
 from sandtower.core.text import one_line
 from sandtower.core.units import format_duration, plural
 from sandtower.core.verdicts import Diagnosis, Fix, Observation, Obstacle
+from sandtower.core.ways_on import LIST_REQUESTS
 
 _SLOW_MODEL = 2.5
 _REQUESTS_SHOWN = 3

@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 
 from sandtower.core.advice import kill
-from sandtower.core.causes.ways_on import discard
 from sandtower.core.errors import SandtowerError
 from sandtower.core.state import Task
+from sandtower.core.ways_on import discard
 from sandtower.protocol.commands import Prune, PrunePlan, Selection
 from sandtower.supervisor.journal import holdings, tasks
 from sandtower.workspace.store import Store

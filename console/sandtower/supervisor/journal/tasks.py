@@ -6,10 +6,10 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 
 from sandtower.core.batches import latest_results
-from sandtower.core.causes.ways_on import LIST_BATCHES, LIST_HISTORY
 from sandtower.core.errors import UsageError
 from sandtower.core.state import END_STATES, LIVE_STATES, Task
 from sandtower.core.text import one_line
+from sandtower.core.ways_on import LIST_BATCHES, LIST_HISTORY
 from sandtower.protocol.commands import Selection
 from sandtower.protocol.parsing import collector_paused
 from sandtower.protocol.summaries import summarised

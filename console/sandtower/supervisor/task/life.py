@@ -9,10 +9,10 @@ from typing import NoReturn
 from sandtower.core import events as ev
 from sandtower.core.budgets import out_of_time
 from sandtower.core.causes import lasting
-from sandtower.core.causes.ways_on import resume_after_loss
 from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
 from sandtower.core.text import well_formed
+from sandtower.core.ways_on import resume_after_loss
 from sandtower.supervisor import loader
 from sandtower.supervisor.errors import internal_error
 from sandtower.supervisor.journal import audit, checkpoints, samples

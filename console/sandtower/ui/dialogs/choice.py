@@ -1,6 +1,7 @@
 """A form's field for a value that is one of a few."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from rich.text import Text
 from textual import events
@@ -19,11 +20,11 @@ class ChoiceField(Select[str]):
     choice takes that one.
     """
 
-    BINDINGS = (
+    BINDINGS: ClassVar = [
         Binding("right", "step(1)"),
         Binding("left", "step(-1)"),
         Binding("backspace,delete,ctrl+u", "unset"),
-    )
+    ]
 
     def __init__(self, choices: Iterable[str], hint: str = "") -> None:
         self._choices = ["", *choices]
@@ -34,7 +35,8 @@ class ChoiceField(Select[str]):
         chosen = self.value
         self.set_options(self._labelled(hint))
         self.value = chosen
-        self.mutate_reactive(Select.value)  # An equal value would keep its old label.
+        # An unchanged value would keep its old label.
+        self.mutate_reactive(Select.value)  # type: ignore[misc]
 
     def check_consume_key(self, key: str, character: str | None) -> bool:
         return character is not None and character.isprintable()

@@ -109,12 +109,32 @@ class PageHeader(LineLabel):
         state = self.state
         if self._advise and state.model_problem and not (state.saw_work or state.read_only):
             lines.append([Span(state.model_problem)])
+        if self._advise and state.tour:
+            lines.append(self._tour(width))
         if status.draining:
             lines.append([Span("Shutting down: tasks stop at their next checkpoint.", "dim")])
         if status.activity:
             activity = [Span("○ ", "accent"), Span(one_line(status.activity), "dim")]
             lines.append(shorten(activity, width))
         return lines
+
+    def _tour(self, width: int) -> Line:
+        """What to try on the selected task of the demo, and then where to go next."""
+        task, hint = self.state.detail.task, self.keymap.hint
+        match (task.name, task.ended) if task else None:
+            case "analysis", _:
+                now, later = hint("charts", "shows its chart"), "clean-up"
+            case "clean-up", False:
+                now = [*hint("approvals", "then "), *hint("rehearse", "rehearses its block")]
+                later = "a quiz task"
+            case "collatz", False:
+                now, later = hint("why", "says why it is stuck"), "primes"
+            case _ if task and task.spec.grading.is_given:
+                now, later = hint("batch", "shows the grades of its batch"), "collatz"
+            case _:
+                now, later = hint("approvals", "reviews code"), "analysis, clean-up or a quiz task"
+        onward = [Span(f"next, select {later}", "dim")]
+        return shorten([Span("Demo  ", "accent bold"), *join([now, onward], " · ")], width)
 
     def _crowding(self, status: Status) -> Line:
         """Like a slowed endpoint, a saturated host needs nobody."""

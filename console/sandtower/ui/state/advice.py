@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sandtower.core.advice import Act, ActKind, Advice
-from sandtower.core.causes.ways_on import advice_in
 from sandtower.core.state import Task
+from sandtower.core.ways_on import advice_in
 from sandtower.ui.actions import ACTIONS
 from sandtower.ui.keymap import Keymap
 

@@ -57,6 +57,7 @@ class ConsoleState:
         self.config_problems: list[str] = []
         self.default_model: ModelSpec | None = None  # the one that a new task would get
         self.model_problem: str | None = None  # why a new task could not call it
+        self.tour = False  # The demo opened the console, so the header says what to try.
         self.saw_work = False  # A task has run, so the operator needs no advice on models.
 
     @property

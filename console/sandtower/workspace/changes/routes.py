@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sandtower.core.causes.ways_on import LIST_CHANGES, SAVE_FILES
 from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.ways_on import LIST_CHANGES, SAVE_FILES
 from sandtower.workspace.changes.pairs import EntryChange
 from sandtower.workspace.manifest import public_path, shown
 
