@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sandtower.core.analysis.names import Effect
+from sandtower.core.analysis.names import NameEffect
 from sandtower.core.analysis.statements import END, RESULT, RESULT_NAMES, START, Statement
 
 
@@ -38,7 +38,7 @@ class SourceSearch:
     One that has at least the effect `least` on a variable counts as making it.
     """
 
-    def __init__(self, history: StatementHistory, least: Effect) -> None:
+    def __init__(self, history: StatementHistory, least: NameEffect) -> None:
         self._history = history
         self._least = least
         self._unseen: dict[tuple[str, str], list[int]] = {}
@@ -63,7 +63,7 @@ class SourceSearch:
         return found
 
     def _makers(self, name: str, since: int, until: int) -> list[Statement]:
-        least = self._least if name in self._history.variables else Effect.STORE
+        least = self._least if name in self._history.variables else NameEffect.STORE
         makers = self._take("binds", name, since, until)
         # A later change counts too, since what was made from the object may still hold it.
         for statement in self._take("changes", name, since, END):

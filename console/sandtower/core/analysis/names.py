@@ -19,7 +19,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-class Effect(IntEnum):
+class NameEffect(IntEnum):
     """What code may do to the object behind a name, from the least to the most."""
 
     NONE = 0
@@ -35,9 +35,9 @@ class Names:
     reads: set[str] = field(default_factory=set)  # those whose value may come from outside
     binds: set[str] = field(default_factory=set)  # other than by an import
     imports: set[str] = field(default_factory=set)
-    effects: dict[str, Effect] = field(default_factory=dict)
+    effects: dict[str, NameEffect] = field(default_factory=dict)
     deferred_reads: set[str] = field(default_factory=set)
-    deferred_effects: dict[str, Effect] = field(default_factory=dict)
+    deferred_effects: dict[str, NameEffect] = field(default_factory=dict)
     declared: set[str] = field(default_factory=set)  # by `global`, at any depth
 
     @property
@@ -51,7 +51,7 @@ def names_of(statement: ast.stmt) -> Names:
     names = scope.names
     names.reads |= names.declared | scope.unscoped
     names.deferred_reads |= names.declared | scope.unscoped
-    names.deferred_effects |= dict.fromkeys(names.declared, Effect.STORE)
+    names.deferred_effects |= dict.fromkeys(names.declared, NameEffect.STORE)
     return names
 
 
@@ -86,17 +86,19 @@ def _stored(targets: Iterable[ast.expr | None]) -> set[str]:
     return names
 
 
-def _merge(into: dict[str, Effect], effects: dict[str, Effect], local: set[str]) -> None:
+def _merge(into: dict[str, NameEffect], effects: dict[str, NameEffect], local: set[str]) -> None:
     for name, effect in effects.items():
         if name not in local:
-            into[name] = max(effect, into.get(name, Effect.NONE))
+            into[name] = max(effect, into.get(name, NameEffect.NONE))
 
 
-def _effect_on_receiver(call: ast.Call, method: str) -> Effect:
+def _effect_on_receiver(call: ast.Call, method: str) -> NameEffect:
     given = (node for argument in (*call.args, *call.keywords) for node in ast.walk(argument))
     if _WRITING_METHOD.fullmatch(method):
-        return Effect.TOUCH
-    return Effect.HAND if any(isinstance(node, ast.Name) for node in given) else Effect.TOUCH
+        return NameEffect.TOUCH
+    return (
+        NameEffect.HAND if any(isinstance(node, ast.Name) for node in given) else NameEffect.TOUCH
+    )
 
 
 class _Scope:
@@ -122,8 +124,8 @@ class _Scope:
                 self.body(node.body, self._with(sure, targets))
                 self.body(node.orelse, sure)
                 # To change each item is to change what holds them.
-                effects = (self.names.effects.get(name, Effect.NONE) for name in targets)
-                self.visit(node.iter, sure, max(effects, default=Effect.NONE))
+                effects = (self.names.effects.get(name, NameEffect.NONE) for name in targets)
+                self.visit(node.iter, sure, max(effects, default=NameEffect.NONE))
             case ast.With() | ast.AsyncWith():
                 for item in node.items:
                     self.visit(item, sure)
@@ -132,7 +134,7 @@ class _Scope:
             case _:
                 self.visit(node, sure)
 
-    def visit(self, start: ast.AST, sure: set[str], effect: Effect = Effect.NONE) -> None:
+    def visit(self, start: ast.AST, sure: set[str], effect: NameEffect = NameEffect.NONE) -> None:
         waiting = [(start, effect)]  # not by recursion, since a long sum is a deep tree
         while waiting:
             node, effect = waiting.pop()
@@ -141,7 +143,9 @@ class _Scope:
     def _with(self, sure: set[str], more: set[str]) -> set[str]:
         return sure if self.is_class else sure | more
 
-    def _step(self, node: ast.AST, sure: set[str], effect: Effect) -> list[tuple[ast.AST, Effect]]:
+    def _step(
+        self, node: ast.AST, sure: set[str], effect: NameEffect
+    ) -> list[tuple[ast.AST, NameEffect]]:
         """Note what the node itself does, and return its parts with the effect on each."""
         names = self.names
         match node:
@@ -151,8 +155,8 @@ class _Scope:
                     _merge(names.effects, {name: effect}, set())
                 return []
             case ast.Attribute() | ast.Subscript():
-                on_owner = effect if isinstance(node.ctx, ast.Load) else Effect.STORE
-                index = [(node.slice, Effect.NONE)] if isinstance(node, ast.Subscript) else []
+                on_owner = effect if isinstance(node.ctx, ast.Load) else NameEffect.STORE
+                index = [(node.slice, NameEffect.NONE)] if isinstance(node, ast.Subscript) else []
                 return [(node.value, on_owner), *index]
             case ast.Tuple(elts=items) | ast.List(elts=items):
                 return [(item, effect) for item in items]
@@ -162,10 +166,10 @@ class _Scope:
                 return self._definition(node, sure)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 self._comprehension(node, sure)
-                return [(node.generators[0].iter, Effect.NONE)]
+                return [(node.generators[0].iter, NameEffect.NONE)]
             case ast.AugAssign(target=ast.Name(id=name)):
                 self._read({name}, sure)
-                names.effects[name] = Effect.STORE
+                names.effects[name] = NameEffect.STORE
             case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
                 names.imports.update(map(_imported, aliases))
             case ast.Global(names=declared):
@@ -174,7 +178,7 @@ class _Scope:
                 names.binds.add(name)
                 sure = self._with(sure, {name})
             case ast.AnnAssign(target=ast.Name(), value=None, simple=0):
-                return [(node.annotation, Effect.NONE)]  # `(x): int` does not make x local
+                return [(node.annotation, NameEffect.NONE)]  # `(x): int` does not make x local
             case (
                 ast.Name(id=name)
                 | ast.MatchAs(name=str(name))
@@ -190,10 +194,12 @@ class _Scope:
     def _read(self, names: set[str], sure: set[str]) -> None:
         self.names.reads |= names - sure
 
-    def _call(self, call: ast.Call, sure: set[str], effect: Effect) -> list[tuple[ast.AST, Effect]]:
+    def _call(
+        self, call: ast.Call, sure: set[str], effect: NameEffect
+    ) -> list[tuple[ast.AST, NameEffect]]:
         given = [*call.args, *(keyword.value for keyword in call.keywords)]
-        parts: list[tuple[ast.AST, Effect]] = [(call.func, Effect.NONE)]
-        on_given = Effect.TOUCH
+        parts: list[tuple[ast.AST, NameEffect]] = [(call.func, NameEffect.NONE)]
+        on_given = NameEffect.TOUCH
         match call.func:
             case ast.Attribute(attr=method):
                 parts = [(call.func, max(effect, _effect_on_receiver(call, method)))]
@@ -201,14 +207,14 @@ class _Scope:
                     for text in _texts(given):
                         self._read(set(pattern.findall(text)), sure)
             case ast.Name(id="setattr") if given:
-                parts.append((given.pop(0), Effect.STORE))
+                parts.append((given.pop(0), NameEffect.STORE))
             case ast.Name(id=name) if name in _READING_BUILTINS:
-                on_given = Effect.NONE
+                on_given = NameEffect.NONE
         return parts + [(argument, on_given) for argument in given]
 
     def _definition(
         self, node: _Function | ast.ClassDef, sure: set[str]
-    ) -> list[tuple[ast.AST, Effect]]:
+    ) -> list[tuple[ast.AST, NameEffect]]:
         inner = _Scope(is_class=isinstance(node, ast.ClassDef))
         if isinstance(node, ast.Lambda):
             inner.visit(node.body, set())
@@ -249,9 +255,9 @@ class _Scope:
         self.unscoped |= inner.unscoped
 
 
-def _parts(node: ast.AST) -> list[tuple[ast.AST, Effect]]:
+def _parts(node: ast.AST) -> list[tuple[ast.AST, NameEffect]]:
     children = ast.iter_child_nodes(node)
-    return [(child, Effect.NONE) for child in children if not isinstance(child, ast.stmt)]
+    return [(child, NameEffect.NONE) for child in children if not isinstance(child, ast.stmt)]
 
 
 def _texts(arguments: list[ast.expr]) -> list[str]:

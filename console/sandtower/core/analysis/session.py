@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from sandtower.core.analysis.block import mark_hidden
 from sandtower.core.analysis.history import SourceSearch, StatementHistory
-from sandtower.core.analysis.names import STAR, Effect
+from sandtower.core.analysis.names import STAR, NameEffect
 from sandtower.core.analysis.python import skim_python
 from sandtower.core.analysis.shell import skim_shell
 from sandtower.core.analysis.statements import (
@@ -140,7 +140,7 @@ class _Session:
             return self.blocks
         if self.doubt or reading.opens_session:
             return self.blocks
-        search = SourceSearch(self.history, Effect.TOUCH)
+        search = SourceSearch(self.history, NameEffect.TOUCH)
         found = [source for name in reading.free_names() for source in search.sources_of_name(name)]
         needed: set[int] = set()
         while found:
@@ -229,7 +229,7 @@ class _Session:
     def _carry(self, reading: _Reading, usage: CodeUsage) -> None:
         """Add what the earlier code uses that the block's names tie it to."""
         lines = reading.first_lines()
-        search = SourceSearch(self.history, Effect.HAND)
+        search = SourceSearch(self.history, NameEffect.HAND)
         # The first name to lead to a statement is shown with its hints, so stand-ins come last.
         free = sorted(reading.free_names(), key=lambda n: (n in (STAR, RESULT), lines[n], n))
         ties = [(n, source.number, False) for n in free for source in search.sources_of_name(n)]
