@@ -4,6 +4,7 @@ A sandbox cannot write to the image, so bytecode and the font list are made here
 when packages are added, and then leaves alone what is already done.
 """
 
+import ast
 import compileall
 import functools
 import os
@@ -18,7 +19,30 @@ from pathlib import Path
 HERE = Path(__file__).parent
 SITE = Path(sysconfig.get_path("purelib"))
 # Nothing that these offer imports their own tests. That is not so of every package.
-WITH_SPARE_TESTS = ("matplotlib", "pandas", "pyarrow", "scipy", "sklearn", "statsmodels", "sympy")
+WITH_SPARE_TESTS = (
+    "matplotlib",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "scipy",
+    "sklearn",
+    "statsmodels",
+    "sympy",
+)
+# Collecting garbage while the many lasting objects of an import are made is wasted time.
+WITHOUT_COLLECTING = """
+import gc as _gc
+_was_collecting = _gc.isenabled()
+_gc.disable()
+try:
+    pass
+finally:
+    if _was_collecting:
+        _gc.freeze()
+        _gc.unfreeze()  # which makes them old, so that the next collection passes them by
+        _gc.enable()
+    del _gc, _was_collecting
+"""
 SECONDS_BETWEEN_REPORTS = 3
 
 
@@ -67,6 +91,23 @@ def adapt_matplotlib() -> None:
     source += "\nfrom . import sandtower_fonts\nsandtower_fonts.add_fallback(FontManager, _log)\n"
     shutil.copy(HERE / "sandtower_fonts.py", module.parent)
     module.write_text(source, encoding="utf-8")
+    if (formulas := module.with_name("_mathtext.py")).exists():
+        with formulas.open("a", encoding="utf-8") as file:
+            file.write("\nfrom . import sandtower_fonts\n")
+            file.write("sandtower_fonts.add_fallback_in_formulas(UnicodeFonts, get_font)\n")
+
+
+def hasten_pandas() -> None:
+    """pandas imports pyarrow whenever that is installed. This wins back most of the time."""
+    module = SITE / "pandas" / "__init__.py"
+    source = module.read_text(encoding="utf-8")
+    if "_was_collecting" in source:
+        return
+    body, wrapper = ast.parse(source).body, ast.parse(WITHOUT_COLLECTING)
+    futures = [line for line in body if getattr(line, "module", None) == "__future__"]
+    wrapper.body[-1].body = [line for line in body if line not in futures]
+    wrapper.body[:0] = futures
+    module.write_text(ast.unparse(wrapper), encoding="utf-8")
 
 
 def compile_bytecode() -> None:
@@ -93,6 +134,7 @@ if __name__ == "__main__":
     install()
     remove_tests()
     adapt_matplotlib()
+    hasten_pandas()
     compile_bytecode()
     list_fonts()
     report("Saving the image")

@@ -1,6 +1,6 @@
 """Makes matplotlib draw Chinese, Japanese and Korean, whichever font the code asks for.
 
-install.py puts this module inside matplotlib, whose font manager alone imports it.
+install.py puts this module inside matplotlib, and only matplotlib imports it.
 """
 
 import functools
@@ -10,11 +10,10 @@ from typing import Any
 
 FONT = "/usr/share/fonts/truetype/wqy/wqy-microhei.ttc"
 # The names that code gives in order to get these scripts. It gets them, so it needs no warning.
-_STOOD_IN_FOR = re.compile(
-    r"hei|simsun|song|kaiti|pingfang|dengxian|ming|gothic|mincho|meiryo|hiragino|osaka|ipa|takao"
-    r"|malgun|nanum|gulim|batang|dotum|arial unicode|cjk|source han|wenquanyi"
-    r"|noto \w+ (?:sc|tc|hk|jp|kr)|[\u3040-\ud7af]",
-    re.IGNORECASE,
+_STOOD_IN_FOR = (
+    r"(?i)hei\b|heiti|simsun|song|kaiti|pingfang|dengxian|ming|gothic|mincho|meiryo|hiragino|osaka"
+    r"|\bipa|takao|malgun|nanum|gulim|batang|dotum|arial unicode|cjk|source han|wenquanyi"
+    r"|noto \w+ (?:sc|tc|hk|jp|kr)|[^\0-\x7f]"
 )
 
 
@@ -32,6 +31,21 @@ def add_fallback(manager: Any, log: logging.Logger) -> None:
     log.addFilter(_FontWarnings())
 
 
+def add_fallback_in_formulas(fonts: Any, get_font: Any) -> None:
+    """A label with a $formula$ in it is drawn, all of it, by code that has its own fonts."""
+    if not (get_glyph := getattr(fonts, "_get_glyph", None)):
+        return
+
+    @functools.wraps(get_glyph)
+    def with_fallback(self: Any, name: str, kind: str, symbol: str) -> Any:
+        is_cjk = len(symbol) == 1 and "\u2e80" <= symbol <= "\uffef"
+        if is_cjk and (font := get_font(FONT)).get_char_index(ord(symbol)):
+            return font, ord(symbol), False
+        return get_glyph(self, name, kind, symbol)
+
+    fonts._get_glyph = with_fallback
+
+
 class _FontWarnings(logging.Filter):
     """matplotlib warns of a missing font for each label. Once is enough."""
 
@@ -45,6 +59,8 @@ class _FontWarnings(logging.Filter):
         message = record.getMessage()
         if not message.startswith("findfont:"):
             return True
+        if "Falling back" in message and "'sans-serif'" in message:
+            return False  # the next warning says the same, and names the fonts
         is_new = message not in self._given
         self._given.add(message)
-        return is_new and not _STOOD_IN_FOR.search(message)
+        return is_new and not re.search(_STOOD_IN_FOR, message)

@@ -166,6 +166,15 @@ async def test_a_failed_build_leaves_nothing(engine, client, image, tag, tmp_pat
     assert not client.api.containers(all=True, filters={"label": f"mark={tag}"})
 
 
+async def test_a_long_step_says_how_far_it_is(engine, image, tag, tmp_path):
+    step = "seq -f 'Unpacking p%g (1) ...' 30; printf 'noise\\nprogress: Half \\007done\\n'; false"
+    (tmp_path / "Dockerfile").write_text(f"FROM {image.reference}\nRUN {step}\n")
+    said = []
+    with pytest.raises(daemon.ImageRefused):
+        await daemon.build(engine, tmp_path, tag, said.append)
+    assert said[1:] == ["Unpacking Debian's packages: 25 so far", "Half <U+0007>done"]
+
+
 async def test_a_cancelled_build_leaves_nothing(engine, client, image, tag, tmp_path):
     (tmp_path / "Dockerfile").write_text(
         f"FROM {image.reference}\nLABEL mark={tag}\nRUN sleep 600\n"
@@ -236,7 +245,7 @@ async def test_a_base_that_lacks_a_program_asks_apt_through_the_users_proxy(
     await daemon.build(engine, tmp_path, tag, print)
     monkeypatch.setattr(ensure, "registry_base", lambda: tag)
     monkeypatch.setattr(sys, "platform", "darwin")  # where no base can be made of Debian's packages
-    with pytest.raises(daemon.ImageRefused, match=f"Cannot add git, make and patch to {tag}: "):
+    with pytest.raises(daemon.ImageRefused, match=f"Cannot add git, .* font to {tag}: "):
         await ensure._base(engine, print, rebuild=False)
     assert proxy[0] == "http://mirror.invalid/debian/dists/stable/InRelease"
 

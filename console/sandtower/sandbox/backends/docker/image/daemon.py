@@ -7,6 +7,7 @@ import os
 import re
 import tarfile
 import tempfile
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -25,6 +26,7 @@ from sandtower.sandbox.host_commands import last_error
 
 _STEP = re.compile(r"Step (\d+)/(\d+) : (?:COPY|RUN) ")  # the others take no time
 _STEP_RESULT = re.compile(r"---> ([0-9a-f]{12})")
+_DPKG_STAGE = re.compile(r"(Unpacking|Setting up) \S+ \(")
 _PROGRESS = "progress: "  # how a step says how far it is
 _RELEASE_ATTEMPTS = 40
 
@@ -138,6 +140,7 @@ async def _follow(
     lines = response.iter_lines(None)  # type: ignore[call-overload]
     stream: Any = CancellableStream(map(json.loads, filter(None, lines)), response)
     output: list[str] = []
+    debian: Counter[str] = Counter()
     try:
         async for message in _messages(engine, stream):
             if error := _error_in(message):
@@ -150,6 +153,10 @@ async def _follow(
                     progress(f"Build step {step[1]} of {step[2]}")
                 elif line.startswith(_PROGRESS):
                     progress(one_line(line.removeprefix(_PROGRESS)))
+                elif stage := _DPKG_STAGE.match(line):
+                    debian[stage[1]] += 1
+                    if debian[stage[1]] % 25 == 0:
+                        progress(f"{stage[1]} Debian's packages: {debian[stage[1]]} so far")
                 elif line.startswith("Successfully built "):
                     return
         raise ImageRefused("the engine broke off the build")

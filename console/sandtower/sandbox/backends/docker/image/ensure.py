@@ -150,7 +150,7 @@ async def _base(engine: Engine, progress: Progress, rebuild: bool) -> str:
     try:
         return await with_programs(engine, base, progress, rebuild)
     except ImageRefused as refusal:
-        fault = f"Cannot add git, make and patch to {base}: {refusal}"
+        fault = f"Cannot add git, make, patch and a font to {base}: {refusal}"
         if sys.platform != "linux":
             raise ImageRefused(fault) from refusal
         # This machine may reach a mirror that the engine's containers do not.

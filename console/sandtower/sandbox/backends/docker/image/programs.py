@@ -1,4 +1,4 @@
-"""Adding git, make and patch to a registry's base, which takes apt and so a network."""
+"""Adding git, make, patch and a font to a registry's base, which takes apt and so a network."""
 
 import ipaddress
 import os
@@ -24,7 +24,7 @@ async def with_programs(
     tag = base_tag("registry", stage, await daemon.find(engine, base) or base)
     if not rebuild and await daemon.find(engine, tag):
         return tag
-    progress("Installing git, make and patch")
+    progress("Installing git, make, patch and a font")
     # The engine keeps build arguments of these names out of the image and its history.
     proxies = proxies_in(os.environ) | await apt_proxies()
     async with aiofiles.tempfile.TemporaryDirectory(prefix="sandtower-programs-") as folder:

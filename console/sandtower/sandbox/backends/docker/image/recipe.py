@@ -70,5 +70,5 @@ def _hash(*texts: str) -> str:
 def _requirement(text: str) -> str:
     line = re.sub(r" *([=!<>~,\[\]]) *", r"\1", text.strip())
     if not _REQUIREMENT.fullmatch(line):
-        raise UsageError(f"{text!r} is not a package. Write it like scipy or 'scipy==1.16.0'.")
+        raise UsageError(f"{text!r} is not a package. Write it like lxml or 'lxml==6.0.0'.")
     return line.lower()
