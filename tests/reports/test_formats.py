@@ -111,7 +111,7 @@ def assert_inert(table):
 def test_hostile_text_changes_no_structure(text):
     report, harmless = report_of(text), report_of("harmless")
     page = Page(render(report, "html"))
-    assert page.shapes <= Page(render(harmless, "html")).shapes
+    assert page.shapes <= Page(render(harmless, "html")).shapes | {"em", "strong", "h4"}
     addresses = {address.split(";")[0] for address in page.addresses}
     assert addresses == {"#task-t1", "#task-t2", "data:image/svg+xml"}
     assert markdown_shape(report) == markdown_shape(harmless)
@@ -126,6 +126,13 @@ def test_text_is_shown_as_it_was_written():
     assert "<b>1 & 2</b> *a*<U+202E>" in Page(render(report_of(text), "html")).text
     [row] = csv.DictReader(io.StringIO(audit_csv([audit_entry('=a,"b"\nc')])))
     assert (row["content"], row["at"]) == ('\'=a,"b"\nc', "1970-01-01T00:00:00Z")
+
+
+def test_markdown_is_rendered_in_answers_and_replies_alone():
+    report = report_of("**bold**")
+    # Two tasks have the answer, and one has the reply.
+    assert render(report, "html").count("<strong>bold</strong>") == 3
+    assert "### Answer\n\n```text\n**bold**\n```" in render(report, "md")
 
 
 def test_an_unknown_cost_is_not_zero():

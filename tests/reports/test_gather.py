@@ -8,12 +8,15 @@ import shutil
 
 from sandtower.client import history
 from sandtower.client.connection import Connection
+from sandtower.core.pictures import claimed_size
 from sandtower.core.spec import Adjustment, Credentials, GradingSpec, Mount, SandboxSpec
 from sandtower.protocol import commands as cmd
+from sandtower.reports import charts
 from sandtower.reports import gather as gathering
 from sandtower.reports.render import render
 from tests.support.archives import plant
 from tests.support.endpoint import python
+from tests.support.images import bomb, draws, encoded, line_chart
 from tests.support.waiting import eventually
 
 DRAW = """
@@ -70,7 +73,11 @@ async def test_a_task_that_drew_a_chart(tower, tmp_path, monkeypatch):
 
     [one] = report.tasks
     assert [chart.path for chart in one.charts] == ["bars.png", "live.svg"]
-    assert [step.speaker for step in one.steps if step.speaker != "sandtower"] == [
+    assert one.gaps == ["fake.png is left out. It is not a PNG, JPEG, GIF or WebP image."]
+    assert b"Matplotlib" not in one.charts[0].data
+    assert [step.headline for step in one.steps if step.picture] == ["bars.png", "fake.png"]
+    told = [step for step in one.steps if step.speaker != "sandtower" and not step.picture]
+    assert [step.speaker for step in told] == [
         "coder",
         "decision",
         "runner",
@@ -93,6 +100,26 @@ async def test_a_task_that_drew_a_chart(tower, tmp_path, monkeypatch):
     for text in (page, markdown, data, table, render(damaged, "html")):
         assert tmp_path.name not in text
         assert ".shared" not in text
+
+
+async def test_earlier_charts_follow_the_last_within_the_reports_room(
+    memory_tower, memory, monkeypatch
+):
+    first, second = encoded(line_chart("red")), encoded(line_chart(size=(3200, 800)), "WEBP")
+    turns = {"a.png": first, "bomb.png": bomb(16_000)}, {"a.png": second}
+    tasks = [await memory_tower.task(await draws(memory_tower, memory, *turns))]
+    async with await Connection.open(memory_tower.home) as connection:
+        report = await gathering.gather(connection, memory_tower.home, tasks)
+        [one] = report.tasks
+        monkeypatch.setattr(charts, "_BYTES_FOR_A_REPORT", len(one.charts[0].data) + 1)
+        [cramped] = (await gathering.gather(connection, memory_tower.home, tasks)).tasks
+    assert [(claimed_size(chart.data), chart.turn) for chart in one.charts] == [
+        ((1600, 400), None),
+        ((640, 480), 1),
+    ]
+    assert "a.png, as turn 1 left it" in render(report, "html")
+    assert "bomb.png is left out. It is too large" in one.gaps[0]
+    assert (len(cramped.charts), cramped.gaps[1]) == (1, "1 picture did not fit in this report.")
 
 
 async def test_a_checked_batch_with_a_retry(tower, tmp_path):

@@ -28,7 +28,7 @@ _CODE_INDENT = " " * 4
 
 
 @dataclass(frozen=True)
-class Paragraph:
+class ProseParagraph:
     """Lines that may hold emphasis."""
 
     lines: list[str]
@@ -42,7 +42,7 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
-class Heading:
+class ProseHeading:
     """A heading of level 1 to 6."""
 
     level: int
@@ -81,7 +81,7 @@ class Gap:
     """Blank lines between two blocks."""
 
 
-ProseBlock = Paragraph | Verbatim | Heading | Divider | Quotation | ItemList | Grid | Gap
+ProseBlock = ProseParagraph | Verbatim | ProseHeading | Divider | Quotation | ItemList | Grid | Gap
 
 
 def parse_prose(text: str) -> list[ProseBlock] | None:
@@ -126,9 +126,9 @@ class _TreeBuilder:
     def _block(self, token: Token) -> ProseBlock:
         match token.type:
             case "paragraph_open":
-                return Paragraph(self._text())
+                return ProseParagraph(self._text())
             case "heading_open":
-                return Heading(int(token.tag[1]), self._text())
+                return ProseHeading(int(token.tag[1]), self._text())
             case "blockquote_open":
                 return Quotation(self.blocks())
             case "bullet_list_open" | "ordered_list_open":

@@ -7,6 +7,7 @@ from sandtower.core.batches import count_grades
 from sandtower.core.groups import group_tasks
 from sandtower.core.scores import describe_gaps, score_cells, score_models
 from sandtower.core.state import Task, total_usage
+from sandtower.core.synopsis import synopsis
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_duration, plural
 from sandtower.reports.report import Report
@@ -148,7 +149,7 @@ def _expected(task: Task) -> str:
 
 
 def _result(task: Task) -> str:
-    return _brief(task.answer or task.error or "")
+    return _brief(synopsis(task.answer or "") or task.error or "")
 
 
 def _brief(text: str) -> str:

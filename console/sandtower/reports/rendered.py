@@ -23,9 +23,9 @@ def rendered(part: Passage) -> Markup:
 
 def _block(block: prose.ProseBlock) -> Markup:
     match block:
-        case prose.Paragraph():
+        case prose.ProseParagraph():
             return tag("p", _inline(*block.lines), class_="prose")
-        case prose.Heading():
+        case prose.ProseHeading():
             return tag(_HEADINGS.get(block.level, "h6"), _inline(*block.lines))
         case prose.Verbatim():
             return code("\n".join(block.lines), None)

@@ -73,13 +73,9 @@ class Palette(dict[str, Style]):
         return self[ink]
 
 
-def pixel_ink(front: tuple[int, int, int], back: tuple[int, int, int]) -> str:
-    """The ink of a cell of a picture, which is the same in every theme."""
-    return f"#{bytes(front).hex()}/#{bytes(back).hex()}"
-
-
 @lru_cache(8192)
 def _pixel_style(ink: str) -> Style:
+    """A cell of a picture names its own two colours, as in `#1f77b4/#ffffff`."""
     front, back = ink.split("/")
     return Style(color=front, bgcolor=back)
 

@@ -13,7 +13,6 @@ from PIL import Image, ImageChops, ImageFilter, ImageMath
 
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.picture import Canvas, fitted
-from sandtower.ui.theme import pixel_ink
 
 T = TypeVar("T")
 Colour = tuple[int, int, int]
@@ -115,7 +114,8 @@ def _cell(pixels: list[Colour], only_sixteen: bool) -> tuple[str, str]:
     if only_sixteen:
         front, back = _of_sixteen(front), _of_sixteen(back)
     quarters = sum(is_in << place for place, is_in in enumerate(in_front))
-    return _QUADRANTS[quarters if front != back else 0], pixel_ink(front, back)
+    ink = f"#{bytes(front).hex()}/#{bytes(back).hex()}"
+    return _QUADRANTS[quarters if front != back else 0], ink
 
 
 def _mean(pixels: list[Colour]) -> Colour:

@@ -75,17 +75,17 @@ def _rows(
 
 
 def _makers(
-    block: prose.Paragraph
-    | prose.Heading
+    block: prose.ProseParagraph
+    | prose.ProseHeading
     | prose.Verbatim
     | prose.Grid
     | prose.Divider
     | prose.Gap,
 ) -> list[RowMaker]:
     match block:
-        case prose.Paragraph():
+        case prose.ProseParagraph():
             return [partial(_text_row, line, "") for line in block.lines]
-        case prose.Heading():
+        case prose.ProseHeading():
             ink = _HEADING_INKS.get(block.level, "bold")
             return [partial(_text_row, line, ink) for line in block.lines]
         case prose.Verbatim():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sandtower.core.batch_summary import Group
 from sandtower.core.grades import gist
 from sandtower.core.state import Task
+from sandtower.core.synopsis import synopsis
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, plural
 from sandtower.ui.draw import tasks as look
@@ -174,7 +175,9 @@ class BatchTaskTable(TaskTable):
 
     def cells(self, item: Task) -> list[Line]:
         sign, name, result = self.standing(item)
-        answer = Span(one_line(gist(item) or item.spec.prompt), "" if item.answer else "dim")
+        answer = Span(
+            one_line(synopsis(gist(item)) or item.spec.prompt), "" if item.answer else "dim"
+        )
         return [
             sign,
             name if item.dismissed else name[:1],

@@ -5,6 +5,7 @@ from typing import Any
 
 from sandtower.core.readings import Sample
 from sandtower.core.state import Task
+from sandtower.core.synopsis import synopsis
 from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_size, plural
 from sandtower.ui.draw import tasks as look
@@ -78,7 +79,8 @@ class FleetTable(TaskTable):
         processes = (
             Span(str(pids), pressure(pids, item.spec.sandbox.pids)) if pids else look.NO_FIGURE
         )
-        gist = one_line(self.link.adviser.error_of(item) or item.answer or item.spec.prompt, 160)
+        answer = synopsis(item.answer or "")
+        gist = one_line(self.link.adviser.error_of(item) or answer or item.spec.prompt, 160)
         sign, name, doing = self.standing(item)
         expected = one_line(item.spec.grading.expected or "", 24) if item.answer else ""
         return [

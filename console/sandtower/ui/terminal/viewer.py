@@ -27,7 +27,8 @@ class ImageViewer:
 
     async def show(self, opener: str, png: bytes) -> None:
         try:
-            self._folder = self._folder or _new_folder()
+            if not (self._folder and self._folder.is_dir()):  # The system clears out old files.
+                self._folder = _new_folder()
             number = next(self._numbers)
             path = self._folder / f"image-{number}.png"
             await asyncio.to_thread(path.write_bytes, png)
