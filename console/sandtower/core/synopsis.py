@@ -14,7 +14,7 @@ def synopsis(answer: str) -> str:
     return _unmarked(answer[:_READ])
 
 
-@lru_cache(512)
+@lru_cache(2048)
 def _unmarked(text: str) -> str:
     blocks = prose.parse_prose(text)
     return " ".join(_words(blocks or [])) or text

@@ -174,10 +174,11 @@ class BatchTaskTable(TaskTable):
         return sorted(self.loader.latest, key=lambda task: self._ranks.get(task.first_try, 0))
 
     def cells(self, item: Task) -> list[Line]:
+        return self._cells(item, synopsis(gist(item)))
+
+    def _cells(self, item: Task, said: str) -> list[Line]:
         sign, name, result = self.standing(item)
-        answer = Span(
-            one_line(synopsis(gist(item)) or item.spec.prompt), "" if item.answer else "dim"
-        )
+        answer = Span(one_line(said or item.spec.prompt), "" if item.answer else "dim")
         return [
             sign,
             name if item.dismissed else name[:1],
@@ -190,7 +191,9 @@ class BatchTaskTable(TaskTable):
 
     def filter_text(self, item: Task) -> str:
         more = item.spec.model.name, look.expectation(item), item.answer, item.spec.notes
-        return " ".join([super().filter_text(item), *filter(None, more)])
+        # It is asked of every task, so no answer's Markdown is parsed for it.
+        shown = (span.text for cell in self._cells(item, gist(item)) for span in cell)
+        return " ".join([*shown, *filter(None, more)])
 
     def beneath(self, item: Task, width: int) -> list[Line]:
         """The prompt, and the evidence for what went wrong."""
