@@ -1,7 +1,9 @@
 import json
 
+import pytest
 from textual import events
 
+from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import NetworkSpec, SandboxSpec
 from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python, status
@@ -96,6 +98,10 @@ async def test_hosts_are_asked_for_allowed_and_cut_off(tower, client):
         async with console(tower.home) as operator:
             await operator.press("3")
             await operator.sees(f"Connect to {site.host}", "y once", "t for this task", "a always")
+            await operator.sees("prompt   ▏task ", "model    gave no reason", "result   none yet")
+            assert "r rehearse" not in operator.screen
+            with pytest.raises(SandtowerError, match="is for a connection"):
+                await tower.call(cmd.Rehearse(request=cmd.Seen(id=operator.queue.shown.request.id)))
             await operator.armed()
             await operator.press("y")
             await operator.sees("▏ hello")

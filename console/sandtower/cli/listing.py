@@ -109,7 +109,7 @@ def _context_lines(context: RequestContext, full: bool) -> list[str]:
         if not part.text:
             lines.append(f"{label}({part.note})")
             continue
-        text = part.text if full else " ".join(part.text.split())
+        text = part.text if full or part.label == "result" else " ".join(part.text.split())
         most = 2000 if part.label in ("prompt", "operator") else 400
         if len(text) > most and not full:
             text, folded = f"{text[: most // 2]} [...] {text[-most // 2 :]}", True

@@ -22,9 +22,9 @@ DIFFERENCE_LABELS: dict[DifferenceKind, str] = {
     "variables": "no --env",
     "kernel": "replayed variables",
     "tmp": "empty /tmp",
-    "processes": "no earlier processes",
+    "processes": "no old processes",
     "chance": "time and chance",
-    "detection": "code can tell it is rehearsed",
+    "detection": "code can detect it",
 }
 
 

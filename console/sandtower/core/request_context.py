@@ -59,7 +59,7 @@ def is_retry(previous: Block, code: Code) -> bool:
 def _pairs(code: str) -> Counter[tuple[str, str]]:
     if len(code) > 2 * _COMPARED:
         code = code[:_COMPARED] + code[-_COMPARED:]
-    return Counter(pairwise(["", *_TOKEN.findall(code), ""]))
+    return Counter(pairwise(["", *_TOKEN.findall(code)]))
 
 
 def _reply_with(request: Request, replies: Sequence[ev.Replied]) -> ev.Replied:

@@ -42,7 +42,7 @@ class RequestContext(Model):
             note = "its reasoning" if self.reason_is_reasoning else ""
             parts.append(ContextPart("model", note, self.reason))
         parts.append(
-            ContextPart("result", self.last_status or "none yet", self.last_output.strip())
+            ContextPart("result", self.last_status or "none yet", self.last_output.rstrip())
         )
         return parts
 

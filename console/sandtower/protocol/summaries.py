@@ -20,6 +20,7 @@ T = TypeVar("T")
 _MARK = "…"
 # The characters that are kept. A list shows one line of a task, and there may be 10,000.
 _LINE = 1000
+_PASSAGE = 4000
 _PAGE = 20_000
 _NESTED = 0  # not a text, but a value or a list of values that hold some
 
@@ -28,7 +29,12 @@ _KEPT: dict[type, Mapping[str, int]] = {
     GradingSpec: {"expected": _LINE, "expected_regex": _LINE, "check": _LINE},
     Task: {"spec": _NESTED, "answer": _LINE},
     Request: {"content": _PAGE, "previous": _PAGE, "context": _NESTED},
-    RequestContext: {"prompt": _PAGE, "message": _PAGE, "reason": _PAGE, "last_output": _PAGE},
+    RequestContext: {
+        "prompt": _PASSAGE,
+        "message": _PASSAGE,
+        "reason": _PASSAGE,
+        "last_output": _PAGE,
+    },
     Block: {"code": _PAGE, "output": _PAGE},
     Outcome: {"tasks": _NESTED},
     PrunePlan: {"tasks": _NESTED},

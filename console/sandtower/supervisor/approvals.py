@@ -2,12 +2,10 @@
 
 import asyncio
 import contextlib
-import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import islice
 from typing import TypeVar
 
 from sandtower.core import events as ev
@@ -15,21 +13,18 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
 from sandtower.core.policy import Ask, Settled, forbidden, settle
 from sandtower.core.racing import first_of
-from sandtower.core.request_context import context_of
-from sandtower.core.requests import Request, RequestContext, RequestKind
+from sandtower.core.requests import Request, RequestKind
 from sandtower.core.spec import Credentials, Language
 from sandtower.core.state import Task
 from sandtower.core.text import digest
 from sandtower.core.units import format_duration
 from sandtower.core.waiting import follow
-from sandtower.supervisor.journal import events
+from sandtower.supervisor.journal import contexts
 from sandtower.supervisor.ledger import Ledger
 from sandtower.supervisor.notify import Notifier
 
 T = TypeVar("T")
 Waiting = Callable[[Request], AbstractContextManager[None]]
-
-_REPLIES_SEARCHED = 10  # for the one that holds a block
 
 
 @dataclass
@@ -159,7 +154,7 @@ class ApprovalQueue:
         task = self._ledger.task(draft.task)
         approval = task.spec.approval
         expires_at = None if approval.expiry is None else draft.at + approval.expiry
-        context = self._ledger.journal.query_now(_context, task, draft)
+        context = self._ledger.journal.query_now(contexts.of_request, task, draft)
         request = self._numbered(draft, why=ask.why, expires_at=expires_at, context=context)
         answer: asyncio.Future[ev.Decided] = asyncio.get_running_loop().create_future()
         with waiting(request):
@@ -197,23 +192,6 @@ class ApprovalQueue:
     def _numbered(self, draft: Request, **fields: object) -> Request:
         self._ledger.journal.require_room()
         return draft.model_copy(update={"id": str(self._ledger.journal.next("request")), **fields})
-
-
-def _context(db: sqlite3.Connection, task: Task, request: Request) -> RequestContext:
-    acts = events.newest_first(db, task.id, "intervention")
-    said = (
-        e
-        for e in acts
-        if isinstance(e, ev.Intervened) and e.action == "say" and e.by != "sandtower"
-    )
-    replies = (e for e in events.newest_first(db, task.id, "reply") if isinstance(e, ev.Replied))
-    results = (
-        e
-        for e in events.newest_first(db, task.id, "block", "tool")
-        if isinstance(e, ev.ToolFinished) or (isinstance(e, ev.BlockFinished) and not e.setup)
-    )
-    latest = list(islice(replies, _REPLIES_SEARCHED))
-    return context_of(request, task.spec.prompt, next(said, None), latest, next(results, None))
 
 
 def _same_policy(one: Task, other: Task) -> bool:

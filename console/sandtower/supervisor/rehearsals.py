@@ -54,9 +54,8 @@ class Rehearsals:
 
     async def _rehearse(self, request: Request, by: str, run: Run) -> Rehearsal:
         task = request.task
-        await self._require_allowed(request)
+        await self.require_allowed(request)
         async with self._room:
-            await self._require_allowed(request)  # by the rules as they are after the wait
             text = f"request {request.id}, sha256 {request.sha256}"
             self._ledger.emit(ev.Intervened(task=task, action="rehearse", text=text, by=by))
             await self._ledger.journal.flush()
@@ -65,7 +64,7 @@ class Rehearsals:
             self._approvals.amend(ev.Rehearsed(task=task, request=request.id, rehearsal=rehearsal))
         return rehearsal
 
-    async def _require_allowed(self, request: Request) -> None:
+    async def require_allowed(self, request: Request) -> None:
         (denial,) = await self._approvals.judge(forbidden, [request])
         if denial:
             raise SandtowerError(f"Request {request.id} cannot be rehearsed. {denial.reason}")
@@ -75,5 +74,6 @@ async def _overtaken(decision: Awaitable[ev.Decided]) -> NoReturn:
     decided = await decision
     raise SandtowerError(
         f"Request {decided.request} was {decided.decision} by {decided.by}, "
-        "so its rehearsal was ended."
+        "so its rehearsal was ended.",
+        "decided",
     )

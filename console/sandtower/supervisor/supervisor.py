@@ -22,7 +22,6 @@ from sandtower.supervisor.errors import shutting_down
 from sandtower.supervisor.journal import tasks
 from sandtower.supervisor.journal.journal import Journal
 from sandtower.supervisor.monitor import Monitor, every
-from sandtower.supervisor.rehearsals import Rehearsals
 from sandtower.supervisor.scheduler import Scheduler
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task.lease import SandboxLease
@@ -37,7 +36,6 @@ class Supervisor:
         self.services = services
         self.scheduler = Scheduler(services, config.slots)
         self.monitor = Monitor(services, self.scheduler)
-        self.rehearsals = Rehearsals(services)
         self.throwaways: set[SandboxLease] = set()  # of the shells that are open in ended tasks
         self.checking: set[str] = set()  # the ended tasks that are being graded again
         self._idle_exit = config.idle_exit

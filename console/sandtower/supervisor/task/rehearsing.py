@@ -45,6 +45,7 @@ class _Stage:
 
     def __init__(self, services: Services, store: Store, task: Task, lease: SandboxLease) -> None:
         self._approvals = services.approvals
+        self._rehearsals = services.rehearsals
         self._store = store
         self._task = task
         self._lease = lease
@@ -65,6 +66,7 @@ class _Stage:
             Code(language=request.language, code=request.content),
             spec.budget.block_timeout,
         )
+        await self._rehearsals.require_allowed(request)  # A rule may have come meanwhile.
         execution = await sandbox.run(code, Stopwatch(timeout))
         effects = await self._effects(sandbox)
         return Rehearsal(

@@ -1,6 +1,7 @@
 """What stays in view around a request's code: its context above, and its rehearsal below."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from sandtower.core.rehearsal import DESTRUCTIVE, DIFFERENCE_LABELS, Rehearsal
 from sandtower.core.requests import Request, RequestContext
@@ -12,16 +13,13 @@ from sandtower.ui.draw.shares import Claim, flattened, folded
 _LABEL = 9
 _MOST_LINES = 40  # of one part
 _WEIGHTS = {"prompt": 4, "operator": 2.5, "model": 1.4, "result": 0.9}
-_INKS = {"prompt": "", "operator": "", "model": "italic", "result": "dim"}
+_INKS = {"prompt": "", "operator": "", "model": "italic", "result": "dim", "output": ""}
 _LABEL_INKS = {"prompt": "keyword bold", "operator": "keyword bold", "model": "accent"}
 
 
 @dataclass(frozen=True)
 class Paragraph:
-    """A text that is folded in its middle. Each of its lines begins with its label.
-
-    Sandtower's own words stand before the bar, or in place of it. Nobody else's can.
-    """
+    """A text that is folded in its middle. Each of its lines begins with its label."""
 
     label: Line
     text: str
@@ -61,17 +59,28 @@ class Series:
 class Printed:
     """A block's output, whose last lines are kept."""
 
-    rows: list[str]
-    weight: float = 1
+    name: str
+    text: str
+    note: str = ""  # Sandtower's own, which opens the first line
+    weight: float = 0.9
+
+    @cached_property
+    def _rows(self) -> list[str]:
+        return [row for row in self.text.rsplit("\n", _MOST_LINES)[-_MOST_LINES:] if row.strip()]
 
     def wanted(self, width: int) -> int:
-        return len(self.rows)
+        return len(self._rows)
 
     def lines(self, width: int, most: int) -> tuple[list[Line], bool]:
-        lines = [[*_label("output"), Span(row[: 4 * width])] for row in self.rows[-most:] if most]
-        if lines and len(lines) < len(self.rows):
-            lines[0][0] = Span(f"{'output ⋯':<{_LABEL}}", "dim")
-        is_folded = len(lines) < len(self.rows) or any(measure(line) > width for line in lines)
+        shown = self._rows[-most:] if most else []
+        is_folded = len(shown) < len(self._rows) or self.text.count("\n") >= _MOST_LINES
+        opening = [Span(f"({self.note}) ", "dim")] if self.note else []
+        opening += [Span("⋯ ", "accent bold")] if is_folded else []
+        lines = [
+            [*_label(self.name), *([] if n else opening), Span(row[: 4 * width], _INKS[self.name])]
+            for n, row in enumerate(shown)
+        ]
+        is_folded |= any(measure(line) > width for line in lines)
         return [shorten(line, width) for line in lines], is_folded
 
 
@@ -85,7 +94,9 @@ def claims(parts: dict[str, Part], width: int) -> dict[str, Claim]:
 def context_parts(context: RequestContext | None) -> dict[str, Part]:
     parts: dict[str, Part] = {}
     for name, note, text in context.parts() if context else []:
-        if text:
+        if text and name == "result":
+            parts[name] = Printed(name, text, note)
+        elif text:
             text = flattened(f"({note}) {text}" if note else text)
             parts[name] = Paragraph(_label(name), text, _INKS[name], _WEIGHTS[name])
         else:
@@ -101,11 +112,10 @@ def rehearsal_parts(rehearsal: Rehearsal | None) -> dict[str, Part]:
     ]
     effects = [Paragraph(sign, text, ink, 1) for sign, text, ink in _effects(rehearsal)]
     labels = ", ".join(DIFFERENCE_LABELS[one.kind] for one in rehearsal.differences)
-    printed = rehearsal.output.rstrip()
     return {
         "warnings": Series(warnings, 2),
         "effects": Series(effects, 3),
-        "output": Printed(printed.split("\n") if printed else []),
+        "output": Printed("output", rehearsal.output.rstrip()),
         "differences": Paragraph([Span(f"{'differs':<{_LABEL}}", "dim")], labels, "dim", 2.5),
     }
 

@@ -1,5 +1,6 @@
 """Looking further into a request before deciding it."""
 
+from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
 from sandtower.protocol import commands as cmd
 from sandtower.ui.draw.stakes import whole
@@ -16,6 +17,10 @@ async def rehearse(ui: FlowContext, request: Request) -> None:
     ui.state.changed(0)
     try:
         await ui.link.call(cmd.Rehearse(request=cmd.Seen(id=request.id, sha256=request.sha256)))
+    except SandtowerError as error:
+        if error.code != "decided":  # The console has told of the decision already.
+            raise
+        return
     finally:
         queue.rehearsing.discard(request.id)
     if not (queue.selected and queue.selected.request.id == request.id):

@@ -134,7 +134,7 @@ class ApprovalsPane(ScrollingPane):
         rehearsed = bool(request.rehearsal) or request.id in self.queue.rehearsing
         return {
             "queue": Claim(min(len(self.queue.groups), _MOST_LISTED), 1.2),
-            "code": Claim(review.wanted(width, height), 3.5 if rehearsed else 6),
+            "code": Claim(review.wanted(width, height), 5 if rehearsed else 6),
             **claims(review.above, width),
             "heading": Claim(rehearsed, 1),
             **claims(review.below, width),
