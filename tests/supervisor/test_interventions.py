@@ -29,7 +29,9 @@ async def test_saying_something_never_runs_pending_code(tower):
     task = await tower.start(python("print('ran')"), "Understood.", approve="ask")
     request = await tower.request(task)
     await tower.call(cmd.Say(task=task, text="yes, go ahead\n" + python("print('mine')")))
-    assert await tower.request(task) == request
+    waiting = await tower.request(task)
+    assert waiting.context.message.startswith("yes, go ahead")
+    assert waiting.model_copy(update={"context": request.context}) == request
     await tower.decide(request, approve=False)
     assert "go ahead" in tower.endpoint.heard((await tower.ended(task)).spec.prompt)
     assert await tower.events(task, "block_started") == []
