@@ -19,7 +19,10 @@ def test_deny_edit_grant_and_the_trail_that_they_leave(shared, tmp_path):
     )
     assert listed["sha256"] == digest(listed["content"])
     assert f"approve {first.id} --sha256 {first.sha256}" in shared.cli("approvals").stdout
-    assert shared.json("why", task)["verdict"] == "approval"
+    diagnosis = shared.json("why", task)
+    assert diagnosis["verdict"] == "approval"
+    assert set(diagnosis) == {"verdict", "evidence", "remedy", "fix", "causes", "stacks"}
+    assert diagnosis["remedy"].startswith("Read it with `sandtower approvals`, then")
     shared.cli("why", task, "--fix", status=1)
     assert "does not match" in shared.refused("approve", first.id, "--sha256", "0" * 64, status=1)
     assert "empty" in shared.refused("approve", first.id, "--sha256", "")

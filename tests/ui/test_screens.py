@@ -66,7 +66,7 @@ class RecordedChanges:
     )
 
     @classmethod
-    async def open(cls, *_):
+    async def open(cls, *_, **__):
         return cls()
 
     async def patch(self, path):

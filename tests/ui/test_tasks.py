@@ -148,7 +148,7 @@ async def test_new_tasks_come_from_the_form_and_from_a_file(tower, tmp_path, mon
         await operator.press("ctrl+o")
         await operator.type("data/sal")
         await operator.press("enter")
-        await operator.sees("inputs          sales.csv")
+        await operator.sees("inputs            sales.csv")
         await operator.press("ctrl+s")
         await operator.until(lambda: "No API key" in operator.app.screen.problem, "the refusal")
         monkeypatch.setenv("OPENAI_BASE_URL", tower.endpoint.url)

@@ -1,5 +1,7 @@
 """The demo's analysis and clean-up, for the pictures of a chart, a rehearsal and the form."""
 
+import os
+
 from sandtower.demo.tasks import console_batches
 from sandtower.ui.widgets.messages import GoTo
 
@@ -21,6 +23,7 @@ async def show_analysis(tower, operator, camera):
     await operator.sees("deletes sales.csv, which is an input", "● armed")
     camera.take("rehearsal")
 
+    os.environ.pop("OPENAI_BASE_URL")  # The form would show the stage's own port.
     operator.hit("1", "N", *"Which product sold best in each region? Draw a chart.")
     await operator.sees("Draw a chart.")
     await operator.click("Python blocks share")

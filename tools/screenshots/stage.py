@@ -99,6 +99,7 @@ async def staged():
         home = Home.at(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         for name in ("NO_COLOR", "OPENAI_API_KEY"):
             os.environ.pop(name, None)
+        os.environ["COLORTERM"] = "truecolor"  # or a chart is drawn in sixteen colours
         endpoint = stack.enter_context(closing(Endpoint()))
         os.environ.update(
             SANDTOWER_HOME=str(home.data), LOGNAME="operator", OPENAI_BASE_URL=endpoint.url
