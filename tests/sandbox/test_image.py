@@ -31,6 +31,13 @@ def tag(client):
         client.images.remove(tag)
 
 
+@pytest.fixture
+def base(client, image):
+    """The image's own base if that is here. Some engines read a whole image at each step."""
+    tags = (tag for layer in client.api.history(image.digest) for tag in layer["Tags"] or ())
+    return next((tag for tag in tags if "sandtower-base:" in tag), image.reference)
+
+
 def made_by(client, mark):
     """The images, tagged or not, that have `mark` in their history."""
     found = []
@@ -131,10 +138,10 @@ async def test_an_image_without_sh(engine, client, home, tag):
     assert not owned_in(client, home)
 
 
-async def test_an_image_without_python(engine, client, image, home, tag, tmp_path):
+async def test_an_image_without_python(engine, client, base, home, tag, tmp_path):
     (context := tmp_path / "context").mkdir()
     (context / "Dockerfile").write_text(
-        f"FROM {image.reference}\nUSER 0\nRUN rm -f /usr/bin/python /usr/local/bin/python\n"
+        f"FROM {base}\nUSER 0\nRUN rm -f /usr/bin/python /usr/local/bin/python\n"
     )
     await daemon.build(engine, context, tag, print)
     with pytest.raises(SandtowerError, match=f"The image {tag} has no python"):
@@ -156,9 +163,9 @@ async def test_two_homes_adding_a_package_build_once(engine, client, image, tmp_
         client.images.remove(first.reference)
 
 
-async def test_a_failed_build_leaves_nothing(engine, client, image, tag, tmp_path):
+async def test_a_failed_build_leaves_nothing(engine, client, base, tag, tmp_path):
     (tmp_path / "Dockerfile").write_text(
-        f"FROM {image.reference}\nLABEL mark={tag}\nRUN echo 'ERROR: out of luck'; false\n"
+        f"FROM {base}\nLABEL mark={tag}\nRUN echo 'ERROR: out of luck'; false\n"
     )
     with pytest.raises(daemon.ImageRefused, match=r"^out of luck$"):
         await daemon.build(engine, tmp_path, tag, print)
@@ -166,19 +173,17 @@ async def test_a_failed_build_leaves_nothing(engine, client, image, tag, tmp_pat
     assert not client.api.containers(all=True, filters={"label": f"mark={tag}"})
 
 
-async def test_a_long_step_says_how_far_it_is(engine, image, tag, tmp_path):
+async def test_a_long_step_says_how_far_it_is(engine, base, tag, tmp_path):
     step = "seq -f 'Unpacking p%g (1) ...' 30; printf 'noise\\nprogress: Half \\007done\\n'; false"
-    (tmp_path / "Dockerfile").write_text(f"FROM {image.reference}\nRUN {step}\n")
+    (tmp_path / "Dockerfile").write_text(f"FROM {base}\nRUN {step}\n")
     said = []
     with pytest.raises(daemon.ImageRefused):
         await daemon.build(engine, tmp_path, tag, said.append)
     assert said[1:] == ["Unpacking Debian's packages: 25 so far", "Half <U+0007>done"]
 
 
-async def test_a_cancelled_build_leaves_nothing(engine, client, image, tag, tmp_path):
-    (tmp_path / "Dockerfile").write_text(
-        f"FROM {image.reference}\nLABEL mark={tag}\nRUN sleep 600\n"
-    )
+async def test_a_cancelled_build_leaves_nothing(engine, client, base, tag, tmp_path):
+    (tmp_path / "Dockerfile").write_text(f"FROM {base}\nLABEL mark={tag}\nRUN sleep 600\n")
     ours = {"label": f"mark={tag}"}
     build = asyncio.create_task(daemon.build(engine, tmp_path, tag, print))
     await eventually(lambda: client.api.containers(filters=ours))
@@ -236,10 +241,10 @@ def proxy(monkeypatch):
 
 
 async def test_a_base_that_lacks_a_program_asks_apt_through_the_users_proxy(
-    engine, image, tag, tmp_path, proxy, monkeypatch
+    engine, base, tag, tmp_path, proxy, monkeypatch
 ):
     (tmp_path / "Dockerfile").write_text(
-        f"FROM {image.reference}\nUSER 0\nRUN rm -f /usr/bin/patch /etc/apt/sources.list.d/*; "
+        f"FROM {base}\nUSER 0\nRUN rm -f /usr/bin/patch /etc/apt/sources.list.d/*; "
         "echo deb http://mirror.invalid/debian stable main >/etc/apt/sources.list\n"
     )
     await daemon.build(engine, tmp_path, tag, print)

@@ -55,7 +55,8 @@ class Screen:
 
     def write(self, piece: str, last: bool = False) -> None:
         text = self._sequences.feed(piece, last).replace("\r\n", "\n")
-        for place, part in enumerate(_MOVE.split(text)):
+        may_move = "\x1b" in text or "\b" in text  # far quicker than the pattern
+        for place, part in enumerate(_MOVE.split(text) if may_move else [text]):
             if place % 2:
                 self._move(part)
             elif part:
