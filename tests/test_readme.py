@@ -32,7 +32,7 @@ def test_the_commands_run(tower, tmp_path):
         return [tower.cli(*command, cwd=tmp_path, environ=environ).stdout for command in commands]
 
     run(interactive)
-    assert [task["state"] for task in tower.json("ps", "--all")] == ["done"] * 5
+    assert [task["state"] for task in tower.json("ps", "--all")] == ["done"] * 6
 
     tower.endpoint.script("Chart revenue by month", python(CHART))
     audit = run(scripted)[-1]
