@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import gc
 import importlib
 import io
 import json
@@ -203,6 +204,8 @@ def main() -> None:
     cells, answers = _move_away(GATE), _move_away(ANSWERS)
     sys.argv[:] = [""]
     shell, kernel, given = _start_shell(), os.getpid(), dict(os.environ)
+    gc.freeze()  # IPython's own objects last, so no collection need look at them
+    gc.enable()
     with open(cells, "rb") as lines:
         for line in lines:
             script, environment = ast.literal_eval(line.decode())

@@ -67,7 +67,9 @@ def files_for_blocks(kernel: bool) -> dict[str, str]:
         f"{SCRIPTS}/{CHARTS_MODULE}.py": SOURCES["layout"] + SOURCES["charts"],
     }
     if kernel:
-        files[KERNEL] = f"{_bundle('kernel')}module.main()"
+        files[KERNEL] = (
+            f"import gc; gc.disable()  # until it has loaded\n{_bundle('kernel')}module.main()"
+        )
     return files
 
 

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, NoReturn, Self
 
-from sandtower.core.errors import SandboxLost
+from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.racing import drop_error
 from sandtower.core.readings import Image
 from sandtower.core.spec import Credentials
@@ -152,6 +152,10 @@ class SandboxLease:
                     self.sandbox, self._mirror = sandbox, Mirror(store, sandbox, task.snapshot)
                     self._opened.set_result(sandbox)
                     with contextlib.closing(self._mirror):
+                        if task.spec.sandbox.kernel and not store.is_empty(task.snapshot):
+                            # The first scan reads every file, so it goes on beside the first block.
+                            with contextlib.suppress(SandtowerError):
+                                await self._mirror.update(Capacity.of(task.spec))
                         await asyncio.Event().wait()
         except Exception as error:
             self._fail(error)
