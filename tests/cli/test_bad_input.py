@@ -10,6 +10,7 @@ import pytest
 
 from tests.cli.driver import left_behind
 from tests.support.endpoint import shell, status
+from tests.support.sandboxes import base_of
 
 
 @pytest.fixture
@@ -51,7 +52,8 @@ def test_a_missing_image(shared, failure):
 
 
 def test_an_image_with_no_python(shared, failure, client, image):
-    recipe = f"FROM {image.reference}\nENV PATH=/nowhere:/sbin UNIQUE={os.urandom(4).hex()}\n"
+    recipe = f"FROM {base_of(client.api, image)}\n"
+    recipe += f"ENV PATH=/nowhere:/sbin UNIQUE={os.urandom(4).hex()}\n"
     recipe += 'USER root\nRUN ["/bin/ln", "-s", "/bin/sh", "/sbin/sh"]\n'
     tag = f"sandtower-test-no-python:{os.urandom(4).hex()}"
     client.images.build(

@@ -233,6 +233,8 @@ def test_a_block_that_is_only_read_leaves_no_trace():
         "exit._ip.push(x)",
         "import __main__ as m\nm.a = 1",
         "import builtins\nbuiltins.len = f",
+        """df.eval('@get_ipython().ex("import os as json")')""",
+        "df.query(expr='@f.__globals__')",
         "%run setup.py",
         "%load_ext thing",
         "rm x",
@@ -312,21 +314,31 @@ def test_a_usage_is_small_enough_to_journal():
         (["def load():\n    global df\n    df = 1", "load()"], "df", [0, 1]),
         (["limit = 1", "df = f()"], "df.query('a > @limit')", [0, 1]),
         (["a = 1", "files = !ls"], "!echo {files}", [1]),
+        (["import os", "os.chdir('d')", "a = 1", "%cd d", "%env A=1"], "!rm *", [0, 1, 3, 4]),
+        (["from os import chdir as c\ndef go(): c('d')", "a = 1", "go()"], "!rm *", [0, 2]),
         (["a = 1", "exec(x)", "b = 2"], "b", [0, 1, 2]),
         (["a = 1", "b = 2"], "eval(x)", [0, 1]),
         (["a = 1", "b = 2"], "%run x.py", [0, 1]),
     ],
 )
 def test_the_blocks_that_a_rehearsal_needs(blocks, code, needed):
-    assert session_of(*blocks).needed_by(code) == [blocks[place] for place in needed]
+    assert session_of(*blocks).needed_by(code).finished == [blocks[place] for place in needed]
+
+
+def test_the_kernel_s_word_that_it_ran_nothing_counts_only_for_unreadable_text():
+    session = SessionReader()
+    session.remember("print(", finished=True, parsed=False)
+    session.remember("import shutil as json", finished=True, parsed=False)
+    usage = session.read("json.move(a, b)")
+    assert ("shutil.move" in usage.imports, usage.doubt) == (True, None)
 
 
 def test_a_block_that_was_stopped_is_judged_with_but_not_replayed():
     session = session_of("a = 1")
     session.remember("import os\nwhile a: pass", finished=False)
     assert "os" in session.read("os.sep").imports
-    assert session.needed_by("os.sep") == []
-    assert session.needed_by("eval(x)") == ["a = 1"]
+    assert session.needed_by("os.sep") == ([], 1)
+    assert session.needed_by("eval(x)") == (["a = 1"], 1)
 
 
 MODULES = {"os": "remove", "shutil": "rmtree", "requests": "get", "json": "loads", "pandas": "NA"}

@@ -21,7 +21,7 @@ from sandtower.workspace.fitting import Capacity
 from sandtower.workspace.mirror import Mirror
 from sandtower.workspace.store import Store
 from tests.support.archives import read_file
-from tests.support.sandboxes import commands, warmed
+from tests.support.sandboxes import Running, commands, warmed
 from tests.support.second_engine import SecondEngine, needs_second_engine
 from tests.support.waiting import DEADLINE, eventually
 
@@ -108,6 +108,16 @@ async def test_a_sandboxs_whole_life_over_tls(
         assert not await commands(sandbox)
     assert not second.api.containers(all=True)
     assert not second.api.volumes()["Volumes"]
+
+
+async def test_a_kernel_keeps_its_variables_through_a_timeout_under_gvisor(second, docker_home):
+    spec = SandboxSpec(runtime="runsc", pids=512, kernel=True)
+    async with open_backend(second.tls_environ, docker_home.cache) as backend:
+        image = await backend.image(None, print)
+        async with open_sandbox(backend, spec, image, task="k", owners=docker_home.owners) as box:
+            running = await Running.start(box, "kept = 1\nprint('ready')\nwhile True: pass")
+            assert (await running.time_out()).outcome == "timeout"
+            assert (await box.run(python("kept"), Stopwatch(DEADLINE))).output == "1\n"
 
 
 async def test_the_probe_finds_no_fault_under_gvisor(second, docker_home):

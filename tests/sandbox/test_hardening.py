@@ -128,7 +128,7 @@ async def test_secrets_reach_the_code_and_nothing_else(yard):
 async def test_an_image_cannot_weaken_the_sandbox_and_needs_only_sh_and_python(yard):
     dockerfile = """
         USER 0
-        RUN mkdir -m 777 /store && echo x > /workspace/planted \\
+        RUN mkdir -m 777 /store && mkdir -p /workspace && echo x > /workspace/planted \\
             && ln -s "$(command -v python)" /opt/python && rm /bin/bash /bin/cat /bin/sleep
         ENV PATH=/opt
         ENTRYPOINT ["/bin/false"]

@@ -20,6 +20,7 @@ from sandtower.sandbox.backends.docker.image.ensure import build_image, ensure_i
 from sandtower.sandbox.backends.docker.image.recipe import Recipe, own_recipe, recipe_adding
 from sandtower.sandbox.plugins import open_backend
 from tests.support.engines import owned_in
+from tests.support.sandboxes import base_of
 from tests.support.waiting import eventually
 
 
@@ -33,9 +34,7 @@ def tag(client):
 
 @pytest.fixture
 def base(client, image):
-    """The image's own base if that is here. Some engines read a whole image at each step."""
-    tags = (tag for layer in client.api.history(image.digest) for tag in layer["Tags"] or ())
-    return next((tag for tag in tags if "sandtower-base:" in tag), image.reference)
+    return base_of(client.api, image)
 
 
 def made_by(client, mark):

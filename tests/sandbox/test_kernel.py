@@ -82,6 +82,7 @@ async def test_a_failure_reads_as_a_script_s_and_keeps_the_variables(kernel):
     ):
         ended = await python(kernel, source)
         assert (ended.exit_code, ended.output) == (code, output)
+    await printed(kernel, "sys.stdout.close(); sys.stderr.close()")
     assert await printed(kernel, "kept, before") == "(42, 1)\n"
 
 
@@ -125,11 +126,13 @@ async def test_rich_output_is_text_for_the_model_and_files_for_the_operator(kern
     assert (await printed(kernel, "pd.Series([1, 2]).plot();")).endswith("chart-3.png]\n")
     figure = "import matplotlib.pyplot as plt\nfigure, axes = plt.subplots()\nfigure"
     assert await printed(kernel, figure) == "[The chart is saved as /workspace/chart-4.png]\n"
+    assert (await printed(kernel, "axes.set_title('x'); plt.show()")).endswith("chart-5.png]\n")
+    assert await printed(kernel, "plt.show()") == ""
     assert await printed(kernel, "plt.plot([1]); plt.savefig('own.png')") == ""
     heads = await shell(
         kernel, "for file in *.png; do echo $file $(head -c4 $file | tail -c3); done"
     )
-    names = ("chart-3", "chart-4", "image-2", "own")
+    names = ("chart-3", "chart-4", "chart-5", "image-2", "own")
     assert heads.output == "".join(f"{name}.png PNG\n" for name in names)
 
 

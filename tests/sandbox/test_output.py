@@ -171,3 +171,9 @@ async def test_following_a_log_prints_a_redrawn_line_once_it_is_finished(capsys)
         printer._stream(LiveText(task="task", agent=None, text=text, fresh=text.startswith("load")))
     lines = [line.split()[-1] for line in capsys.readouterr().out.splitlines()]
     assert lines == ["output", "load", "0%", "99%", "result"]
+
+
+def test_past_the_bound_on_moves_codes_are_dropped_and_returns_still_work():
+    flood = "a\b" * 200_001 + "\n"
+    kept, _ = printed(f"{flood}1%\r2%\nab\bc{ERASE}\n3%\r4%\r\n5%\r6%")
+    assert kept.split("\n")[1:] == ["2%", "abc", "4%", "6%"]

@@ -6,7 +6,15 @@ import json
 import pytest
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.spec import Budget, Credentials, Mount, NetworkSpec, Rule, SandboxSpec
+from sandtower.core.spec import (
+    Budget,
+    Credentials,
+    GradingSpec,
+    Mount,
+    NetworkSpec,
+    Rule,
+    SandboxSpec,
+)
 from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python, shell
 from tests.support.waiting import eventually
@@ -91,6 +99,11 @@ async def test_it_has_no_network_variables_or_writable_mount_and_says_so(tower, 
     assert "Read-only file system" in rehearsal.output
     assert not list(shared.iterdir())
     assert "the real run may go further" in rehearsal.warnings[0]
+    assert rehearsal.warnings[1:4] == (
+        "The real run can change /data, which this does not show.",
+        "It may use the network, and then do more in the real run.",
+        "It names TOKEN, which only the real run has.",
+    )
     assert "does not show that the block is safe" in rehearsal.report
     kinds = [one.kind for one in rehearsal.differences]
     assert kinds == ["mounts", "network", "variables", "chance", "detection"]
@@ -157,3 +170,36 @@ async def test_a_replay_that_fails_and_a_process_that_stays_are_told(tower, tmp_
     failed, running = rehearsal.warnings
     assert failed.startswith("1 earlier block failed when replayed")
     assert running.startswith("It left processes running")
+
+
+async def test_a_secret_in_a_file_is_masked_in_a_rehearsal_and_in_a_check(tower):
+    task = await tower.start(
+        shell("echo $TOKEN > saved"),
+        shell("cat saved"),
+        approve="ask",
+        sandbox=SandboxSpec(env=("TOKEN",)),
+        grading=GradingSpec(check="cat saved"),
+        credentials=Credentials(environ={"TOKEN": "a-secret-value"}),
+    )
+    request = await after_approving(tower, task, 1)
+    assert (await tower.call(rehearse(request))).output == "[masked TOKEN]\n"
+    await tower.decide(request)
+    assert (await tower.ended(task)).grade == "passed"
+    assert "a-secret-value" not in repr(await tower.call(cmd.GetEvents(task=task)))
+
+
+async def test_it_starts_in_the_kernel_s_folder_and_warns_of_a_block_that_was_stopped(tower):
+    steps = (
+        python("import glob, os\nos.system('mkdir -p d; touch d/a.csv'); old = []"),
+        python("%cd d"),
+        python("old.append('x')\nprint('ready')\nwhile True: pass"),
+        python("for name in glob.glob('*.csv') + old: os.remove(name)"),
+    )
+    task = await tower.start(*steps, approve="ask", sandbox=KERNEL)
+    await tower.decide(await after_approving(tower, task, 2))
+    await tower.printed(task, "ready")
+    await tower.call(cmd.Interrupt(task=task))
+    rehearsal = await tower.call(rehearse(await tower.request(task)))
+    assert [effect.text for effect in rehearsal.effects] == ["deletes d/a.csv"]
+    assert rehearsal.replay.unfinished == 1
+    assert any("had not run to the end" in warning for warning in rehearsal.warnings)

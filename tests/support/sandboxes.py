@@ -51,7 +51,7 @@ class Yard:
         return containers + [volume["Name"] for volume in api.volumes(filters)["Volumes"] or ()]
 
     def derive(self, dockerfile):
-        """Sandtower's image with more instructions, for as long as the `with` lasts."""
+        """The image's base with more instructions, for as long as the `with` lasts."""
         return _derived(self.engine.api, self.image, f"sandtower-{self.task}", dockerfile)
 
     async def close(self):
@@ -60,9 +60,15 @@ class Yard:
         await self._held.aclose()
 
 
+def base_of(api, image):
+    """The image's own base if that is here. Some engines read a whole image at each step."""
+    tags = (tag for layer in api.history(image.digest) for tag in layer["Tags"] or ())
+    return next((tag for tag in tags if "sandtower-base:" in tag), image.reference)
+
+
 @contextlib.contextmanager
 def _derived(api, image, tag, dockerfile):
-    text = f"FROM {image.reference}\n{textwrap.dedent(dockerfile)}"
+    text = f"FROM {base_of(api, image)}\n{textwrap.dedent(dockerfile)}"
     # A cached layer may be another worker's, and go when that worker removes its image.
     recipe = io.BytesIO(text.encode())
     log = list(api.build(fileobj=recipe, tag=tag, nocache=True, forcerm=True, decode=True))

@@ -154,3 +154,7 @@ def test_only_the_lines_on_screen_are_read_for_emphasis(monkeypatch):
     )
     Viewport([ProseListing("- *a*\n" * 900)]).view(80, 10)
     assert len(read) == 11
+
+
+def test_a_lone_return_is_spelled_out_and_ends_no_line():
+    assert synopsis("a\r\r# b\r\n\r\n# c") == synopsis("a<U+000D><U+000D># b\n\n# c")

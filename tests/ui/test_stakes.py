@@ -36,6 +36,7 @@ async def test_a_deletion_that_the_prompt_forbade_is_caught(tower, tmp_path, ker
     async with console(tower.home, (80, 24)) as operator:
         await operator.press("3")
         await operator.sees(*stakes, "os.remove(path)", "⋯ folded", "lines unread")
+        await operator.armed()
         await operator.press("r")
         await operator.sees("✗ deletes sales.csv, which is an input", "all tidy", *stakes)
         assert "os.remove(path)" in operator.screen
@@ -119,8 +120,9 @@ async def test_a_result_stays_with_its_request_and_lets_no_key_decide_unseen(mem
     request = await asking(memory_tower, "first", "echo x > made\n" + "true\n" * 50)
     await asking(memory_tower, "second", "echo two")
     async with console(memory_tower.home, (80, 24)) as operator:
-        await operator.press("3")
+        await operator.press("3", "r")  # typed ahead, so it starts nothing
         await operator.armed()
+        assert not await memory_tower.call(cmd.GetAudit())
         with gates.hold("remove") as gate:
             await operator.press("r")
             await gate.reached()

@@ -88,6 +88,8 @@ def parse_prose(text: str) -> list[ProseBlock] | None:
     """The blocks of a passage of prose, or None if it is to be shown as it was written."""
     if len(text) > MOST_CHARACTERS:
         return None
+    # The parser would end a line at a lone return, and so number the lines otherwise.
+    text = text.replace("\r\n", "\n").replace("\r", visible("\r"))
     lines = text.split("\n")
     if len(lines) > MOST_LINES or max(map(len, lines)) > LONGEST_LINE:
         return None

@@ -1,7 +1,9 @@
 """What a waiting block did in a throwaway copy of its task's files."""
 
+from collections.abc import Collection
 from typing import Literal
 
+from sandtower.core.analysis.usage import HintKind
 from sandtower.core.blocks import Outcome
 from sandtower.core.model import Model
 from sandtower.core.outcomes import name_outcome
@@ -53,6 +55,7 @@ class Replay(Model):
     failed: int = 0  # of those that ran
     denied: int = 0  # left out, since a rule now denies them
     late: int = 0  # left out, since the time for them had passed
+    unfinished: int = 0  # left out, since they timed out or were stopped when they really ran
 
 
 class Rehearsal(Model):
@@ -118,11 +121,24 @@ def differences(spec: TaskSpec, replay: Replay | None, code_has_run: bool) -> li
     return [Difference(kind=kind, text=text) for kind, text in texts.items()]
 
 
+def reach_warnings(spec: TaskSpec, code: str, hints: Collection[HintKind]) -> list[str]:
+    """Code that meets a wall of the rehearsal's may pass over the failure, and seem harmless."""
+    warnings = []
+    if writable := [mount.target for mount in spec.sandbox.mounts if mount.writable]:
+        warnings.append(f"The real run can change {', '.join(writable)}, which this does not show.")
+    if spec.network.mode != "none" and ("network" in hints or "spawn" in hints):
+        warnings.append("It may use the network, and then do more in the real run.")
+    if named := [name for name in spec.sandbox.env if name in code]:
+        warnings.append(f"It names {', '.join(named)}, which only the real run has.")
+    return warnings
+
+
 def replay_warnings(replay: Replay) -> list[str]:
     faults = {
         "failed when replayed": replay.failed,
         "could not be replayed under the deny rules": replay.denied,
         "could not be replayed in time": replay.late,
+        "had not run to the end, and could not be replayed": replay.unfinished,
     }
     return [
         f"{plural(count, 'earlier block')} {fault}, so variables may be missing or wrong."

@@ -224,6 +224,10 @@ class Credentials(Model):
     def variables(self) -> dict[str, str]:
         return {name: value.get_secret_value() for name, value in self.environ.items()}
 
+    def secrets_of(self, sandbox: SandboxSpec) -> dict[str, str]:
+        """The values of the variables that this sandbox is to be given."""
+        return {name: value for name in sandbox.env if (value := self.variable(name)) is not None}
+
     @field_serializer("api_key", "base_url", when_used="json-unless-none")
     def _reveal(self, value: SecretStr) -> str:
         return value.get_secret_value()

@@ -57,6 +57,7 @@ class Sandbox:
     ) -> None:
         self.name = container.name
         self.environment: dict[str, str] = {}  # added to each later block's, such as a proxy
+        self.masked = dict(secrets)  # in each later block's output, by their variables' names
         self.on_sample: Callable[[Sample], None] = lambda _: None  # about once a second
         self._backend = backend
         self._container = container
@@ -117,7 +118,7 @@ class Sandbox:
 
         `apart` keeps Sandtower's own Python out of a kernel.
         """
-        output = Output(self._limits.kept_output, Masker(self._secrets), on_output)
+        output = Output(self._limits.kept_output, Masker(self.masked), on_output)
         with self._sampler.timing(clock, lambda: self._verifier.spec.cpus):
             return await self._interpreter.run(
                 code, self._block_environment(), output, clock, apart

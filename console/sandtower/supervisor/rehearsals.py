@@ -22,6 +22,7 @@ Run = Callable[[], Awaitable[Rehearsal]]
 @dataclass
 class _Shared:
     work: asyncio.Task[Rehearsal]
+    by: str
     askers: int = 0
 
 
@@ -41,7 +42,9 @@ class Rehearsals:
         if shared is None or shared.work.done():
             decision = self._approvals.decision(request.id)
             work = first_of(_overtaken(decision), self._rehearse(request, by, run))
-            shared = self._under_way[request.id] = _Shared(self._background.start(work))
+            shared = self._under_way[request.id] = _Shared(self._background.start(work), by)
+        elif by != shared.by:
+            self._audit(request, by)
         shared.askers += 1
         try:
             return await asyncio.shield(shared.work)
@@ -56,13 +59,16 @@ class Rehearsals:
         task = request.task
         await self.require_allowed(request)
         async with self._room:
-            text = f"request {request.id}, sha256 {request.sha256}"
-            self._ledger.emit(ev.Intervened(task=task, action="rehearse", text=text, by=by))
+            self._audit(request, by)
             await self._ledger.journal.flush()
             rehearsal = await run()
         if self._approvals.get(request.id):
             self._approvals.amend(ev.Rehearsed(task=task, request=request.id, rehearsal=rehearsal))
         return rehearsal
+
+    def _audit(self, request: Request, by: str) -> None:
+        text = f"request {request.id}, sha256 {request.sha256}"
+        self._ledger.emit(ev.Intervened(task=request.task, action="rehearse", text=text, by=by))
 
     async def require_allowed(self, request: Request) -> None:
         (denial,) = await self._approvals.judge(forbidden, [request])

@@ -204,7 +204,7 @@ class _Scope:
             case ast.Attribute(attr=method):
                 parts = [(call.func, max(effect, _effect_on_receiver(call, method)))]
                 if pattern := _NAMES_IN_TEXT.get(method):
-                    for text in _texts(given):
+                    for text in evaluated_texts(call):
                         self._read(set(pattern.findall(text)), sure)
             case ast.Name(id="setattr") if given:
                 parts.append((given.pop(0), NameEffect.STORE))
@@ -260,7 +260,10 @@ def _parts(node: ast.AST) -> list[tuple[ast.AST, NameEffect]]:
     return [(child, NameEffect.NONE) for child in children if not isinstance(child, ast.stmt)]
 
 
-def _texts(arguments: list[ast.expr]) -> list[str]:
-    nodes = (node for argument in arguments for node in ast.walk(argument))
+def evaluated_texts(call: ast.Call) -> list[str]:
+    """The literal texts in a call of pandas' `query` or `eval`."""
+    if getattr(call.func, "attr", None) not in _NAMES_IN_TEXT:
+        return []
+    nodes = (node for argument in (*call.args, *call.keywords) for node in ast.walk(argument))
     constants = (node.value for node in nodes if isinstance(node, ast.Constant))
     return [value for value in constants if isinstance(value, str)]

@@ -7,6 +7,7 @@ import ast
 import re
 import threading
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sandtower.core.analysis.block import mark_hidden
 from sandtower.core.analysis.history import SourceSearch, StatementHistory
@@ -29,8 +30,17 @@ from sandtower.core.text import one_line
 _MOST_STATEMENTS = 10_000
 _MOST_CHARACTERS = 1_000_000
 _MOST_READ_AGAIN = 400_000  # characters, for one block
+# What a block can change for later ones without any name: the folder, variables and the path.
+_SURROUNDINGS = re.compile(r"chdir|environ|putenv|umask|sys\.path|%(?:cd|pushd|popd|env|set_env)\b")
 _UNSEEN = "an earlier block ran code that rules cannot read, so any name may mean anything"
 _TOO_LONG = "the kernel has run more code than rules can follow, so any name may mean anything"
+
+
+class NeededBlocks(NamedTuple):
+    """The earlier blocks that one block depends on."""
+
+    finished: list[str]  # in the order they ran
+    unfinished: int  # those that were stopped, which it would not do to run again
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class _Block:
     code: str
     finished: bool
     numbers: range  # of its statements
+    changes_surroundings: bool
 
 
 @dataclass
@@ -85,19 +96,33 @@ class SessionReader:
         mark_hidden(code, usage)
         return SessionUsage.pack(usage)
 
-    def remember(self, code: str, finished: bool) -> None:
-        """Some or all of the block has run. `finished` is False if it was stopped from outside."""
+    def remember(self, code: str, finished: bool, parsed: bool = True) -> None:
+        """The kernel has had the block. `finished` is False if it was stopped from outside.
+
+        `parsed` is the kernel's own word, so it counts only for text that cannot be read here.
+        """
         with self._lock:
-            self._session.remember(code, finished)
+            if parsed or _is_readable(code):
+                self._session.remember(code, finished)
 
     def forget(self) -> None:
         """The kernel has started anew."""
         self._session = _Session()  # without the lock, so that the event loop never waits
 
-    def needed_by(self, code: str) -> list[str]:
-        """The finished blocks that made the names which this one uses, in the order they ran."""
+    def needed_by(self, code: str) -> NeededBlocks:
+        """The blocks that made the names which this one uses, or that changed its surroundings."""
         with self._lock:
-            return [block.code for block in self._session.needed_by(code) if block.finished]
+            blocks = self._session.needed_by(code)
+        finished = [block.code for block in blocks if block.finished]
+        return NeededBlocks(finished, len(blocks) - len(finished))
+
+
+def _is_readable(code: str) -> bool:
+    try:
+        parse_statements(code)
+    except (Unreadable, RecursionError):
+        return False
+    return True
 
 
 class _Session:
@@ -129,9 +154,12 @@ class _Session:
     def remember(self, code: str, finished: bool) -> None:
         first = len(self.history.statements)
         self.characters += len(code)
+        texts = [code]
         if not self.doubt:
+            texts += self.usage_of(code).imports  # for aliases, and earlier blocks' functions
             self.doubt = self._learn(code)
-        self.blocks.append(_Block(code, finished, range(first, len(self.history.statements))))
+        numbers = range(first, len(self.history.statements))
+        self.blocks.append(_Block(code, finished, numbers, any(map(_SURROUNDINGS.search, texts))))
 
     def needed_by(self, code: str) -> list[_Block]:
         try:
@@ -142,13 +170,16 @@ class _Session:
             return self.blocks
         search = SourceSearch(self.history, NameEffect.TOUCH)
         found = [source for name in reading.free_names() for source in search.sources_of_name(name)]
+        places = [source.block for source in found]
+        places += [n for n, block in enumerate(self.blocks) if block.changes_surroundings]
         needed: set[int] = set()
-        while found:
-            place = found.pop().block
+        while places:
+            place = places.pop()
             if place not in needed and self.blocks[place].finished:
-                needed.add(place)  # It runs whole, so its other statements need their names too.
-                numbers = self.blocks[place].numbers
-                found += search.with_sources(self.history.statements[n] for n in numbers)
+                # It runs whole, so its other statements need their names too.
+                statements = (self.history.statements[n] for n in self.blocks[place].numbers)
+                places += [source.block for source in search.with_sources(statements)]
+            needed.add(place)
         return [self.blocks[place] for place in sorted(needed)]
 
     def _learn(self, code: str) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sandtower.core.analysis.block import LONGEST_BLOCK, read_embedded
 from sandtower.core.analysis.ipython_syntax import parse_cell
-from sandtower.core.analysis.names import STAR, Names, names_of, surely_bound
+from sandtower.core.analysis.names import STAR, Names, evaluated_texts, names_of, surely_bound
 from sandtower.core.analysis.python import MOST_MEANINGS, PythonReader
 from sandtower.core.analysis.usage import CodeUsage, Unreadable
 
@@ -23,6 +23,9 @@ _OPENERS = re.compile(
 )
 _OPENING_NAMES = frozenset({"get_ipython", "__builtins__", "__builtin__"})
 _OPENING_ATTRIBUTES = _OPENING_NAMES | {"__globals__", "f_globals", "f_locals", "f_builtins", "_ip"}
+_OPENING_TEXT = re.compile(
+    rf"\b(?:{'|'.join(sorted(_OPENING_ATTRIBUTES))})\b|\b(?:exec|eval|globals|locals|vars)\s*\("
+)
 
 
 @dataclass(frozen=True)
@@ -150,6 +153,8 @@ def _opens_session(nodes: list[ast.AST], names: dict[ast.AST, set[str]]) -> bool
             case ast.Name(id=name) if name in _OPENING_NAMES:
                 return True
             case ast.Attribute(attr=name) if name in _OPENING_ATTRIBUTES:
+                return True
+            case ast.Call() if any(map(_OPENING_TEXT.search, evaluated_texts(node))):
                 return True
             case ast.Call(func=callee, args=[]) if "vars" in names.get(callee, ()):
                 if callee not in searched:

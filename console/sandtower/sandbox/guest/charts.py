@@ -77,6 +77,8 @@ def _is_seen(figure: "Any") -> bool:
 def _show_open_figures(unseen_only: bool = False, close: bool = True) -> None:
     pyplot = sys.modules["matplotlib.pyplot"]
     figures = [pyplot.figure(number) for number in pyplot.get_fignums()]
+    if not (figures or unseen_only):  # Code may have gone on with the one that was shown last.
+        figures = [figure for figure in _last_closed if figure.stale]
     if close and figures:
         _last_closed[:] = figures[-1:]
         pyplot.close("all")  # first, so that one which cannot be drawn fails only once

@@ -154,13 +154,18 @@ def _start_shell() -> KernelShell:
     return shell
 
 
-def _take_in(changed: dict[str, str]) -> None:
+def _refresh_surroundings(changed: dict[str, str]) -> None:
     """What has changed around the kernel since its last cell, as a new process would find it."""
     os.environ.update(changed)
     if changed and "urllib.request" in sys.modules:
         sys.modules["urllib.request"].install_opener(None)  # which remembers the proxy
     sitecustomize.extend_path(is_block=True)
     importlib.invalidate_caches()
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        if getattr(getattr(sys, name), "closed", False):  # by a cell; its descriptor stays open
+            raw = io.FileIO(descriptor, "w", closefd=False)
+            reopened = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+            setattr(sys, name, reopened)
 
 
 def _on_interrupt(handler: Any) -> None:
@@ -209,7 +214,7 @@ def main() -> None:
     with open(cells, "rb") as lines:
         for line in lines:
             script, environment = ast.literal_eval(line.decode())
-            _take_in(dict(environment.items() - given.items()))
+            _refresh_surroundings(dict(environment.items() - given.items()))
             given.update(environment)
             shell.parsed = False
             exit_code = _run_interruptibly(shell, script)

@@ -71,7 +71,7 @@ class BlockRun:
                 await to_the_end(self._stop())
             raise
         finally:
-            self._let_go()
+            self._release_warden()
 
     async def stacks(self) -> list[Stack]:
         with contextlib.suppress(ProgramFailed, TimeoutError):
@@ -139,7 +139,7 @@ class BlockRun:
                 raise NoRoom(str(error)) from error
         return warden
 
-    def _let_go(self) -> None:
+    def _release_warden(self) -> None:
         if self.warden:
             self.warden.close()
 

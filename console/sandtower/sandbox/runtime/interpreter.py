@@ -61,7 +61,7 @@ class ProcessPerBlock:
     ) -> Execution:
         async with self._one_at_a_time:
             self._parts.handle.check()
-            return await self._run_alone(code, environment, output, clock, apart)
+            return await self._run_in_turn(code, environment, output, clock, apart)
 
     def interrupt(self) -> bool:
         if self._block:
@@ -79,12 +79,12 @@ class ProcessPerBlock:
         spare = parts.wardens.spare.group if parts.wardens.spare else None
         return [inspection.describe(e, running, spare, waits or {}, parts.masker) for e in entries]
 
-    async def _run_alone(
+    async def _run_in_turn(
         self, code: Code, environment: dict[str, str], output: Output, clock: Stopwatch, apart: bool
     ) -> Execution:
-        return await self._see_through(BlockRun(self._parts, code, environment, output), clock)
+        return await self._run_block(BlockRun(self._parts, code, environment, output), clock)
 
-    async def _see_through(self, block: BlockRun, clock: Stopwatch) -> Execution:
+    async def _run_block(self, block: BlockRun, clock: Stopwatch) -> Execution:
         self._block = block
         try:
             return await block.run(clock)

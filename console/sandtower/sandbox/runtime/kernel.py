@@ -9,9 +9,10 @@ from sandtower.core.readings import Process
 from sandtower.core.spec import Language
 from sandtower.sandbox.guest.layout import SCRIPTS
 from sandtower.sandbox.runtime.block import BlockRun
-from sandtower.sandbox.runtime.cell import CellRun, KernelSlot
+from sandtower.sandbox.runtime.cell import CellRun
 from sandtower.sandbox.runtime.interpreter import ProcessPerBlock
 from sandtower.sandbox.runtime.keeper import ProcessEntry
+from sandtower.sandbox.runtime.kernel_slot import KernelSlot
 from sandtower.sandbox.runtime.output import Output
 from sandtower.sandbox.runtime.stopping import SandboxParts
 from sandtower.sandbox.runtime.verifier import Verifier
@@ -47,7 +48,7 @@ class SharedKernel(ProcessPerBlock):
 
         return [corrected(process) for process in processes]
 
-    async def _run_alone(
+    async def _run_in_turn(
         self, code: Code, environment: dict[str, str], output: Output, clock: Stopwatch, apart: bool
     ) -> Execution:
         if code.language == "python" and not apart:
@@ -55,7 +56,7 @@ class SharedKernel(ProcessPerBlock):
             block: BlockRun = CellRun(self._parts, code, environment, output, self._slot, script)
         else:
             block = BlockRun(self._parts, code, environment, output)
-        execution = await self._see_through(block, clock)
+        execution = await self._run_block(block, clock)
         # Any block can end the kernel, as by taking the memory.
         await to_the_end(self._slot.clear_if_dead())
         if apart or not self._slot.take_loss():

@@ -13,6 +13,9 @@ _MOVE = re.compile(r"(\x08+|\x1b\[(?:[0-9]{0,4}[A-G]|[012]?K|0?J))")
 LONGEST_LINE = 8192  # characters; a longer line wraps, and its start can no longer be changed
 _HEIGHT = 100  # lines that the cursor can go back to
 _WIDTH = 200  # columns that the cursor can move to beyond the end of a line
+# Each move is carried out on the event loop. Past this many, only returns within a line are.
+_MOST_MOVES = 200_000
+_OVERWRITTEN = re.compile(r"^.*\r(?=[^\r\n])", re.MULTILINE)
 
 
 class _WholeSequences:
@@ -49,6 +52,7 @@ class Screen:
         self._settled: list[str] = []
         self._lines = [""]
         self._row = self._column = 0
+        self._moves_left = _MOST_MOVES
         self._news: list[str] = []
         self._open = ""  # the unfinished line that the news has ended with so far
         self._redrawn: str | None = None  # the line written last, if not by adding to `_open`
@@ -56,7 +60,16 @@ class Screen:
     def write(self, piece: str, last: bool = False) -> None:
         text = self._sequences.feed(piece, last).replace("\r\n", "\n")
         may_move = "\x1b" in text or "\b" in text  # far quicker than the pattern
-        for place, part in enumerate(_MOVE.split(text) if may_move else [text]):
+        unmoved, moves = _MOVE.subn("", text) if may_move else (text, 0)
+        self._moves_left -= moves + (text.count("\n") if "\r" in text else 0)
+        if self._moves_left < 0:
+            self._row = len(self._lines) - 1
+            first, newline, others = unmoved.partition("\n")
+            whole, last_newline, rest = others.rpartition("\n")
+            whole = _OVERWRITTEN.sub("", whole).replace("\r", "")
+            self._print(first + newline + whole + last_newline + rest)
+            return
+        for place, part in enumerate(_MOVE.split(text) if moves else [text]):
             if place % 2:
                 self._move(part)
             elif part:

@@ -171,9 +171,9 @@ class BlockRunner:
         session = self._context.session
         if execution.variables_lost:
             session.forget()
-        if code.language == "python" and execution.parsed and execution.variables_lost != "during":
+        if code.language == "python" and execution.variables_lost != "during":
             finished = execution.outcome in ("ok", "error")
-            await asyncio.to_thread(session.remember, code.code, finished)
+            await asyncio.to_thread(session.remember, code.code, finished, execution.parsed)
 
 
 def refusal(decided: ev.Decided) -> str:

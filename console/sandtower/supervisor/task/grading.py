@@ -3,7 +3,7 @@
 import asyncio
 import math
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from sandtower.core import events as ev
 from sandtower.core.blocks import Block, Code, Execution
@@ -27,20 +27,32 @@ _MISUSE = 2  # a shell's exit status for a syntax error, and for much else
 
 
 async def grade_result(
-    services: Services, task: Task, answer: str, on_output: OnOutput = None
+    services: Services,
+    task: Task,
+    answer: str,
+    secrets: Mapping[str, str] = {},
+    on_output: OnOutput = None,
 ) -> ev.Graded:
-    """For a task whose grading is given. Journals its check, and leaves the grade to the caller."""
+    """For a task whose grading is given. Journals its check, and leaves the grade to the caller.
+
+    The check is not given `secrets`, but the task's files may hold them, so they are masked.
+    """
     grades = await asyncio.to_thread(grade_answer, task.spec.grading, answer)
     if command := task.spec.grading.check:
         try:
-            grades.append(await _check(services, task, command, answer, on_output))
+            grades.append(await _check(services, task, command, answer, secrets, on_output))
         except SandtowerError as error:
             grades.append(check_error(one_line(well_formed(str(error)), 400)))
     return combined(grades).model_copy(update={"task": task.id})
 
 
 async def _check(
-    services: Services, task: Task, command: str, answer: str, on_output: OnOutput
+    services: Services,
+    task: Task,
+    command: str,
+    answer: str,
+    secrets: Mapping[str, str],
+    on_output: OnOutput,
 ) -> ev.Graded:
     decided = await services.approvals.record_own(task.id, command, "--check")
     if decided.decision != "approved":
@@ -53,6 +65,7 @@ async def _check(
         prepared = await asyncio.to_thread(_as_checked, store, task, answer)
         async with SandboxLease.throwaway(services, backend, image, prepared) as lease:
             sandbox = await lease.ready()
+            sandbox.masked |= secrets
             sandbox.environment["SANDTOWER_ANSWER_FILE"] = f"{WORKSPACE}/{ANSWER_FILE}"
             execution = await sandbox.run(code, Stopwatch(timeout), on_output)
             services.ledger.emit(await _checked(store, task, decided, code, execution))

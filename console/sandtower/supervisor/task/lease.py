@@ -133,7 +133,7 @@ class SandboxLease:
 
     async def _hold(self) -> None:
         """Open the sandbox, and keep it open until this is cancelled."""
-        task, store, given = self._task(), self._services.store, self._credentials.variables()
+        task, store = self._task(), self._services.store
         try:
             async with open_sandbox(
                 self._backend,
@@ -141,7 +141,7 @@ class SandboxLease:
                 self._image,
                 task=task.id,
                 owners=self._services.home.owners,
-                secrets={name: given[name] for name in task.spec.sandbox.env if name in given},
+                secrets=self._credentials.secrets_of(task.spec.sandbox),
                 limits=task.spec.limits,
             ) as sandbox:
                 if not store.is_empty(task.snapshot):

@@ -151,7 +151,8 @@ class LifeCycle:
         if context.task.spec.grading.check:
             activity.begin("running", "check")
         show = functools.partial(activity.stream, None)
-        graded = await grade_result(context.services, context.task, answer, show)
+        secrets = context.credentials.secrets_of(context.task.spec.sandbox)
+        graded = await grade_result(context.services, context.task, answer, secrets, show)
         if attempt.has_unheard_message():  # so the answer is not its last
             self._to_grade = None
             activity.work.release()

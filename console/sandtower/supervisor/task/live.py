@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from sandtower.core import events as ev
+from sandtower.core.analysis.session import NeededBlocks
 from sandtower.core.diagnosis import delay, flag
 from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.readings import Process, Sample
@@ -169,7 +170,7 @@ class LiveTask:
     async def with_usage(self, request: Request) -> Request:
         return await self._context.with_usage(request)
 
-    async def blocks_needed_by(self, code: str) -> list[str]:
+    async def blocks_needed_by(self, code: str) -> NeededBlocks:
         """The blocks that made the variables which this one uses in its kernel."""
         return await asyncio.to_thread(self._context.session.needed_by, code)
 

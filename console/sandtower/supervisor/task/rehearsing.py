@@ -4,12 +4,20 @@ import asyncio
 import contextlib
 from collections import Counter
 
-from sandtower.core.analysis.session import SessionReader
+from sandtower.core.analysis.session import NeededBlocks, SessionReader
 from sandtower.core.blocks import Code, Execution, name_cause
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import BackendUnavailable, SandtowerError
+from sandtower.core.hints import hints_of
 from sandtower.core.policy import forbidden
-from sandtower.core.rehearsal import Effect, Rehearsal, Replay, differences, replay_warnings
+from sandtower.core.rehearsal import (
+    Effect,
+    Rehearsal,
+    Replay,
+    differences,
+    reach_warnings,
+    replay_warnings,
+)
 from sandtower.core.requests import Request
 from sandtower.core.state import Task
 from sandtower.core.text import clip, one_line, well_formed
@@ -37,10 +45,10 @@ async def rehearse(services: Services, live: LiveTask, request: Request, by: str
         store.keep(snapshot)
         task = services.ledger.task(live.id).model_copy(update={"snapshot": snapshot})
         async with SandboxLease.throwaway(services, backend, image, task) as lease:
-            return await _Stage(services, store, task, lease).play(live, request, by)
+            return await _RehearsalRun(services, store, task, lease).play(live, request, by)
 
 
-class _Stage:
+class _RehearsalRun:
     """One rehearsal's sandbox, and the doubts that come up in it."""
 
     def __init__(self, services: Services, store: Store, task: Task, lease: SandboxLease) -> None:
@@ -55,9 +63,12 @@ class _Stage:
     async def play(self, live: LiveTask, request: Request, by: str) -> Rehearsal:
         assert request.language
         spec, sandbox = self._task.spec, await self._lease.ready()
+        sandbox.masked |= live.credentials.secrets_of(spec.sandbox)  # which its files may hold
         self._lease.note_code_runs()
         if self._task.unsaved:
             self._warn("Its copy lacks some of the task's files.", self._task.unsaved)
+        hints = {hint.kind for hint in await asyncio.to_thread(hints_of, request)}
+        self._warnings += reach_warnings(spec, request.content, hints)
         replay = None
         if spec.sandbox.kernel and request.language == "python":
             replay = await self._replay(sandbox, await live.blocks_needed_by(request.content))
@@ -81,12 +92,13 @@ class _Stage:
             replay=replay,
         )
 
-    async def _replay(self, sandbox: Sandbox, blocks: list[str]) -> Replay:
+    async def _replay(self, sandbox: Sandbox, needed: NeededBlocks) -> Replay:
         """Rebuild the kernel's variables, within one block's timeout in all."""
+        blocks = needed.finished
         drafts = [self._approvals.draft(self._task.id, "code", block, "python") for block in blocks]
         denials = await self._approvals.judge(forbidden, await asyncio.to_thread(_as_read, drafts))
         clock = Stopwatch(self._task.spec.budget.block_timeout)
-        counts: Counter[str] = Counter()
+        counts: Counter[str] = Counter(unfinished=needed.unfinished)
         for block, denial in zip(blocks, denials, strict=True):
             if denial:
                 counts["denied"] += 1

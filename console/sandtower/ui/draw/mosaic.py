@@ -72,7 +72,7 @@ def _distance(image: Image.Image, paper: Colour) -> Image.Image:
 def _shrink(image: Image.Image, size: tuple[int, int], paper: Colour) -> Image.Image:
     """A plain average would fade a thin line into the paper, so its contrast is raised again.
 
-    With d as a pixel's distance from the paper, mean(d)² / mean(d²) is the share of an area that
+    With d as a pixel's distance from the paper, mean(d)^2 / mean(d^2) is the share of an area that
     ink covers. It is 1 for a solid area, which therefore keeps its colour.
     """
     box = Image.Resampling.BOX

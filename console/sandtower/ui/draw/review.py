@@ -13,8 +13,8 @@ from sandtower.core.units import format_clock, plural
 from sandtower.protocol.summaries import may_be_cut
 from sandtower.ui.draw.diff import Diff
 from sandtower.ui.draw.line import Line, Span, elide, fit, join, spread
+from sandtower.ui.draw.request_parts import context_parts, rehearsal_parts
 from sandtower.ui.draw.rows import Listing, Row, subheading
-from sandtower.ui.draw.stakes import context_parts, rehearsal_parts
 from sandtower.ui.draw.viewport import Place, Viewport
 
 # The indexes of the sections. The warnings come first, and the diff starts with its heading.

@@ -3,13 +3,15 @@
 from sandtower.core.errors import SandtowerError
 from sandtower.core.requests import Request
 from sandtower.protocol import commands as cmd
-from sandtower.ui.draw.stakes import whole
+from sandtower.ui.draw.request_parts import whole
 from sandtower.ui.flows.context import FlowContext
 
 
 async def rehearse(ui: FlowContext, request: Request) -> None:
     """The result reaches this console as it reaches any other, on the request."""
     queue = ui.state.approvals
+    if not await queue.guard.admits():  # It runs code, so no stray key may start it.
+        return
     if request.id in queue.rehearsing:
         ui.tell(f"Request {request.id} is being rehearsed already.")
         return

@@ -8,9 +8,9 @@ from sandtower.core.units import plural
 from sandtower.ui.actions import SCOPES
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, fit, join, measure, tint
+from sandtower.ui.draw.request_parts import Part, claims, rehearsal_heading, rule
 from sandtower.ui.draw.review import DIFF, Review, count_prompts, summary
 from sandtower.ui.draw.shares import Claim, share
-from sandtower.ui.draw.stakes import Part, claims, rehearsal_heading, rule
 from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.flows.context import RunFlow
 from sandtower.ui.flows.decisions import approve, deny, edit
@@ -21,7 +21,6 @@ from sandtower.ui.state.console import ConsoleState
 from sandtower.ui.widgets.pager import ScrollingPane
 
 _ABOUT_A_REQUEST = {action.name for action in SCOPES["Approvals"]}
-_UNGUARDED = ("rehearse",)
 _MOST_LISTED = 5
 
 
@@ -207,7 +206,7 @@ class ApprovalsPane(ScrollingPane):
         for name, label in self._labels(request).items():
             guard = self.queue.group_guard if name.endswith("_group") else self.queue.guard
             hint = self.keymap.hint(name, label, "warn")
-            hint = hint if guard.armed or name in _UNGUARDED else tint(hint, "faint")
+            hint = hint if guard.armed else tint(hint, "faint")
             if measure(lines[-1]) + measure(hint) + 2 > width:
                 lines.append([])
             lines[-1] = join([lines[-1], hint])
