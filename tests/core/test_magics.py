@@ -160,5 +160,5 @@ def test_any_text_can_be_read_and_remembered(blocks):
         usage = session.read(code)
         assert SessionUsage.model_validate_json(usage.model_dump_json()) == usage
         assert all(1 <= line <= code.count("\n") + 1 for line, _ in usage.hints)
-        assert set(session.needed_by(code).finished) <= set(blocks)
+        assert {block.code for block in session.needed_by(code).finished} <= set(blocks)
         session.remember(code, finished=True)

@@ -322,7 +322,8 @@ def test_a_usage_is_small_enough_to_journal():
     ],
 )
 def test_the_blocks_that_a_rehearsal_needs(blocks, code, needed):
-    assert session_of(*blocks).needed_by(code).finished == [blocks[place] for place in needed]
+    found = session_of(*blocks).needed_by(code).finished
+    assert [block.code for block in found] == [blocks[place] for place in needed]
 
 
 def test_the_kernel_s_word_that_it_ran_nothing_counts_only_for_unreadable_text():
@@ -338,7 +339,7 @@ def test_a_block_that_was_stopped_is_judged_with_but_not_replayed():
     session.remember("import os\nwhile a: pass", finished=False)
     assert "os" in session.read("os.sep").imports
     assert session.needed_by("os.sep") == ([], 1)
-    assert session.needed_by("eval(x)") == (["a = 1"], 1)
+    assert session.needed_by("eval(x)") == ([("a = 1", None)], 1)
 
 
 MODULES = {"os": "remove", "shutil": "rmtree", "requests": "get", "json": "loads", "pandas": "NA"}

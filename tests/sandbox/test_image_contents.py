@@ -9,12 +9,13 @@ assert gc.isenabled(), "the import left garbage collection off"
 assert len(os.listdir("/proc/self/task")) == 1, "the import started a thread"
 assert not {"IPython", "scipy", "sklearn", "matplotlib", "requests"} & set(sys.modules)
 
-import bs4, IPython, numpy.testing, requests, scipy.stats, sympy
+import bs4, IPython, numpy.testing, requests, scipy.stats, sympy, tqdm
 import statsmodels.formula.api as formulas
 from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 pd.DataFrame({"x": [1, 2, 3, 4], "y": [2, 4, 6, 8]}).to_parquet("t.parquet")
 table, iris = pd.read_parquet("t.parquet"), load_iris(return_X_y=True)
+assert "tabular" in table.to_latex() and list(tqdm.trange(1, disable=True)) == [0]
 print(table.to_markdown().splitlines()[0])
 print(round(formulas.ols("y ~ x", table).fit().params["x"]), scipy.stats.norm.cdf(0))
 print(DecisionTreeClassifier().fit(*iris).score(*iris), sympy.factor("x**2 - 1"))

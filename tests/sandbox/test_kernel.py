@@ -123,6 +123,8 @@ async def test_rich_output_is_text_for_the_model_and_files_for_the_operator(kern
         "0  1",
         "",
     ]
+    wide = await printed(kernel, "pd.DataFrame([{f'column {n}': n for n in range(16)}])")
+    assert all(f"column {n}" in wide for n in range(16))
     assert (await printed(kernel, "pd.Series([1, 2]).plot();")).endswith("chart-3.png]\n")
     figure = "import matplotlib.pyplot as plt\nfigure, axes = plt.subplots()\nfigure"
     assert await printed(kernel, figure) == "[The chart is saved as /workspace/chart-4.png]\n"

@@ -150,6 +150,7 @@ BOMB = "x-0: &a0 [lol]\n" + "".join(
         ("t.csv", "prompt,parallel\na,1\nb,2", "row 3, parallel: this holds for the whole batch"),
         ("t.csv", "prompt\n", "holds no tasks"),
         ("t.csv", "", "holds no tasks"),
+        ("t.toml", "# tasks\n[[tasks]]\nprompt = 'a'", "is TOML. Write a task file as YAML"),
         ("t.csv", b"PK\x03\x04", "Save it as CSV"),
         ("t.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "Save it as UTF-8"),
         ("t.csv", "prompt\n" + "a" * (MIB + 1), "limits.prompt"),

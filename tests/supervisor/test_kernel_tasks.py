@@ -97,6 +97,7 @@ def test_the_flag_is_opt_in_and_on_the_receipt(tower):
     prompt = tower.endpoint.script("share", python("kept = 1"), KNOWN)
     run = ("run", prompt, "--approve", "auto", "--base-url", tower.endpoint.url)
     for flags, shared in (((), False), (("--kernel",), True)):
+        assert ("share one IPython" in tower.cli(*run, *flags, "--dry-run").stdout) is shared
         (task,) = tower.json(*run, *flags)
         assert task["blocks"][-1]["output"] == f"known: {shared}\n"
         assert tower.json("receipt", task["id"])["kernel"] is shared

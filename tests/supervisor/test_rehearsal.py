@@ -150,7 +150,7 @@ async def test_a_kernels_variables_are_replayed_and_the_replay_leaves_no_trace(t
         ("overwrite", "notes.db"),
     ]
     assert rehearsal.warnings == ()
-    assert "rebuilt by replaying 1 block on today's files" in rehearsal.report
+    assert "rebuilt by replaying 1 block, and may differ" in rehearsal.report
 
     rule = Rule(name="no-logs", action="deny", pattern="makedirs")
     await tower.call(cmd.AddRule(rule=rule))
@@ -161,11 +161,11 @@ async def test_a_kernels_variables_are_replayed_and_the_replay_leaves_no_trace(t
 
 
 async def test_a_replay_that_fails_and_a_process_that_stays_are_told(tower, tmp_path):
-    first = "import os, subprocess\ntext = open('sales.csv').read()\nos.remove('sales.csv')"
+    first = "import os, subprocess\ntext = open('/tmp/own').read()"
     last = "_ = subprocess.Popen(['sleep', '600'])"
-    steps = python(first), python(last)
+    steps = shell("touch /tmp/own"), python(first), python(last)
     task = await tower.start(*steps, approve="ask", sandbox=KERNEL, inputs=sales(tmp_path))
-    rehearsal = await tower.call(rehearse(await after_approving(tower, task, 1)))
+    rehearsal = await tower.call(rehearse(await after_approving(tower, task, 2)))
     assert (rehearsal.outcome, rehearsal.effects) == ("ok", ())
     failed, running = rehearsal.warnings
     assert failed.startswith("1 earlier block failed when replayed")
@@ -188,18 +188,18 @@ async def test_a_secret_in_a_file_is_masked_in_a_rehearsal_and_in_a_check(tower)
     assert "a-secret-value" not in repr(await tower.call(cmd.GetEvents(task=task)))
 
 
-async def test_it_starts_in_the_kernel_s_folder_and_warns_of_a_block_that_was_stopped(tower):
+async def test_a_replay_has_the_files_and_folder_of_then_and_omits_stopped_blocks(tower, tmp_path):
     steps = (
-        python("import glob, os\nos.system('mkdir -p d; touch d/a.csv'); old = []"),
+        python("import glob, os\nos.mkdir('d'); os.rename('sales.csv', 'd/a.csv'); old = []"),
         python("%cd d"),
         python("old.append('x')\nprint('ready')\nwhile True: pass"),
         python("for name in glob.glob('*.csv') + old: os.remove(name)"),
     )
-    task = await tower.start(*steps, approve="ask", sandbox=KERNEL)
+    task = await tower.start(*steps, approve="ask", sandbox=KERNEL, inputs=sales(tmp_path))
     await tower.decide(await after_approving(tower, task, 2))
     await tower.printed(task, "ready")
     await tower.call(cmd.Interrupt(task=task))
     rehearsal = await tower.call(rehearse(await tower.request(task)))
     assert [effect.text for effect in rehearsal.effects] == ["deletes d/a.csv"]
-    assert rehearsal.replay.unfinished == 1
+    assert (rehearsal.replay.failed, rehearsal.replay.unfinished) == (0, 1)
     assert any("had not run to the end" in warning for warning in rehearsal.warnings)

@@ -18,7 +18,7 @@ from sandtower.core.readings import (
     Stack,
     StackFrame,
 )
-from sandtower.core.requests import Request
+from sandtower.core.requests import Request, RequestContext
 from sandtower.core.setbacks import Setback
 from sandtower.core.spec import Budget, GradingSpec, ModelSpec, NetworkSpec, TaskSpec
 from sandtower.core.state import begin, fold
@@ -85,6 +85,7 @@ class Recording:
             at=NOW - age,
             language="python",
             previous=previous,
+            context=RequestContext(prompt=self.tasks()[task].spec.prompt, prompt_sha256=""),
         )
         self.reply(task, age, f"```python\n{code}\n```")
         waiting = ev.StateChanged(state="waiting")

@@ -12,7 +12,8 @@ async def show_analysis(tower, operator, camera):
     ids = await tower.submit(analysis)
     await operator.sees("5 ended")
     operator.app.post_message(GoTo("tasks", ids))
-    await operator.sees("grew the most", "chart-1.png", "▄")
+    await operator.sees("grew the most", "chart-1.png")
+    await operator.until(lambda: set("▘▝▖▗▙▟▛▜") & set(operator.screen), "the chart's cells")
     camera.take("chart")
 
     ids = await tower.submit(clean_up)

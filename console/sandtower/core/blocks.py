@@ -65,6 +65,10 @@ def format_stacks(stacks: tuple[Stack, ...]) -> str:
     return "\n".join(lines)
 
 
+def name_failure(exit_code: int | None) -> str:
+    return f"The block failed with exit code {exit_code}."
+
+
 def name_cause(execution: Execution, sandbox: SandboxSpec, timeout: float) -> str | None:
     """One line on why a block did not succeed."""
     if execution.outcome == "timeout" and execution.waited_out:
@@ -76,7 +80,7 @@ def name_cause(execution: Execution, sandbox: SandboxSpec, timeout: float) -> st
         )
     memory, workspace = format_size(sandbox.memory).lower(), format_size(sandbox.workspace).lower()
     causes: dict[Outcome, str] = {
-        "error": f"The block failed with exit code {execution.exit_code}.",
+        "error": name_failure(execution.exit_code),
         "timeout": f"The block timed out (timeout {format_duration(timeout)}) and was stopped.",
         "oom": f"The block ran out of memory, limit {memory}, and a process was killed.",
         "pids": f"The block hit the process limit of {sandbox.pids} processes and threads.",

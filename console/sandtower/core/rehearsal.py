@@ -110,8 +110,8 @@ def differences(spec: TaskSpec, replay: Replay | None, code_has_run: bool) -> li
         texts["variables"] = f"It has {', '.join(names)} in its environment, unlike the rehearsal."
     if replay and code_has_run:
         texts["kernel"] = (
-            f"The rehearsal's variables were rebuilt by replaying {plural(replay.ran, 'block')} "
-            "on today's files, and may differ from the real kernel's."
+            f"The rehearsal's variables were rebuilt by replaying {plural(replay.ran, 'block')}, "
+            "and may differ from the real kernel's."
         )
     if code_has_run:
         texts["tmp"] = "What earlier code left in /tmp was not copied."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from sandtower.core import events as ev
-from sandtower.core.blocks import Block, Code
+from sandtower.core.blocks import Block, Code, name_failure
 from sandtower.core.outcomes import name_outcome
 from sandtower.core.passages import split_reply
 from sandtower.core.requests import Request, RequestContext
@@ -87,4 +87,6 @@ def _in_words(result: ev.BlockFinished | ev.ToolFinished) -> tuple[str, str]:
     if isinstance(result, ev.ToolFinished):
         return "the tool returned" if result.ok else "the tool failed", result.output
     block = result.block
-    return name_outcome(block.outcome, block.exit_code), block.output
+    # The status says as much, and the error's own last line is worth the room.
+    output = block.output.removesuffix(name_failure(block.exit_code))
+    return name_outcome(block.outcome, block.exit_code), output

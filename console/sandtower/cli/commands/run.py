@@ -13,6 +13,7 @@ from sandtower.cli.flags import NO_TASK_FLAGS, TaskFlags
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.starting import NO_START_FLAGS, StartFlags
 from sandtower.cli.table import show_fields
+from sandtower.core.readings import SHARED_SESSION
 from sandtower.core.spec import TaskSpec
 from sandtower.core.units import format_cost, format_duration, format_size, plural
 from sandtower.protocol.commands import Submit
@@ -103,6 +104,7 @@ def _settings(spec: TaskSpec) -> Mapping[str, str | None]:
         "rules": ", ".join(f"{rule.name} ({rule.action})" for rule in rules),
         "sandbox": f"memory {format_size(sandbox.memory)}, cpus {sandbox.cpus:g}, "
         f"pids {sandbox.pids}, workspace {format_size(sandbox.workspace)}",
+        "kernel": SHARED_SESSION if sandbox.kernel else None,
         "budgets": ", ".join(_budgets(spec)),
         "network": " ".join([spec.network.mode, *spec.network.allow]),
         "image": sandbox.image,

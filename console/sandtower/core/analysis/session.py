@@ -36,16 +36,24 @@ _UNSEEN = "an earlier block ran code that rules cannot read, so any name may mea
 _TOO_LONG = "the kernel has run more code than rules can follow, so any name may mean anything"
 
 
+class EarlierBlock(NamedTuple):
+    """A block that a kernel has run, and the snapshot of the files that it found, if known."""
+
+    code: str
+    files: str | None
+
+
 class NeededBlocks(NamedTuple):
     """The earlier blocks that one block depends on."""
 
-    finished: list[str]  # in the order they ran
+    finished: list[EarlierBlock]  # in the order they ran
     unfinished: int  # those that were stopped, which it would not do to run again
 
 
 @dataclass(frozen=True)
 class _Block:
     code: str
+    files: str | None
     finished: bool
     numbers: range  # of its statements
     changes_surroundings: bool
@@ -96,14 +104,16 @@ class SessionReader:
         mark_hidden(code, usage)
         return SessionUsage.pack(usage)
 
-    def remember(self, code: str, finished: bool, parsed: bool = True) -> None:
+    def remember(
+        self, code: str, finished: bool, parsed: bool = True, files: str | None = None
+    ) -> None:
         """The kernel has had the block. `finished` is False if it was stopped from outside.
 
         `parsed` is the kernel's own word, so it counts only for text that cannot be read here.
         """
         with self._lock:
             if parsed or _is_readable(code):
-                self._session.remember(code, finished)
+                self._session.remember(code, files, finished)
 
     def forget(self) -> None:
         """The kernel has started anew."""
@@ -113,7 +123,7 @@ class SessionReader:
         """The blocks that made the names which this one uses, or that changed its surroundings."""
         with self._lock:
             blocks = self._session.needed_by(code)
-        finished = [block.code for block in blocks if block.finished]
+        finished = [EarlierBlock(block.code, block.files) for block in blocks if block.finished]
         return NeededBlocks(finished, len(blocks) - len(finished))
 
 
@@ -151,7 +161,7 @@ class _Session:
         self._carry(reading, usage)
         return usage
 
-    def remember(self, code: str, finished: bool) -> None:
+    def remember(self, code: str, files: str | None, finished: bool) -> None:
         first = len(self.history.statements)
         self.characters += len(code)
         texts = [code]
@@ -159,7 +169,8 @@ class _Session:
             texts += self.usage_of(code).imports  # for aliases, and earlier blocks' functions
             self.doubt = self._learn(code)
         numbers = range(first, len(self.history.statements))
-        self.blocks.append(_Block(code, finished, numbers, any(map(_SURROUNDINGS.search, texts))))
+        changes_surroundings = any(map(_SURROUNDINGS.search, texts))
+        self.blocks.append(_Block(code, files, finished, numbers, changes_surroundings))
 
     def needed_by(self, code: str) -> list[_Block]:
         try:

@@ -208,6 +208,7 @@ def main() -> None:
     _on_interrupt(_do_nothing)
     cells, answers = _move_away(GATE), _move_away(ANSWERS)
     sys.argv[:] = [""]
+    os.environ.setdefault("COLUMNS", "240")  # within 80, pandas leaves out most of a table
     shell, kernel, given = _start_shell(), os.getpid(), dict(os.environ)
     gc.freeze()  # IPython's own objects last, so no collection need look at them
     gc.enable()

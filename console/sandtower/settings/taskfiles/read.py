@@ -27,6 +27,7 @@ _FORMATS = {
 }
 _STARTS_AS_JSON = re.compile(r'\s*+(\[\s*+)?(\{\s*+)?"[^"\n]*"\s*:|\s*+\[\s*+"')
 _STARTS_AS_YAML = re.compile(r"(\s*+#.*\n)*+\s*+(---|%YAML|- |\[|\{|(tasks|defaults|prompt)\s*:)")
+_STARTS_AS_TOML = re.compile(r"(\s*+#.*\n)*+\s*+(\[\[?\w+\]|\w+ *=)")
 _FENCED = re.compile(r"(\s*+)```\w*(\n.*\n)```\s*", re.DOTALL)  # as copied from a chat
 
 
@@ -49,6 +50,8 @@ def read_task_file(file: str, cwd: Path, limits: Limits) -> TaskFile:
         text = fenced[1] + fenced[2]
     if not text.strip():
         raise _no_tasks(name)
+    if path and path.suffix.lower() == ".toml" and _STARTS_AS_TOML.match(text):
+        raise UsageError(f"{name} is TOML. Write a task file as YAML, JSON or CSV.")
     form = _FORMATS.get(path.suffix.lower() if path else "") or _guess_format(text)
     # /dev/stdin, and the pipe that `-f <(...)` gives, have no folder of their own.
     folder = path.parent if path and path.is_file() and path.parts[1] != "dev" else cwd

@@ -38,6 +38,7 @@ class BlockRunner:
         self._lease = lease
         self._network = network
         self._approvals = context.services.approvals
+        self._turn_of_last_block: int | None = None
 
     async def run_blocks(self, blocks: Sequence[Code]) -> list[Block]:
         results: list[Block] = []
@@ -163,17 +164,20 @@ class BlockRunner:
                     setup=setup,
                 )
             )
-        if spec.sandbox.kernel:
+        if spec.sandbox.kernel and not setup:  # which has a checkpoint of its own
             await self._follow_session(code, execution)
         return block
 
     async def _follow_session(self, code: Code, execution: Execution) -> None:
-        session = self._context.session
+        session, task = self._context.session, self._context.task
+        # Only a turn's first block finds the files as the latest checkpoint has them.
+        files = None if task.turns == self._turn_of_last_block else task.snapshot
+        self._turn_of_last_block = task.turns
         if execution.variables_lost:
             session.forget()
         if code.language == "python" and execution.variables_lost != "during":
             finished = execution.outcome in ("ok", "error")
-            await asyncio.to_thread(session.remember, code.code, finished, execution.parsed)
+            await asyncio.to_thread(session.remember, code.code, finished, execution.parsed, files)
 
 
 def refusal(decided: ev.Decided) -> str:

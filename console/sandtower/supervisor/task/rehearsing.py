@@ -95,17 +95,24 @@ class _RehearsalRun:
     async def _replay(self, sandbox: Sandbox, needed: NeededBlocks) -> Replay:
         """Rebuild the kernel's variables, within one block's timeout in all."""
         blocks = needed.finished
-        drafts = [self._approvals.draft(self._task.id, "code", block, "python") for block in blocks]
+        drafts = [
+            self._approvals.draft(self._task.id, "code", block.code, "python") for block in blocks
+        ]
         denials = await self._approvals.judge(forbidden, await asyncio.to_thread(_as_read, drafts))
         clock = Stopwatch(self._task.spec.budget.block_timeout)
         counts: Counter[str] = Counter(unfinished=needed.unfinished)
+        files = self._task.snapshot
         for block, denial in zip(blocks, denials, strict=True):
             if denial:
                 counts["denied"] += 1
             elif clock.elapsed >= clock.limit:
                 counts["late"] += 1
             else:
-                execution = await sandbox.run(Code(language="python", code=block), clock)
+                # Its input may have been moved or overwritten since.
+                if (wanted := block.files or self._task.snapshot) != files:
+                    files = wanted
+                    await self._put_back(sandbox, wanted)
+                execution = await sandbox.run(Code(language="python", code=block.code), clock)
                 counts.update(ran=1, failed=execution.outcome != "ok")
         if counts["ran"]:
             await self._undo_replay(sandbox)
@@ -116,14 +123,17 @@ class _RehearsalRun:
         for pid in await _strays(sandbox):
             with contextlib.suppress(SandtowerError):  # it has ended meanwhile
                 await sandbox.signal(pid, "KILL")
-        wanted = self._task.snapshot
+        if not await self._put_back(sandbox, self._task.snapshot):
+            self._warnings.append(_NOT_RESTORED)
+
+    async def _put_back(self, sandbox: Sandbox, wanted: str) -> bool:
+        """Whether the workspace now has exactly the files of that snapshot."""
         self._before = await self._capture()
         if await asyncio.to_thread(same_files, self._store, self._before, wanted):
-            return
+            return True
         await restore(sandbox, self._store, self._before, wanted)
         self._before = await self._capture()
-        if not await asyncio.to_thread(same_files, self._store, self._before, wanted):
-            self._warnings.append(_NOT_RESTORED)
+        return await asyncio.to_thread(same_files, self._store, self._before, wanted)
 
     async def _effects(self, sandbox: Sandbox) -> list[Effect] | None:
         try:

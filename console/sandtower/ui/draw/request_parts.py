@@ -12,7 +12,7 @@ from sandtower.ui.draw.shares import Claim, flattened, folded
 
 _LABEL = 9
 _MOST_LINES = 40  # of one part
-_WEIGHTS = {"prompt": 4, "operator": 2.5, "model": 1.4, "result": 0.9}
+_WEIGHTS = {"prompt": 5, "operator": 2.5, "model": 1.4, "result": 0.9}
 _INKS = {"prompt": "", "operator": "", "model": "italic", "result": "dim", "output": ""}
 _LABEL_INKS = {"prompt": "keyword bold", "operator": "keyword bold", "model": "accent"}
 
@@ -116,7 +116,7 @@ def rehearsal_parts(rehearsal: Rehearsal | None) -> dict[str, Part]:
         "warnings": Series(warnings, 2),
         "effects": Series(effects, 3),
         "output": Printed("output", rehearsal.output.rstrip()),
-        "differences": Paragraph([Span(f"{'differs':<{_LABEL}}", "dim")], labels, "dim", 2.5),
+        "differences": Paragraph([Span(f"{'differs':<{_LABEL}}", "dim")], labels, "dim", 1),
     }
 
 
