@@ -6,7 +6,7 @@ BIN := .venv/bin
 READY := .venv/ready
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c requirements.lock
 
-.PHONY: demo setup image check quick test test-engines test-cgroup2 check-model bench screenshots lock
+.PHONY: demo setup image check quick test test-image test-engines test-cgroup2 check-model bench screenshots lock
 
 demo: $(READY)
 	$(BIN)/sandtower demo
@@ -28,7 +28,11 @@ quick: $(READY)
 
 # Three workers, since tests on real containers spend much of their time waiting.
 test: check image
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile -m "not whole_image" $(ARGS)
+
+# These read or copy a gigabyte, which takes minutes on some engines.
+test-image: image
+	$(BIN)/pytest -n 2 --dist loadfile -m whole_image $(ARGS)
 
 # Both need root. Each engine runs beside the machine's own, and is gone afterwards.
 test-engines: image

@@ -51,7 +51,9 @@ def packages_told(image):
 def test_the_images_own_packages_are_named_without_their_dependencies(image):
     pins = own_recipe().requirements.partition("# What those depend on")[0].splitlines()[1:]
     names, listed = packages_told(image)
-    assert set(names) - {"setuptools", "wheel", "and"} == {pin.split("==")[0] for pin in pins}
+    assert {name.lower() for name in names} - {"setuptools", "wheel", "and"} == {
+        pin.split("==")[0] for pin in pins
+    }
     assert listed.endswith(", and what they depend on.")
 
 
