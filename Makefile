@@ -6,7 +6,7 @@ BIN := .venv/bin
 READY := .venv/ready
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c requirements.lock
 
-.PHONY: demo setup image check quick test test-image test-engines test-cgroup2 check-model bench screenshots lock
+.PHONY: demo setup image check quick test test-heavy test-engines test-cgroup2 check-model bench screenshots lock
 
 demo: $(READY)
 	$(BIN)/sandtower demo
@@ -27,12 +27,13 @@ quick: $(READY)
 	$(BIN)/pytest -n 4 -m "not docker" $(ARGS)
 
 # Three workers, since tests on real containers spend much of their time waiting.
-test: check image
-	$(BIN)/pytest -n 3 --dist loadfile -m "not whole_image" $(ARGS)
+test: $(READY)
+	@$(MAKE) --no-print-directory -j2 check image
+	$(BIN)/pytest -n 3 --dist loadfile -m "not heavy" $(ARGS)
 
-# These read or copy a gigabyte, which takes minutes on some engines.
-test-image: image
-	$(BIN)/pytest -n 2 --dist loadfile -m whole_image $(ARGS)
+# These copy a gigabyte or load the whole machine, which takes minutes on some engines.
+test-heavy: image
+	$(BIN)/pytest -n 2 --dist loadfile -m heavy $(ARGS)
 
 # Both need root. Each engine runs beside the machine's own, and is gone afterwards.
 test-engines: image

@@ -6,6 +6,8 @@ import json
 import re
 import shlex
 
+import pytest
+
 from tests.support.endpoint import python, shell, status
 from tests.support.network import Site, fetch
 
@@ -58,6 +60,7 @@ def test_wrong_answers_are_found_retried_and_reported(own, tmp_path):
     assert len(own.json("prune", "--batch", batch, "--yes")["tasks"]) == 5
 
 
+@pytest.mark.heavy
 def test_each_fault_keeps_its_cause_and_one_command_sets_them_going(own, tmp_path):
     hog, broken = python("print(len(b'x' * (150 << 20)))"), python("1 / 0")
     with Site() as site:

@@ -25,7 +25,7 @@ from tests.support.sandboxes import Running, commands, warmed
 from tests.support.second_engine import SecondEngine, needs_second_engine
 from tests.support.waiting import DEADLINE, eventually
 
-pytestmark = [needs_second_engine, pytest.mark.whole_image]
+pytestmark = [needs_second_engine, pytest.mark.heavy]
 
 DISGUISE = """
 import os

@@ -148,7 +148,7 @@ async def test_an_image_without_python(engine, client, base, home, tag, tmp_path
     assert not owned_in(client, home)
 
 
-@pytest.mark.whole_image
+@pytest.mark.heavy
 async def test_two_homes_adding_a_package_build_once(engine, client, image, tmp_path, package):
     said = []
     builds = [

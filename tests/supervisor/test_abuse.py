@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from sandtower.core.spec import Budget
 from sandtower.protocol import commands as cmd
 from tests.support.endpoint import python, shell
@@ -20,6 +22,7 @@ def memory(pid, field):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
+@pytest.mark.heavy
 async def test_each_abuse_is_named_while_a_neighbour_finishes(tower):
     await tower.ended(await tower.start(python("print('warm')")))
     pid = (await tower.call(cmd.GetStatus())).pid

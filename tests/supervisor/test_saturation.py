@@ -50,6 +50,7 @@ async def watch(console, seen):
                 seen[task].add((vitals.stuck, vitals.delay))
 
 
+@pytest.mark.heavy
 async def test_only_waiting_for_the_host_is_excused(tower, client, request):
     async def start(code, seconds, cpus=1.0, shares=128):
         """With few shares, a sandbox loses against the hog however many cores there are."""

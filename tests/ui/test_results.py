@@ -76,6 +76,7 @@ async def test_three_wrong_answers_show_are_retried_and_are_reported(tower, tmp_
     ]
 
 
+@pytest.mark.heavy
 async def test_22_faults_in_60_tasks_are_grouped_and_set_going(tower):
     hog, broken = python("print(len(b'x' * (150 << 20)))"), python("1 / 0")
     limited = ModelSpec(name="limited", base_url=tower.endpoint.url, retries=0)
