@@ -46,7 +46,7 @@ def score(
 ) -> dict[str, Score]:
     """What `spec` asks for is shown, but does not count against the container."""
     mounted = [mount.target for mount in spec.mounts]
-    writable = [*DISKS, *(mount.target for mount in spec.mounts if mount.writable)]
+    writable = [*DISKS, *spec.writable_targets]
     variables = [
         name
         for name, digest in sorted(sight.variables.items())

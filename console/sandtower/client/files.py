@@ -9,6 +9,7 @@ from typing import Literal, Self, TypeVar
 
 from sandtower.client.connection import Connection, Disconnected
 from sandtower.core.errors import SandtowerError
+from sandtower.core.pictures import Picture
 from sandtower.core.racing import to_the_end
 from sandtower.core.readings import FileInfo
 from sandtower.protocol import commands as cmd
@@ -61,6 +62,9 @@ class TaskFiles:
     def listing_of(self, paths: Sequence[str]) -> list[FileInfo]:
         """What `export` writes for these paths."""
         return self._results.listing(paths)
+
+    def picture(self, file: FileInfo) -> Picture:
+        return Picture(path=file.path, blob=self.digests[file.path], size=file.size)
 
     async def read(self, path: str, limit: int | None = None) -> bytes:
         """A file's bytes, or the first `limit` of them."""

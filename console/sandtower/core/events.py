@@ -84,6 +84,10 @@ class Billed(BaseEvent):
         return self.tokens_in + self.tokens_out
 
 
+# A reply's text ends in a line of Sandtower's own for each tool call, which starts with this.
+TOOL_CALL = "Calling the tool "
+
+
 class Replied(Billed):
     """One finished model call."""
 

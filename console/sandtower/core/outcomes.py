@@ -3,7 +3,7 @@
 from sandtower.core.blocks import Outcome
 
 # The outcomes that an exit status does not tell.
-OUTCOME_WORDS: dict[Outcome, str] = {
+_WORDS: dict[Outcome, str] = {
     "timeout": "timed out",
     "oom": "out of memory",
     "pids": "process limit",
@@ -14,4 +14,4 @@ OUTCOME_WORDS: dict[Outcome, str] = {
 
 
 def name_outcome(outcome: Outcome, exit_code: int | None) -> str:
-    return OUTCOME_WORDS.get(outcome, f"exit {exit_code}")
+    return _WORDS.get(outcome, f"exit {exit_code}")

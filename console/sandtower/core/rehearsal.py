@@ -102,7 +102,7 @@ class Rehearsal(Model):
 def differences(spec: TaskSpec, replay: Replay | None, code_has_run: bool) -> list[Difference]:
     """Those that apply to this task, beginning with the ones that can hide the most."""
     texts: dict[DifferenceKind, str] = {}
-    if writable := [mount.target for mount in spec.sandbox.mounts if mount.writable]:
+    if writable := spec.sandbox.writable_targets:
         texts["mounts"] = f"It can write to {', '.join(writable)}, which the rehearsal could not."
     if spec.network.mode != "none":
         texts["network"] = "It has a network, and the rehearsal had none."
@@ -124,7 +124,7 @@ def differences(spec: TaskSpec, replay: Replay | None, code_has_run: bool) -> li
 def reach_warnings(spec: TaskSpec, code: str, hints: Collection[HintKind]) -> list[str]:
     """Code that meets a wall of the rehearsal's may pass over the failure, and seem harmless."""
     warnings = []
-    if writable := [mount.target for mount in spec.sandbox.mounts if mount.writable]:
+    if writable := spec.sandbox.writable_targets:
         warnings.append(f"The real run can change {', '.join(writable)}, which this does not show.")
     if spec.network.mode != "none" and ("network" in hints or "spawn" in hints):
         warnings.append("It may use the network, and then do more in the real run.")

@@ -12,8 +12,6 @@ from sandtower.core.passages import split_reply
 from sandtower.core.requests import Request, RequestContext
 from sandtower.core.text import digest
 
-# A reply's event ends in a line of Sandtower's own for each tool call.
-_CALL = "Calling the tool "
 _TOKEN = re.compile(r"\w+|\S")
 _COMPARED = 10_000  # characters at each end of a block
 
@@ -77,7 +75,7 @@ def _reply_with(request: Request, replies: Sequence[ev.Replied]) -> ev.Replied:
 
 def _prose_of(reply: str) -> str:
     lines = reply.split("\n")
-    while lines and lines[-1].startswith(_CALL):
+    while lines and lines[-1].startswith(ev.TOOL_CALL):
         lines.pop()
     passages = split_reply("\n".join(lines))
     return "\n".join(passage.text for passage in passages if passage.language is None).strip()

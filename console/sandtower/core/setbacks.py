@@ -23,7 +23,7 @@ Cause = Literal[
 ]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 
-_BUDGETS = ("max_turns", "token_budget", "cost_budget", "time_limit", "batch_cost_budget")
+TASK_BUDGETS = ("max_turns", "token_budget", "cost_budget", "time_limit")
 
 
 class Setback(Model):
@@ -62,7 +62,7 @@ def limit_in(spec: TaskSpec, cause: Cause) -> float:
 
 
 def cause_of_ending(error_code: str | None) -> Cause | None:
-    if error_code in _BUDGETS:
+    if error_code in (*TASK_BUDGETS, "batch_cost_budget"):
         return "budget"
     if error_code in ("files", "host_disk"):
         return "files"

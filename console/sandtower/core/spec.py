@@ -56,6 +56,10 @@ class SandboxSpec(Model):
     env: tuple[str, ...] = ()  # names only; the values travel in Credentials
     kernel: bool = False  # whether Python blocks share one IPython session
 
+    @property
+    def writable_targets(self) -> list[str]:
+        return [mount.target for mount in self.mounts if mount.writable]
+
 
 class ModelSpec(Model):
     """Which model a task calls, where, and how patiently. Times are in seconds."""

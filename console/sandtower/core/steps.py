@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, assert_never
 from sandtower.core import events as ev
 from sandtower.core.diffs import edit_as_patch
 from sandtower.core.hosts import join_host
-from sandtower.core.outcomes import OUTCOME_WORDS
+from sandtower.core.outcomes import name_outcome
 from sandtower.core.pictures import Picture
 from sandtower.core.requests import Request
 from sandtower.core.text import one_line
@@ -327,9 +327,9 @@ def _block_result(event: ev.BlockFinished | ev.Checked) -> Step:
     if isinstance(event, ev.BlockFinished):
         purpose = "setup" if event.setup else ""
     status = f"exit {block.exit_code}"
-    headline = OUTCOME_WORDS.get(block.outcome, status)
+    headline = name_outcome(block.outcome, block.exit_code)
     facts = [format_duration(event.seconds)]
-    if block.outcome in OUTCOME_WORDS and block.exit_code is not None:
+    if headline != status and block.exit_code is not None:
         facts.insert(0, status)
     if event.log:
         facts.append(f"{plural(event.lines, 'line')} in all")

@@ -8,9 +8,8 @@ from collections.abc import Iterable
 
 from sandtower.core import advice
 from sandtower.core.advice import Act, Advice, act
+from sandtower.core.setbacks import TASK_BUDGETS
 from sandtower.core.state import Task
-
-BUDGETS = ("max_turns", "token_budget", "cost_budget", "time_limit")
 
 # Short for the commands, in a sentence that has named the task already.
 SAY = Act(kind="say", command="`say`")
@@ -74,7 +73,7 @@ def _of_task(task: Task, code: str | None) -> list[Act]:
     acts = [advice.shell(task.id), RESUME, DISCARD]  # the offer of a kept sandbox
     if code is None:
         acts += [advice.kill(task.id), discard(task.id)]
-    for setting in BUDGETS:
+    for setting in TASK_BUDGETS:
         if code in (setting, None):
             acts += [more_budget(task.id, command, setting) for command in ("set", "resume")]
     if code in ("batch_cost_budget", None):

@@ -6,6 +6,7 @@ They are a stored format: add fields with defaults, and never rename or remove o
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from sandtower.core.events import TOOL_CALL
 from sandtower.core.model import Model
 from sandtower.core.spec import Api
 from sandtower.core.text import digest
@@ -82,7 +83,7 @@ class Message(Model):
         """Its text, with its tool calls in words."""
         if not self.calls:
             return self.text
-        calls = (f"Calling the tool {call.name} with {call.arguments}" for call in self.calls)
+        calls = (f"{TOOL_CALL}{call.name} with {call.arguments}" for call in self.calls)
         return "\n".join([self.text, *(" ".join(call.split()) for call in calls)]).strip()
 
     def opaque_for(self, model: str, api: Api) -> Opaque | None:

@@ -67,7 +67,7 @@ class ChartCollector:
 
     async def _last_pictures(self, task: Task, stored: TaskFiles) -> list[Picture]:
         pictures = [
-            Picture(path=file.path, blob=stored.digests[file.path], size=file.size)
+            stored.picture(file)
             for file in stored.listing
             if file.kind == "file" and (is_picture_name(file.path) or _is_svg_name(file.path))
         ]

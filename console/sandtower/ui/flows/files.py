@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sandtower.client.files import TaskFiles
 from sandtower.core.errors import SandtowerError
-from sandtower.core.pictures import Picture, is_picture_name
+from sandtower.core.pictures import is_picture_name
 from sandtower.core.readings import FileInfo
 from sandtower.core.state import Task
 from sandtower.core.units import KIB, format_size, plural
@@ -31,11 +31,7 @@ def is_picture(file: FileInfo) -> bool:
 
 async def view_file(ui: FlowContext, files: TaskFiles, file: FileInfo) -> None:
     async with ui.state.detail.files.in_use:
-        await view_picture(ui, _picture(files, file))
-
-
-def _picture(files: TaskFiles, file: FileInfo) -> Picture:
-    return Picture(path=file.path, blob=files.digests[file.path], size=file.size)
+        await view_picture(ui, files.picture(file))
 
 
 async def preview_file(ui: FlowContext, files: TaskFiles, file: FileInfo) -> None:
@@ -43,7 +39,7 @@ async def preview_file(ui: FlowContext, files: TaskFiles, file: FileInfo) -> Non
         raise SandtowerError(f"{file.path} is a link, and links are never followed.")
     async with ui.state.detail.files.in_use:
         if is_picture(file):
-            await show_gallery(ui, [_picture(files, file)])
+            await show_gallery(ui, [files.picture(file)])
             return
         data = await files.read(file.path, _PREVIEWED)
     sections = await asyncio.to_thread(preview, file, data, min(ui.app.size.width, WIDEST) - 4)
