@@ -56,7 +56,6 @@ class _Block:
     files: str | None
     finished: bool
     numbers: range  # of its statements
-    changes_surroundings: bool
 
 
 @dataclass
@@ -138,6 +137,7 @@ def _is_readable(code: str) -> bool:
 class _Session:
     def __init__(self) -> None:
         self.blocks: list[_Block] = []
+        self.changed_surroundings: list[int] = []  # the places of the blocks that did
         self.characters = 0
         self.history = StatementHistory()
         self.meanings = Meanings()
@@ -145,32 +145,21 @@ class _Session:
         self.doubt: str | None = None
 
     def usage_of(self, code: str) -> CodeUsage:
-        usage = CodeUsage(doubt=self.doubt)
         try:
             reading = self._read(code)
         except Unreadable as problem:
-            usage.problem = str(problem)
+            usage = CodeUsage(problem=str(problem), doubt=self.doubt)
             skim_python(code, usage)
             skim_shell(re.sub(r"(?m)^[ \t]*+[!%]+", "", code), usage)
             return usage
-        for statement in reading.statements:
-            own = reading.resolved[statement.number].usage
-            usage.add_names(own)
-            usage.hints |= own.hints
-            usage.problem = usage.problem or own.problem
-        self._carry(reading, usage)
-        return usage
+        return self._usage(reading)
 
     def remember(self, code: str, files: str | None, finished: bool) -> None:
         first = len(self.history.statements)
         self.characters += len(code)
-        texts = [code]
-        if not self.doubt:
-            texts += self.usage_of(code).imports  # for aliases, and earlier blocks' functions
-            self.doubt = self._learn(code)
+        self.doubt = self.doubt or self._learn(code)
         numbers = range(first, len(self.history.statements))
-        changes_surroundings = any(map(_SURROUNDINGS.search, texts))
-        self.blocks.append(_Block(code, files, finished, numbers, changes_surroundings))
+        self.blocks.append(_Block(code, files, finished, numbers))
 
     def needed_by(self, code: str) -> list[_Block]:
         try:
@@ -181,8 +170,7 @@ class _Session:
             return self.blocks
         search = SourceSearch(self.history, NameEffect.TOUCH)
         found = [source for name in reading.free_names() for source in search.sources_of_name(name)]
-        places = [source.block for source in found]
-        places += [n for n, block in enumerate(self.blocks) if block.changes_surroundings]
+        places = [source.block for source in found] + self.changed_surroundings
         needed: set[int] = set()
         while places:
             place = places.pop()
@@ -203,6 +191,9 @@ class _Session:
             return _UNSEEN
         if len(self.history.statements) + len(reading.statements) > _MOST_STATEMENTS:
             return _TOO_LONG
+        imports = self._usage(reading).imports  # for aliases, and earlier blocks' functions
+        if any(map(_SURROUNDINGS.search, [code, *imports])):
+            self.changed_surroundings.append(len(self.blocks))
         for statement in reading.statements:
             self.history.add(statement)
         self.meanings = reading.meanings
@@ -267,6 +258,16 @@ class _Session:
                         stale.append((statement, name))
                         break
         return stale
+
+    def _usage(self, reading: _Reading) -> CodeUsage:
+        usage = CodeUsage(doubt=self.doubt)
+        for statement in reading.statements:
+            own = reading.resolved[statement.number].usage
+            usage.add_names(own)
+            usage.hints |= own.hints
+            usage.problem = usage.problem or own.problem
+        self._carry(reading, usage)
+        return usage
 
     def _carry(self, reading: _Reading, usage: CodeUsage) -> None:
         """Add what the earlier code uses that the block's names tie it to."""
