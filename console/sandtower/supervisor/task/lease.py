@@ -54,7 +54,7 @@ class SandboxLease:
         self._opened: asyncio.Future[Sandbox] = asyncio.get_running_loop().create_future()
         self._opened.add_done_callback(drop_error)
         self._mirror: Mirror | None = None  # set once it is ready
-        self._used = False  # by code or by a shell
+        self.is_used = False  # by code or by a shell
         self._code_ran = False  # since the files were last saved, whole and at rest
         self._shell_opened = False  # which may change them at any time
 
@@ -81,10 +81,6 @@ class SandboxLease:
         """Whether the sandbox's files may differ from those that were last saved."""
         return self._code_ran or self._shell_opened
 
-    @property
-    def is_used(self) -> bool:
-        return self._used
-
     def start(self) -> None:
         if self._holding is None and not self._opened.done():
             self._holding = self._services.background.start(self._hold())
@@ -105,14 +101,14 @@ class SandboxLease:
         raise SandboxLost(await asyncio.shield(sandbox.lost))
 
     def note_code_runs(self) -> None:
-        self._used = self._code_ran = True
+        self.is_used = self._code_ran = True
 
     def note_saved(self, files: CapturedFiles) -> None:
         self._code_ran = not files.at_rest or bool(files.stored.losses)
 
     async def open_shell(self, term: str | None) -> Shell:
         sandbox = await self.ready()
-        self._used = self._shell_opened = True
+        self.is_used = self._shell_opened = True
         return await sandbox.open_shell(term)
 
     async def capture(self, store: Store, saved: str, last: bool = False) -> CapturedFiles:
@@ -120,7 +116,7 @@ class SandboxLease:
 
         `store` is made to keep them. For the `last` time, the task's processes are ended first.
         """
-        if not (self._used if last else self.files_may_differ):
+        if not (self.is_used if last else self.files_may_differ):
             return CapturedFiles(Stored(saved), at_rest=True)
         sandbox = await self.ready()
         quiet = await sandbox.quiet()

@@ -49,7 +49,6 @@ class ConsoleState:
         self.home, self.read_only = home, read_only
         self.changed, self.spawn = changed, spawn
         self.link = SupervisorLink(home, read_only, changed, spawn)
-        self.keymap = self.link.adviser.keymap
         self.keyboard = Keyboard()
         self.message = FooterMessage()
         self.detail = TaskDetail(self.link)
@@ -59,6 +58,10 @@ class ConsoleState:
         self.model_problem: str | None = None  # why a new task could not call it
         self.tour = False  # The demo opened the console, so the header says what to try.
         self.saw_work = False  # A task has run, so the operator needs no advice on models.
+
+    @property
+    def keymap(self) -> Keymap:
+        return self.link.adviser.keymap
 
     @property
     def title(self) -> str:
@@ -76,8 +79,7 @@ class ConsoleState:
         except SandtowerError as error:
             self.config_problems.append(str(error))
             return
-        self.keymap = Keymap(config.keys, self.read_only, self.link.backend_can)
-        self.link.adviser.keymap = self.keymap
+        self.link.adviser.keymap = Keymap(config.keys, self.read_only, self.link.backend_can)
         self.config_problems += self.keymap.problems
         if config.theme and config.theme not in themes:
             self.config_problems.append(
