@@ -18,9 +18,10 @@ class BackendInfo(Model):
 
     id: str
     version: str
-    cpus: int
-    memory: int
+    cpus: int | None  # this and the memory are None where it places sandboxes on many machines
+    memory: int | None
     abilities: tuple[Ability, ...] = ()  # what can be done to its running sandboxes
+    grace: float = 0.0  # seconds for which a sandbox waits for an owner that it cannot hear
     details: dict[str, JsonValue] = {}  # whatever else it wants `status --json` to show
 
 
@@ -51,6 +52,16 @@ class Receipt(Model):
     runtime: str
     checks: tuple[Check, ...]
     kernel: bool = False  # whether its Python blocks share one session
+    node: str = ""  # the machine that runs it, where the back end has several
+    weaker: tuple[str, ...] = ()  # a sentence for each wall that is lower than on the default one
+
+
+class Holdup(Model):
+    """Why a back end has not started a sandbox yet. It goes on trying by itself."""
+
+    kind: Literal["quota", "room", "taint", "image", "other"]
+    reason: str  # in the back end's own words, as one line
+    since: float
 
 
 class HostLoad(Model):

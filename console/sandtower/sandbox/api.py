@@ -17,7 +17,7 @@ from pydantic import JsonValue
 from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.findings import Finding
 from sandtower.core.model import Model
-from sandtower.core.readings import BackendInfo, Image, Receipt, TerminalSize
+from sandtower.core.readings import BackendInfo, Holdup, Image, Receipt, TerminalSize
 from sandtower.core.spec import Limits, SandboxSpec
 from sandtower.sandbox.guest import layout
 
@@ -34,6 +34,7 @@ DISKS = (WORKSPACE, "/tmp", "/dev/shm")  # where code can write
 # Sandtower's corner of the workspace, which holds what pip installs. Snapshots keep it, and
 # result files leave it out.
 PRIVATE_FOLDER = ".sandtower"
+IMAGE_TASK = "image"  # in place of a task's id, for a container that only reads an image
 
 
 class Paused(SandtowerError):
@@ -292,6 +293,24 @@ class Backend(Protocol):
         """How the back end is set up, and what would make it safer. Changes nothing."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Queueing(Protocol):
+    """A back end whose `start` and `image` may wait for long, as for room on a cluster."""
+
+    def holdups(self) -> Mapping[str, Holdup]:
+        """What each container that cannot start yet waits for, by its task. It makes no call."""
+
+
+@runtime_checkable
+class Publishing(Protocol):
+    """A back end that can send one of its images to a registry."""
+
+    async def push_image(
+        self, image: Image, reference: str, progress: Progress, environ: Mapping[str, str]
+    ) -> str:
+        """Returns the name by which the registry serves exactly these bytes."""
 
 
 class BackendPlugin(Protocol):
