@@ -30,7 +30,7 @@ from sandtower.protocol import commands as cmd
 from sandtower.reaper.reaper import Reaper
 from sandtower.sandbox.backends.docker.backend import DockerBackend
 from sandtower.sandbox.owner import FOLDER_LABEL
-from sandtower.sandbox.plugins import locate, plugin
+from sandtower.sandbox.plugins import plugin
 from sandtower.settings.home import Home
 from sandtower.workspace.store import Store
 from tests.support.archives import contents
@@ -126,7 +126,7 @@ async def soak() -> list[Row]:
         (witness := Path(folder)).chmod(0o777)
         run = Soak(home, witness)
         left: set[str] = set()
-        backend = await plugin("docker").connect(locate(os.environ), home.cache)
+        backend = await plugin("docker").connect(plugin("docker").locate(os.environ), home.cache)
         for _ in range(KILLS):
             await run.one_life(moments.uniform(0, LONGEST_LIFE))
         left |= await _left_after_a_sweep(backend, home)
@@ -137,7 +137,7 @@ async def soak() -> list[Row]:
         store = Store(home.store)
         found = Counter(fact for task in tasks for fact in _findings(store, task, ran))
         run.model.close()
-        backend.close()
+        await backend.aclose()
     counts = {
         "lost turns": run.lost_turns,
         "blocks run twice on one approval": sum(times > 1 for times in ran.values()),

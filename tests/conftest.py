@@ -71,7 +71,7 @@ def backend(image_cache):
     except SandtowerError as error:
         pytest.fail(f"This test needs a Docker Engine. {error}", pytrace=False)
     yield backend
-    backend.close()
+    asyncio.run(backend.aclose())
 
 
 @pytest.fixture(scope="session")

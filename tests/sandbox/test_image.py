@@ -17,7 +17,7 @@ from sandtower.sandbox import host_commands
 from sandtower.sandbox.backends.docker.image import bootstrap, daemon, ensure, programs, wheels
 from sandtower.sandbox.backends.docker.image.bootstrap import DebianSource, choose_source
 from sandtower.sandbox.backends.docker.image.ensure import build_image, ensure_image
-from sandtower.sandbox.backends.docker.image.recipe import Recipe, own_recipe, recipe_adding
+from sandtower.sandbox.images.recipe import Recipe, own_recipe, recipe_adding
 from sandtower.sandbox.plugins import open_backend
 from tests.support.engines import owned_in
 from tests.support.sandboxes import base_of

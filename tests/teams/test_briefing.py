@@ -4,7 +4,7 @@ import pytest
 
 from sandtower.core.readings import Image
 from sandtower.core.spec import Credentials, SandboxSpec, TaskSpec
-from sandtower.sandbox.backends.docker.image.recipe import own_recipe
+from sandtower.sandbox.images.recipe import own_recipe
 from sandtower.teams.api import Brief
 from sandtower.teams.briefing import describe_sandbox
 from sandtower.workspace.store import Store

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import docker
 
-from sandtower.sandbox.backends.docker.image.recipe import own_recipe
+from sandtower.sandbox.images.recipe import own_recipe
 from tools.engines import debian
 from tools.engines.namespaced import copy_image, docker_engine, podman_engine
 from tools.engines.virtual import virtual_engine

@@ -17,7 +17,7 @@ from sandtower.core.findings import Finding, from_error, ok, warn
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import GIB, format_size, plural
 from sandtower.sandbox.api import Backend
-from sandtower.sandbox.plugins import open_backend
+from sandtower.settings.backend import open_home_backend
 from sandtower.settings.home import Home, require_room
 from sandtower.settings.resolve import plan_tasks
 
@@ -25,7 +25,7 @@ from sandtower.settings.resolve import plan_tasks
 async def examine(
     home: Home, environ: Mapping[str, str], flags: Mapping[str, object] = {}, *, call: bool = False
 ) -> list[Finding]:
-    """Changes no setting and builds no image. It contacts the engine, and with `call` the model."""
+    """Changes no setting and builds no image. It asks the back end, and with `call` the model."""
     local = [_home(home), *await _supervisor(home), *await examine_store(home)]
     spec = SandboxSpec()
     try:
@@ -37,12 +37,16 @@ async def examine(
         spec = plan.specs[0].sandbox
     findings = []
     try:
-        async with open_backend(environ, home.cache) as backend:
+        async with open_home_backend(home, environ) as backend:
             findings += await backend.doctor()
             if local[0].status != "fail":  # containers are owned through a lock in the home
                 findings += await _sandbox(backend, home, spec)
     except SandtowerError as error:
-        findings.append(from_error("engine", error))
+        if error.code == "settings":
+            detail = "Not tried: config.toml says which back end to use, and it is broken."
+            findings.append(warn("engine", detail, "Mend it, and run this again."))
+        else:
+            findings.append(from_error("engine", error))
     return findings + local
 
 
@@ -54,7 +58,7 @@ async def _sandbox(backend: Backend, home: Home, spec: SandboxSpec) -> list[Find
     if image is None:
         command = "sandtower probe" if spec.image else "sandtower image build"
         return [
-            warn("image", "The engine does not have it yet.", f"Run `{command}`, or any task."),
+            warn("image", "The back end does not have it yet.", f"Run `{command}`, or any task."),
             warn("lifeline", "Not tried: that takes the image.", "Get it, and run this again."),
         ]
     packages = plural(len(image.packages), "package")

@@ -15,7 +15,7 @@ from sandtower.core.spec import SandboxSpec
 from sandtower.core.text import one_line
 from sandtower.sandbox.api import Backend, Remnant, Target
 from sandtower.sandbox.opening import open_sandbox
-from sandtower.sandbox.plugins import plugin
+from sandtower.sandbox.plugins import open_target
 from sandtower.settings.home import Home
 
 _PATIENCE = 30
@@ -41,12 +41,15 @@ async def try_lifeline(
     pipe = asyncio.subprocess.PIPE
     holder = await asyncio.create_subprocess_exec(
         # The paths need not be UTF-8, so they stay out of the JSON.
-        *(sys.executable, "-P", "-m", __name__, order, home.owners, home.cache),
+        *(sys.executable, "-P", "-m", __name__, home.owners, home.cache),
         stdin=pipe,
         stdout=pipe,
     )
+    assert holder.stdin is not None
     assert holder.stdout is not None
     try:
+        # The target may hold the user's variables, which `ps` would show among the arguments.
+        holder.stdin.write(f"{order}\n".encode())
         line = (await holder.stdout.readline()).decode(errors="replace")
     finally:
         with contextlib.suppress(ProcessLookupError):
@@ -58,30 +61,31 @@ async def try_lifeline(
     verified = sum(check.ok is True for check in started.receipt.checks)
     detail = f"One started, and {verified} settings were read back as asked."
     findings = [ok("sandbox", detail), started.block]
-    if (survivor := await _survivor(backend, started.container)) is None:
+    patience = _PATIENCE + backend.info.grace
+    if (survivor := await _survivor(backend, started.container, patience)) is None:
         return [*findings, ok("lifeline", "That sandbox went away when its owner was killed.")]
     await backend.reap(survivor)
-    detail = f"A sandbox outlived its killed owner by {_PATIENCE} seconds."
-    fix = "Reach the engine with no proxy in between, or run `sandtower reap --yes` from cron."
+    detail = f"A sandbox outlived its killed owner by {patience:.0f} seconds."
+    fix = "Reach the back end with no proxy in between, or run `sandtower reap --yes` from cron."
     return [*findings, fail("lifeline", detail, fix)]
 
 
-async def _survivor(backend: Backend, container: str) -> Remnant | None:
+async def _survivor(backend: Backend, container: str, patience: float) -> Remnant | None:
     """The container, if it is still there when the patience has run out."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + patience
     while True:
         found = next((one for one in await backend.leftovers() if one.name == container), None)
         if found is None or time.monotonic() >= deadline:
             return found
-        await asyncio.sleep(0.2)
+        await asyncio.sleep(1 if backend.info.grace else 0.2)
 
 
 async def _hold(order: _Order, owners: Path, cache: Path) -> None:
     try:
-        backend = await plugin(order.target.backend).connect(order.target, cache)
-        async with open_sandbox(
-            backend, order.spec, order.image, task="doctor", owners=owners
-        ) as sandbox:
+        async with (
+            open_target(order.target, cache) as backend,
+            open_sandbox(backend, order.spec, order.image, task="doctor", owners=owners) as sandbox,
+        ):
             block = await try_block(sandbox)
             started = _Started(container=sandbox.name, receipt=sandbox.receipt, block=block)
             print(started.model_dump_json(), flush=True)
@@ -91,4 +95,6 @@ async def _hold(order: _Order, owners: Path, cache: Path) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_hold(_Order.model_validate_json(sys.argv[1]), *map(Path, sys.argv[2:])))
+    asyncio.run(
+        _hold(_Order.model_validate_json(sys.stdin.buffer.readline()), *map(Path, sys.argv[1:]))
+    )

@@ -21,7 +21,7 @@ from sandtower.core.text import one_line
 from sandtower.sandbox.api import Backend, Progress
 from sandtower.sandbox.host_commands import CommandFailed, run_command
 from sandtower.sandbox.opening import open_sandbox
-from sandtower.sandbox.plugins import locate, open_backend
+from sandtower.settings.backend import locate_backend, open_home_backend
 from sandtower.settings.home import Home
 
 
@@ -38,13 +38,13 @@ class ProbeRow(Model):
 async def probe(
     home: Home, environ: Mapping[str, str], spec: SandboxSpec, compare: bool, progress: Progress
 ) -> list[ProbeRow]:
-    if compare and not locate(environ).local:
+    if compare and not locate_backend(home, environ).local:
         raise UsageError(
             "AutoGen's executor mounts a folder of this machine, so it cannot run on a remote "
-            "engine. Leave --compare out, or use a local engine."
+            "engine or a cluster. Leave --compare out, or use a local Docker engine."
         )
     home.create()
-    async with open_backend(environ, home.cache) as backend:
+    async with open_home_backend(home, environ) as backend:
         image = await backend.image(spec.image, progress, environ)
         own = await backend.image_variables(image)
         progress("Looking at a sandbox from inside")

@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 from collections.abc import AsyncIterator, Awaitable
 from typing import TYPE_CHECKING, TypeVar
 
-from sandtower.sandbox.plugins import open_backend
+from sandtower.settings.backend import open_home_backend
 from sandtower.settings.home import Home
 
 if TYPE_CHECKING:
@@ -34,5 +33,5 @@ def run_with_cleanup(work: Awaitable[T]) -> T:
 async def open_reaper(home: Home) -> AsyncIterator["Reaper"]:
     from sandtower.reaper.reaper import Reaper
 
-    async with open_backend(os.environ, home.cache) as backend:
+    async with open_home_backend(home) as backend:
         yield Reaper(backend, home.rescued)

@@ -19,7 +19,7 @@ from sandtower.protocol.commands import Command
 from sandtower.protocol.parsing import collector_paused
 from sandtower.protocol.pushes import Push
 from sandtower.protocol.streams import ByteStream
-from sandtower.sandbox.plugins import chosen_backend, locate
+from sandtower.settings.backend import choose_backend
 from sandtower.settings.home import Home
 
 R = TypeVar("R")
@@ -76,7 +76,8 @@ class Connection:
         if welcome.protocol != wire.PROTOCOL and not any_version:
             writer.close()
             raise wire.mismatch(welcome.version, welcome.protocol, wire.PROTOCOL)
-        writer.write(wire.frame(wire.Kind.HELLO, _hello(via, read_only).model_dump_json().encode()))
+        hello = _hello(home, via, read_only)
+        writer.write(wire.frame(wire.Kind.HELLO, hello.model_dump_json().encode()))
         again = functools.partial(cls.open, home, via=via, read_only=read_only, whole=whole)
         connection = cls(writer, welcome, whole, again)
         connection._reading.start(connection._read(reader))
@@ -197,21 +198,23 @@ async def _read_whole(reader: asyncio.StreamReader) -> tuple[int, int, bytes]:
             return kind, call, b"".join(parts)
 
 
-def _hello(via: str, read_only: bool) -> wire.Hello:
+def _hello(home: Home, via: str, read_only: bool) -> wire.Hello:
     try:
         user = getpass.getuser()
     except (KeyError, OSError):
         user = f"uid {os.getuid()}"
-    target, problem = None, None
+    name, target, problem = "", None, None
     try:
-        target = locate(os.environ)
-    except SandtowerError as error:
+        choice = choose_backend(home, os.environ)
+        name = choice.name
+        target = choice.locate(os.environ)
+    except SandtowerError as error:  # which stops only the commands that need a back end
         problem = str(error)
     return wire.Hello(
         by=f"{user} ({via})",
         protocol=wire.PROTOCOL,
         read_only=read_only,
-        backend=chosen_backend(os.environ),
+        backend=name,
         target=target,
         target_error=problem,
     )

@@ -13,14 +13,14 @@ from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import SandboxSpec
 from sandtower.sandbox.opening import open_sandbox
-from sandtower.sandbox.plugins import open_backend
+from sandtower.settings.backend import open_home_backend
 from sandtower.settings.home import Home
 
 _WORK = Code(language="sh", code="echo 'Unsaved work. The reaper can rescue it.' > notes.txt")
 
 
 async def abandon_sandbox(home: Home) -> NoReturn:
-    async with open_backend(os.environ, home.cache) as backend:
+    async with open_home_backend(home) as backend:
         image = await backend.image(None, lambda _: None)
         async with open_sandbox(
             backend, SandboxSpec(), image, task="demo-orphan", owners=home.demo_owners

@@ -251,6 +251,8 @@ class Remnant(ABC):
 class Backend(Protocol):
     """A connection to something that runs containers, such as one engine or one cluster."""
 
+    # A supervisor replaces this with each submitter's, which has the same identity but may have
+    # other options. So a back end reads its settings from here whenever it needs them.
     target: Target
     info: BackendInfo
 
@@ -292,7 +294,7 @@ class Backend(Protocol):
     async def doctor(self) -> list[Finding]:
         """How the back end is set up, and what would make it safer. Changes nothing."""
 
-    def close(self) -> None: ...
+    async def aclose(self) -> None: ...
 
 
 @runtime_checkable
@@ -316,8 +318,11 @@ class Publishing(Protocol):
 class BackendPlugin(Protocol):
     """An entry point of `sandtower.backends`. Every command imports it, so it must be light."""
 
-    def locate(self, environ: Mapping[str, str]) -> Target:
-        """Read the user's settings for this back end, and contact nothing."""
+    def locate(self, environ: Mapping[str, str], settings: Mapping[str, JsonValue] = {}) -> Target:
+        """Read the user's settings for this back end, and contact nothing.
+
+        `settings` is the table of config.toml that is named after the back end, dumped as JSON.
+        """
 
     def has_built_image(self, cache: Path) -> bool:
         """Whether the home with this cache has used Sandtower's image, going by the cache alone."""

@@ -7,38 +7,47 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import cast
 
+from pydantic import JsonValue
+
 from sandtower.core.errors import UsageError
 from sandtower.core.text import one_line
 from sandtower.sandbox.api import Backend, BackendPlugin, Target
 
 _GROUP = "sandtower.backends"
-_DEFAULT = "docker"
+DEFAULT_BACKEND = "docker"
+BACKEND_VARIABLE = "SANDTOWER_BACKEND"
 
 
-def chosen_backend(environ: Mapping[str, str]) -> str:
-    return environ.get("SANDTOWER_BACKEND") or _DEFAULT
+def installed_backends() -> list[str]:
+    return sorted(entry_points(group=_GROUP).names)
 
 
 @functools.cache
 def plugin(name: str) -> BackendPlugin:
     installed = entry_points(group=_GROUP)
     if name not in installed.names:
-        known = ", ".join(sorted(installed.names)) or "none, so install Sandtower again"
+        known = ", ".join(installed_backends()) or "none, so install Sandtower again"
         raise UsageError(
-            f"No back end {one_line(name)!r} is installed. Check SANDTOWER_BACKEND. "
+            f"No back end {one_line(name)!r} is installed. Check {BACKEND_VARIABLE}. "
             f"Installed are: {known}.",
             "engine",
         )
     return cast(BackendPlugin, installed[name].load())
 
 
-def locate(environ: Mapping[str, str]) -> Target:
-    return plugin(chosen_backend(environ)).locate(environ)
+def locate(environ: Mapping[str, str], settings: Mapping[str, JsonValue] = {}) -> Target:
+    """By the environment alone. `settings.backend` honours a home's config.toml too."""
+    return plugin(environ.get(BACKEND_VARIABLE) or DEFAULT_BACKEND).locate(environ, settings)
 
 
 @contextlib.asynccontextmanager
-async def open_backend(environ: Mapping[str, str], cache: Path) -> AsyncIterator[Backend]:
-    """The back end that an environment means, for a program that works with no supervisor."""
-    target = locate(environ)
-    with contextlib.closing(await plugin(target.backend).connect(target, cache)) as backend:
+async def open_target(target: Target, cache: Path) -> AsyncIterator[Backend]:
+    """A back end, for a program that works with no supervisor."""
+    async with contextlib.aclosing(await plugin(target.backend).connect(target, cache)) as backend:
         yield backend
+
+
+def open_backend(
+    environ: Mapping[str, str], cache: Path, settings: Mapping[str, JsonValue] = {}
+) -> contextlib.AbstractAsyncContextManager[Backend]:
+    return open_target(locate(environ, settings), cache)

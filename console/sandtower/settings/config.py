@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from sandtower.core.cluster import ClusterSettings
 from sandtower.core.errors import UsageError
 from sandtower.core.spec import DEFAULT_SLOTS, Limits, McpServer, Rule
 from sandtower.core.units import KIB, MIB
+from sandtower.sandbox.plugins import DEFAULT_BACKEND, installed_backends
 from sandtower.settings import values
+from sandtower.settings.cluster import read_cluster
 from sandtower.settings.decoding import decode
 from sandtower.settings.home import Home
 from sandtower.settings.layer import Given, Layer, Rank, join_defaults, read_layer, value_of
-from sandtower.settings.place import SettingPlace, suggest_name
+from sandtower.settings.place import SettingPlace, shown, suggest_name
 from sandtower.settings.rules import read_rule
 from sandtower.settings.servers import read_servers
 from sandtower.settings.table import ALIASES, SHARED_KEYS
@@ -22,7 +25,17 @@ from sandtower.settings.tomltext import parse_toml
 T = TypeVar("T")
 
 _LARGEST = 4 * MIB
+
+
+def _backend(raw: object) -> str:
+    name = values.word(raw).lower()
+    if name != DEFAULT_BACKEND and name not in (installed := installed_backends()):
+        raise UsageError(f"no back end {shown(raw)} is installed. {suggest_name(name, installed)}")
+    return name
+
+
 _OWN: dict[str, Callable[[object], object]] = {
+    "backend": _backend,
     "slots": values.count(1, 10_000),
     "theme": values.label,
     "idle_exit": values.duration,
@@ -41,7 +54,7 @@ _LIMITS: dict[str, Callable[[object], int]] = {
     "tool_calls": values.count(1, 10**9),
     "message": values.size(MIB),
 }
-_TOP_KEYS = (*_OWN, "defaults", "profiles", "limits", "keys", *SHARED_KEYS)
+_TOP_KEYS = (*_OWN, "defaults", "profiles", "limits", "keys", "kubernetes", *SHARED_KEYS)
 _PROFILE_KEYS = tuple(key for key in SHARED_KEYS if key != "profile")
 
 
@@ -49,6 +62,8 @@ _PROFILE_KEYS = tuple(key for key in SHARED_KEYS if key != "profile")
 class Config:
     """All that config.toml holds, checked."""
 
+    backend: str = DEFAULT_BACKEND
+    kubernetes: ClusterSettings = field(default_factory=ClusterSettings)
     slots: int = DEFAULT_SLOTS
     theme: str | None = None
     idle_exit: float = 600.0
@@ -126,6 +141,10 @@ def parse_config(text: str, path: Path) -> Config:
         elif key == "mcp":
             fields["servers"] = read_servers(raw, at)
             places.update({f"mcp.{name}": at.at(name) for name in fields["servers"]})
+        elif key == "kubernetes":
+            _refuse_misplaced(raw, at)
+            fields[key], given = read_cluster(raw, at)
+            places.update({f"kubernetes.{name}": where for name, where in given.items()})
         elif key == "limits":
             limits = {}
             for name, value, where in list(at.entries(raw, _LIMITS)):
@@ -146,10 +165,14 @@ def parse_config(text: str, path: Path) -> Config:
 
 
 def _read_settings(raw: object, place: SettingPlace, rank: Rank, known: tuple[str, ...]) -> Layer:
+    _refuse_misplaced(raw, place)
+    return read_layer(raw, place, rank, known)
+
+
+def _refuse_misplaced(raw: object, place: SettingPlace) -> None:
     if misplaced := _OWN.keys() & place.table(raw).keys():
         at = place.at(min(misplaced))
         raise at.refuse("this belongs at the top of the file, above the first [table].")
-    return read_layer(raw, place, rank, known)
 
 
 def _keys(raw: object) -> str:

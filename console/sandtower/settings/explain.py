@@ -5,7 +5,9 @@ from pathlib import Path
 
 from sandtower.core.model import Model
 from sandtower.core.text import visible
+from sandtower.sandbox.plugins import BACKEND_VARIABLE
 from sandtower.settings import build, table
+from sandtower.settings.cluster import describe_cluster
 from sandtower.settings.config import Config, load_config
 from sandtower.settings.display import DURATION, PLAIN, SIZE, describe_server
 from sandtower.settings.environment import API_KEY, BASE_URL
@@ -51,6 +53,7 @@ def explain(
         ("api_key", _HIDDEN, API_KEY) if has_key else ("api_key", "none", _DEFAULT),
         *_task_settings(layer, environ),
         *_rules(config, layer),
+        _backend(config, environ),
         *_other_settings(config),
     ]
     return [
@@ -90,6 +93,13 @@ def _rules(config: Config, layer: Layer) -> Iterator[_Row]:
                 yield f"rules.{rule.name}", PLAIN.exact(rule), source
 
 
+def _backend(config: Config, environ: Mapping[str, str]) -> _Row:
+    if named := environ.get(BACKEND_VARIABLE):
+        return "backend", named, BACKEND_VARIABLE
+    place = config.places.get("backend")
+    return "backend", config.backend, place.position if place else _DEFAULT
+
+
 def _other_settings(config: Config) -> Iterator[_Row]:
     shown = {
         "slots": PLAIN.exact(config.slots),
@@ -99,6 +109,7 @@ def _other_settings(config: Config) -> Iterator[_Row]:
     }
     for name, limit in config.limits:
         shown[f"limits.{name}"] = SIZE.exact(limit) if name in _SIZE_LIMITS else str(limit)
+    shown |= {f"kubernetes.{key}": value for key, value in describe_cluster(config.kubernetes)}
     shown |= {f"mcp.{name}": describe_server(server) for name, server in config.servers.items()}
     shown |= {f"keys.{action}": keys for action, keys in config.keys.items()}
     for key, value in shown.items():

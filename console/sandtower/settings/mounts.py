@@ -13,7 +13,7 @@ from sandtower.core.spec import Mount
 from sandtower.sandbox.api import CODE_USER
 from sandtower.sandbox.mount_access import code_can_read, code_can_write
 from sandtower.sandbox.mounts import check_mount, holds, real, refusal
-from sandtower.sandbox.plugins import locate
+from sandtower.settings.backend import locate_backend
 from sandtower.settings.home import Home
 from sandtower.workspace.secret_files import looks_secret
 
@@ -23,7 +23,7 @@ _NAMED = 3
 
 def plan_mount(mount: Mount, home: Home, environ: Mapping[str, str]) -> tuple[Mount, list[str]]:
     """The mount and any warnings. Links are resolved, so what was checked is what is mounted."""
-    target, source = locate(environ), real(mount.source)
+    target, source = locate_backend(home, environ), real(mount.source)
     if source != Path("/") and holds(source, real(environ.get("HOME") or Path.home())):
         raise refusal(mount, "it is, or holds, your home folder")
     check_mount(mount, target)

@@ -32,18 +32,22 @@ class BackendLink:
             self.name, self._target = hello.backend, hello.target
             self.error = hello.target_error or self.error
             self.offered.set()
+        elif self._target is None:
+            self.error = hello.target_error or self.error
 
     async def backend_for(self, hello: Hello) -> Backend:
         """The back end, provided that it is the one which this client means, and answers."""
         if (meant := hello.target) is None:
             raise BackendUnavailable(hello.target_error or "No back end was named.")
-        used = (await self._connect(meant)).target
+        backend = await self._connect(meant)
+        used = backend.target
         if (used.backend, used.identity) != (meant.backend, meant.identity):
             raise SandtowerError(
                 f"This home's supervisor uses {used.backend.capitalize()} at {used.address}, not "
                 f"{meant.address}. Run `sandtower shutdown` first, or set another SANDTOWER_HOME.",
                 "engine",
             )
+        backend.target = meant  # so that changed settings hold for later sandboxes
         return await self.reach()
 
     async def reach(self) -> Backend:
@@ -76,9 +80,9 @@ class BackendLink:
             self._images[name] = self._background.start(self._fetch(backend, name, environ))
         return await asyncio.shield(self._images[name])
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         if self.backend:
-            self.backend.close()
+            await self.backend.aclose()
 
     async def _fetch(self, backend: Backend, name: str | None, environ: Mapping[str, str]) -> Image:
         try:

@@ -37,7 +37,8 @@ class Monitor:
     async def pulse(self) -> None:
         # Made even with nobody to tell: reading the clocks is what keeps them ticking.
         vitals = {task: live.vitals() for task, live in self._scheduler.running.items()}
-        if backend := self._services.link.backend:
+        backend = self._services.link.backend
+        if backend and backend.info.cpus:  # the load of one of many machines says nothing
             samples = [found.sample for found in vitals.values() if found.sample]
             fresh = [sample for sample in samples if time.time() - sample.at <= _STALE_SECONDS]
             self._scheduler.admission.observe(fresh, backend.info.cpus)

@@ -216,7 +216,7 @@ class Scheduler:
         if self._services.journal.error:
             return "journal"
         backend = self._services.link.backend
+        if backend is None or backend.info.memory is None:
+            return None
         used = sum(live.memory_in_use for live in self.running.values())
-        if backend and used > _MOST_MEMORY * backend.info.memory:
-            return "memory"
-        return None
+        return "memory" if used > _MOST_MEMORY * backend.info.memory else None

@@ -117,14 +117,13 @@ async def open_supervisor(home: Home) -> AsyncIterator[Supervisor]:
         config = Config()  # `run` reports it; `ps` and `kill` must work meanwhile
     with Journal.open(home.journal) as journal:
         services = Services(home, config, journal, Background())
-        with contextlib.closing(services.link):
-            async with services.background:
-                with contextlib.suppress(SandtowerError):  # the status says so
-                    await journal.make_room()
-                _end_what_a_crash_left(services)
-                supervisor = Supervisor(services, config)
-                yield supervisor
-                await supervisor.monitor.last_sweep()
+        async with contextlib.aclosing(services.link), services.background:
+            with contextlib.suppress(SandtowerError):  # the status says so
+                await journal.make_room()
+            _end_what_a_crash_left(services)
+            supervisor = Supervisor(services, config)
+            yield supervisor
+            await supervisor.monitor.last_sweep()
 
 
 def _end_what_a_crash_left(services: Services) -> None:

@@ -17,7 +17,7 @@ _TARGET = Target(backend="memory", address="memory", identity="memory", local=Tr
 _installed = []
 
 
-def locate(environ):
+def locate(environ, settings=None):
     return _TARGET
 
 
@@ -124,7 +124,7 @@ class MemoryBackend:
     async def doctor(self):
         return [ok("engine", "It is all in memory.")]
 
-    def close(self):
+    async def aclose(self):
         pass
 
 

@@ -15,7 +15,7 @@ from sandtower.core.errors import UsageError
 from sandtower.core.findings import Finding
 from sandtower.core.readings import Image
 from sandtower.core.text import one_line, well_formed
-from sandtower.sandbox.plugins import open_backend
+from sandtower.settings.backend import open_home_backend
 from sandtower.settings.resolve import explain, plan_tasks
 
 Profile = Annotated[
@@ -131,7 +131,7 @@ def build(
     call.require_writable()
 
     async def make() -> Image:
-        async with open_backend(os.environ, call.home.cache) as backend:
+        async with open_home_backend(call.home) as backend:
             return await backend.build_image(package or (), rebuild, output.note)
 
     call.home.create()

@@ -17,7 +17,7 @@ from sandtower.egress.gateway import Gateway
 from sandtower.library.autogen.results import as_block
 from sandtower.sandbox.live import Sandbox
 from sandtower.sandbox.opening import open_sandbox
-from sandtower.sandbox.plugins import open_backend
+from sandtower.settings.backend import open_home_backend
 from sandtower.settings.home import Home
 from sandtower.workspace.fitting import Capacity
 from sandtower.workspace.manifest import Entry
@@ -86,7 +86,7 @@ async def open_own_sandbox(spec: TaskSpec, store: Store) -> AsyncIterator[OwnSan
     async with contextlib.AsyncExitStack() as stack:
         home = Home.find()
         await asyncio.to_thread(home.create)
-        backend = await stack.enter_async_context(open_backend(os.environ, home.cache))
+        backend = await stack.enter_async_context(open_home_backend(home))
         opening = open_sandbox(
             backend,
             spec.sandbox,

@@ -38,6 +38,9 @@ async def on_dismiss(caller: Caller, command: cmd.Dismiss) -> cmd.Outcome:
     return _outcome(caller, changed, problems)
 
 
+_AT_ONCE_ON_MANY_MACHINES = 8
+
+
 async def on_check(caller: Caller, command: cmd.CheckTasks) -> cmd.Outcome:
     ended, problems = await _ended(caller, command.select)
     if not (command.select.tasks or command.select.states):
@@ -45,7 +48,8 @@ async def on_check(caller: Caller, command: cmd.CheckTasks) -> cmd.Outcome:
     specs = {task.id: _with_grading(task.spec, command) for task in ended}
     at_once = 1
     if any(spec.grading.check for spec in specs.values()):
-        at_once = max((await caller.services.link.backend_for(caller.hello)).info.cpus, 2)
+        backend = await caller.services.link.backend_for(caller.hello)
+        at_once = max(backend.info.cpus or _AT_ONCE_ON_MANY_MACHINES, 2)
     chosen, warnings = [], []
     for task in ended:
         if not specs[task.id].grading.is_given:

@@ -127,15 +127,17 @@ class FleetTable(TaskTable):
         samples = [vitals.sample for vitals in fleet.vitals.values() if vitals.sample]
         cores, memory = sum(s.cpu for s in samples) / 100, sum(s.memory for s in samples)
         busy, slots = fleet.status.busy, fleet.status.slots
+        of_cores = f"/{plural(backend.cpus, 'core')}" if backend.cpus else " cores"
+        of_memory = f"/{format_size(backend.memory)}" if backend.memory else ""
         meters = (
-            ("cpu", cores, backend.cpus, f"{cores:.1f}/{plural(backend.cpus, 'core')}"),
-            ("mem", memory, backend.memory, f"{format_size(memory)}/{format_size(backend.memory)}"),
+            ("cpu", cores, backend.cpus, f"{cores:.1f}{of_cores}"),
+            ("mem", memory, backend.memory, f"{format_size(memory)}{of_memory}"),
             ("slots", busy, slots, f"{busy}/{slots}"),
         )
         totals: Line = []
         for name, used, limit, text in meters:
-            bar = gauge(used, limit, 8 if width < 110 else 14)
-            totals = join([totals, [Span(f"{name} ", "dim"), *bar, Span(f" {text}")]], "   ")
+            bar = [*gauge(used, limit, 8 if width < 110 else 14), Span(" ")] if limit else []
+            totals = join([totals, [Span(f"{name} ", "dim"), *bar, Span(text)]], "   ")
         if measure(totals) + measure(counts) + 6 < width:
             return [join([totals, counts], "      "), []]
         return [totals, counts, []]

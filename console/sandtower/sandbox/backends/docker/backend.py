@@ -84,7 +84,7 @@ class DockerBackend:
     async def doctor(self) -> list[Finding]:
         return await doctor.examine_engine(self.engine)
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         self.engine.close()
 
     async def _launch(

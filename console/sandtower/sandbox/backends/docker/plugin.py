@@ -5,12 +5,14 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from sandtower.sandbox.api import Backend, Target
 from sandtower.sandbox.backends.docker.address import EngineAddress, resolve_engine
-from sandtower.sandbox.backends.docker.image.recipe import own_recipe
+from sandtower.sandbox.images.recipe import own_recipe
 
 
-def locate(environ: Mapping[str, str]) -> Target:
+def locate(environ: Mapping[str, str], settings: Mapping[str, JsonValue] = {}) -> Target:
     address = resolve_engine(environ)
     socket = address.host.removeprefix("unix://") if address.host.startswith("unix://") else None
     usual_sockets = (

@@ -13,8 +13,8 @@ import aiofiles.tempfile
 from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import daemon
-from sandtower.sandbox.backends.docker.image.recipe import FOLDER, base_tag
 from sandtower.sandbox.host_commands import CommandFailed, run_command
+from sandtower.sandbox.images.recipe import FOLDER, base_tag
 
 # The releases whose Python has wheels for every pin. The first serves any other machine.
 _SUITES = ("bookworm", "trixie")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import hashlib
-import re
 import shutil
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ import aiofiles.tempfile
 import docker.errors
 from filelock import AsyncFileLock, Timeout
 
-from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.errors import SandtowerError
 from sandtower.core.readings import Image
 from sandtower.core.text import one_line
 from sandtower.sandbox.api import Progress
@@ -23,18 +22,16 @@ from sandtower.sandbox.backends.docker.image import bootstrap, daemon
 from sandtower.sandbox.backends.docker.image.daemon import ImageRefused, explanation, find, pull
 from sandtower.sandbox.backends.docker.image.facts import describe, remembered
 from sandtower.sandbox.backends.docker.image.programs import with_programs
-from sandtower.sandbox.backends.docker.image.recipe import (
+from sandtower.sandbox.backends.docker.image.wheels import fetch_wheels
+from sandtower.sandbox.host_commands import CommandFailed
+from sandtower.sandbox.images.facts import check_reference
+from sandtower.sandbox.images.recipe import (
     Recipe,
     own_recipe,
     recipe_adding,
     registry_base,
 )
-from sandtower.sandbox.backends.docker.image.wheels import fetch_wheels
-from sandtower.sandbox.host_commands import CommandFailed
 from sandtower.sandbox.private import private_folder
-
-# The name becomes part of a URL, so it is checked before the engine sees it.
-_REFERENCE = re.compile(r"(?!.*(?:\.\.|//))[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,510}")
 
 
 async def ensure_image(
@@ -47,7 +44,9 @@ async def ensure_image(
     """The named image, or Sandtower's own. Once it is known, this costs one call to the engine."""
     if name is None:
         return await _ensure_built(engine, own_recipe(), cache, progress)
-    with _explained(f"Cannot get the image {_checked(name)}", "Check its name, or `docker login`"):
+    with _explained(
+        f"Cannot get the image {check_reference(name)}", "Check its name, or `docker login`"
+    ):
         if image := await _known(engine, name, cache):
             return image
         async with _exclusive(engine, name, progress):
@@ -73,15 +72,9 @@ async def build_image(
 
 async def present_image(engine: Engine, name: str | None, cache: Path) -> Image | None:
     """As `ensure_image`, but nothing is built or pulled."""
-    reference = own_recipe().tag if name is None else _checked(name)
+    reference = own_recipe().tag if name is None else check_reference(name)
     with _explained(f"Cannot read the image {reference}", "Check its name"):
         return await _describe(engine, reference, cache) if await find(engine, reference) else None
-
-
-def _checked(name: str) -> str:
-    if not _REFERENCE.fullmatch(name):
-        raise UsageError(f"{name!r} is not an image's name. Write it like python:3.12.", "image")
-    return name
 
 
 async def _ensure_built(

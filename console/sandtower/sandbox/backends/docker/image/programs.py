@@ -13,7 +13,7 @@ from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import daemon
 from sandtower.sandbox.backends.docker.image.bootstrap import apt_proxies
-from sandtower.sandbox.backends.docker.image.recipe import base_tag, programs_stage
+from sandtower.sandbox.images.recipe import base_tag, programs_stage
 
 
 async def with_programs(

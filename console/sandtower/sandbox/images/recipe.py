@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sandtower.core.errors import UsageError
 
-_PACKAGE = Path(__file__).resolve().parents[4]
+_PACKAGE = Path(__file__).resolve().parents[2]
 # The wheel carries the folder inside the package. A checkout has it at the top.
 FOLDER = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parents[1] / "images"
 _FILES = {
