@@ -17,6 +17,7 @@ MODULES = {
     "keys": "crowd",
     "history": "console",
     "waiting": "crowd",
+    "fleet": "fleet",
     "thousand": "endurance",
     "saturated": "saturation",
     "export": "export",

@@ -69,17 +69,21 @@ async def _stream_more(tower: Rig, url: str) -> tuple[float, str]:
 
 
 async def _key_to_paint(terminal: Terminal) -> float:
-    """Walks down the task list and back. Each step also opens another transcript."""
     await terminal.shows(r" 1 of \d\d\d ")
     await asyncio.sleep(2)
-    times, row = [], 1
+    return quantiles(await walk(terminal), n=20)[-1]
+
+
+async def walk(terminal: Terminal, row: int = 1, direction: int = 1) -> list[float]:
+    """Times keys that walk from a row of the task list and back. Each opens another transcript."""
+    times = []
     for press in range(PRESSES):
-        down = press % 40 < 20
-        row += 1 if down else -1
-        terminal.press("j" if down else "k")
-        times.append(await terminal.shows(rf" {row} of \d\d\d "))
+        step = direction if press % 40 < 20 else -direction
+        row += step
+        terminal.press("j" if step > 0 else "k")
+        times.append(await terminal.shows(rf" {row:,} of \d"))
         await asyncio.sleep(0.11)
-    return quantiles(times, n=20)[-1]
+    return times
 
 
 @contextlib.asynccontextmanager

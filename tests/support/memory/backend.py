@@ -69,6 +69,7 @@ class MemoryBackend:
         self.gates = Gates()
         self.containers = {}
         self.answers = True
+        self.busy_period = self.idle_period = 0.2  # seconds between a keeper's readings
         self._kind = AbleContainer if able else PlainContainer
         self._numbers = itertools.count(1)
 

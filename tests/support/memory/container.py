@@ -33,6 +33,11 @@ class PlainContainer:
         self._killed = False
         self.lifeline = Keeper(self, users.KEEPER)
 
+    @property
+    def reading_period(self):
+        runs_block = any(process.parent for process in self.processes.values())
+        return self._backend.busy_period if runs_block else self._backend.idle_period
+
     def vanish(self, killed=False):
         """As when the lifeline breaks, or with `killed` when somebody removes it."""
         if self._backend.containers.pop(self.name, None):

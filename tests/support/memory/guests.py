@@ -13,8 +13,6 @@ from sandtower.sandbox.api import DISKS, ShellOutput
 from sandtower.sandbox.guest.layout import CELL_END, NEWS, OUTPUT, REPLY
 from tests.support.memory.sh import Sh
 
-_SAMPLE_SECONDS = 0.2
-
 
 class Process:
     """A row of the container's process table. Its `work` runs until it ends or is killed."""
@@ -106,7 +104,7 @@ class Keeper(Guest):
     async def _tell_readings(self):
         while await self.container.thawed.wait():
             self.tell(NEWS, self.on_reading())
-            await asyncio.sleep(_SAMPLE_SECONDS)
+            await asyncio.sleep(self.container.reading_period)
 
     def on_facts(self, paths=()):
         size, used = self.container.spec.workspace, sum(map(len, self.container.files.values()))

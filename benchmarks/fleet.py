@@ -1,0 +1,155 @@
+"""A simulation: 2,000 live tasks on the in-memory back end, a quarter of them streaming.
+
+The supervisor, its teams, its HTTP client and the console are real. FLEET_TASKS sets another size.
+"""
+
+import asyncio
+import contextlib
+import os
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from statistics import median, quantiles
+from unittest.mock import patch
+
+from benchmarks.crowd import walk
+from benchmarks.fleet_model import PIECES_A_SECOND
+from benchmarks.rig import Footprint, Row, cpu_seconds, ratio_row, scratch_home, seconds
+from benchmarks.terminal import console
+from sandtower.client.connection import Connection
+from sandtower.core.spec import ApprovalMode, ApprovalSpec, Budget, ModelSpec, TaskSpec
+from sandtower.protocol import commands as cmd
+from tests.support.tower import Tower
+
+TASKS = int(os.environ.get("FLEET_TASKS", "2000"))
+STREAMING = RUNNING = TASKS // 4
+WAITING = TASKS - STREAMING - RUNNING
+
+_ROOT = Path(__file__).parent.parent
+_BLOCK = "```sh\nsleep 3000\n```"
+_LONGEST_START = 600
+_STATES = {"waiting": WAITING, "running": RUNNING, "thinking": STREAMING}
+_FAILED = cmd.Selection(states=("failed",))
+
+
+async def fleet() -> list[Row]:
+    async with _model() as url, _supervisor() as (tower, pid):
+        began = time.monotonic()
+        streaming = await _start(tower, url)
+        started = time.monotonic() - began
+        with console(tower.home) as terminal:
+            await terminal.shows(f" 1 of {TASKS:,} ")
+            terminal.press("G")  # the streaming tasks are the last
+            await terminal.shows(f" {TASKS:,} of {TASKS:,} ")
+            await asyncio.sleep(2)
+            before = await _counters(tower, streaming, [pid, terminal.pid])
+            loaded = await walk(terminal, TASKS, -1)
+            after = await _counters(tower, streaming, [pid, terminal.pid])
+            footprint = Footprint.of(pid)
+        span, pieces, ours, screen = (now - then for now, then in zip(after, before, strict=True))
+        states = await _states(tower)
+        await tower.call(cmd.Kill(select=cmd.Selection(states=tuple(_STATES))))
+        with console(tower.home) as terminal:
+            await terminal.shows(r" 1 of \d")
+            await asyncio.sleep(2)
+            idle = await walk(terminal)
+        errors = tower.home.log.read_text().count("Traceback")
+    offered = STREAMING * PIECES_A_SECOND
+    found = ", ".join(f"{count:,} {state}" for state, count in states.items())
+    return [
+        Row(
+            f"simulation: {TASKS:,} live tasks on the in-memory back end",
+            f"{found}; {errors} errors logged",
+            "all live, with sandboxes",
+            states == _STATES and not errors,
+        ),
+        Row("  starting them", seconds(started)),
+        Row(
+            "  pieces taken in",
+            f"{pieces / span:,.0f} a second, of {offered:,}",
+            "99%",
+            pieces / span >= 0.99 * offered,
+        ),
+        Row("  the supervisor's CPU", f"{ours / span:.0%} of a core", "one core", ours < span),
+        Row("  its memory", str(footprint), "2 GB", footprint.megabytes <= 2000),
+        Row("  the console's CPU", f"{screen / span:.0%} of a core"),
+        ratio_row("  key to paint, p50", median(loaded), median(idle), "idle", None),
+        ratio_row("  key to paint, p95", _p95(loaded), _p95(idle), "idle", 2),
+    ]
+
+
+async def _start(tower: Tower, url: str) -> list[str]:
+    """Returns the ids of the streaming tasks, once every task is at its work."""
+
+    def spec(prompt: str, mode: ApprovalMode) -> TaskSpec:
+        model, budget = ModelSpec(base_url=url), Budget(block_timeout=3600)
+        return TaskSpec(prompt=prompt, model=model, approval=ApprovalSpec(mode=mode), budget=budget)
+
+    await tower.call(cmd.SetSlots(slots=TASKS))
+    specs = [spec(_BLOCK, "ask")] * WAITING + [spec(_BLOCK, "auto")] * RUNNING
+    ids = await tower.submit(*specs, *[spec("Talk.", "ask")] * STREAMING)
+    async with asyncio.timeout(_LONGEST_START):
+        while (states := await _states(tower)) != _STATES:
+            if "failed" in states:
+                [first, *_] = await tower.call(cmd.ListTasks(select=_FAILED))
+                raise RuntimeError(f"A task has failed: {first.error}")
+            await asyncio.sleep(2)
+    return ids[len(specs) :]
+
+
+async def _states(tower: Tower) -> Counter[str]:
+    tasks = await tower.call(cmd.ListTasks())
+    return Counter(task.state if task.container or task.ended else "unplaced" for task in tasks)
+
+
+async def _counters(tower: Tower, streaming: Sequence[str], pids: Sequence[int]) -> list[float]:
+    """The time, the sum of the latest pieces' numbers, and the CPU time of each process."""
+    texts = await tower.call(cmd.Watch(tasks=tuple(streaming)))
+    if len(texts) != len(streaming):
+        raise RuntimeError(f"Only {len(texts)} of {len(streaming)} replies have begun.")
+    pieces = sum(int(re.findall(r"\d+", live.text[-20:])[-1]) for live in texts)
+    return [time.monotonic(), pieces, *map(cpu_seconds, pids)]
+
+
+def _p95(times: Sequence[float]) -> float:
+    return quantiles(times, n=20)[-1]
+
+
+@contextlib.asynccontextmanager
+async def _model() -> AsyncIterator[str]:
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "benchmarks.fleet_model", stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        yield f"http://127.0.0.1:{int(await process.stdout.readline())}/v1"
+    finally:
+        process.kill()
+        await process.wait()
+
+
+@contextlib.asynccontextmanager
+async def _supervisor() -> AsyncIterator[tuple[Tower, int]]:
+    """This process and those that it starts find the in-memory back end meanwhile."""
+    path = [str(_ROOT), str(_ROOT / "tests/support/memory/site")]
+    variables = {"SANDTOWER_BACKEND": "memory", "PYTHONPATH": os.pathsep.join(path)}
+    with (
+        scratch_home() as home,
+        patch.dict(os.environ, variables),
+        patch.object(sys, "path", [*sys.path, *path]),
+    ):
+        home.create()
+        starter = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "benchmarks.fleet_supervisor", home.data, home.config),
+            stdout=asyncio.subprocess.PIPE,
+        )
+        if complaint := (await starter.communicate())[0]:
+            raise RuntimeError(complaint.decode())
+        tower = Tower(home, None)
+        try:
+            async with await Connection.open(home, start=False) as connection:
+                yield tower, connection.supervisor.pid
+        finally:
+            await tower.stop()
