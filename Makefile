@@ -5,8 +5,10 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3
 BIN := .venv/bin
 READY := .venv/ready
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c requirements.lock
+# These folders have targets of their own.
+APART := --ignore tests/agents --ignore tests/cluster
 
-.PHONY: demo setup image check quick test test-commands test-agents test-heavy test-engines test-cgroup2 check-model bench screenshots lock
+.PHONY: demo setup image check quick test test-commands test-agents test-heavy test-engines test-cgroup2 test-cluster check-model bench screenshots lock
 
 demo: $(READY)
 	$(BIN)/sandtower demo
@@ -24,15 +26,15 @@ check: $(READY)
 
 # Four workers even on two cores, since many tests wait on a scripted model.
 quick: $(READY)
-	$(BIN)/pytest -n 4 -m "not docker" --ignore tests/agents $(ARGS)
+	$(BIN)/pytest -n 4 -m "not docker" $(APART) $(ARGS)
 
 # Three workers, since tests on real containers spend much of their time waiting.
 test: $(READY)
 	@$(MAKE) --no-print-directory -j2 check image
-	$(BIN)/pytest -n 3 --dist loadfile -m "not heavy and not commands" --ignore tests/agents $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile -m "not heavy and not commands" $(APART) $(ARGS)
 
 test-commands: image
-	$(BIN)/pytest -n 3 --dist loadfile -m commands --ignore tests/agents $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile -m commands $(APART) $(ARGS)
 
 # Each of these starts another framework or an MCP peer, which takes seconds to load.
 test-agents: image
@@ -40,7 +42,7 @@ test-agents: image
 
 # These build on a whole image, load the whole machine or wait out an outage, which takes minutes.
 test-heavy: image
-	$(BIN)/pytest -n 2 --dist loadfile -m heavy --ignore tests/agents $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m heavy $(APART) $(ARGS)
 
 # Both need root. Each engine runs beside the machine's own, and is gone afterwards.
 test-engines: image
@@ -48,6 +50,11 @@ test-engines: image
 
 test-cgroup2: image
 	$(BIN)/python -m tools.engines vm $(ARGS)
+
+# This needs root too. It brings up a Kubernetes cluster of two nodes, which is gone afterwards.
+test-cluster: image
+	$(INSTALL) --group cluster
+	$(BIN)/python -m tools.cluster test $(ARGS)
 
 check-model: image
 	$(INSTALL) --group check-model

@@ -21,14 +21,14 @@ def mirror() -> str | None:
     return choose_source(listed.splitlines()).mirror
 
 
-def unpack(suite: str, packages: list[str]) -> Path:
+def unpack(suite: str, packages: list[str], cache: Path = CACHE) -> Path:
     """A root folder that holds the packages and all they depend on. It is kept for later runs."""
     key = hashlib.sha256(" ".join(sorted(packages)).encode()).hexdigest()[:8]
-    root = CACHE / f"{suite}-{key}"
+    root = cache / f"{suite}-{key}"
     if not root.exists():
         print(f"Fetching packages of Debian {suite}", flush=True)
-        CACHE.mkdir(mode=0o700, exist_ok=True)  # some of the programs are setuid
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        cache.mkdir(mode=0o700, exist_ok=True)  # some of the programs are setuid
+        with tempfile.TemporaryDirectory(dir=cache) as folder:
             work = Path(folder)
             _extract(_download(suite, packages, work), work / "root")
             (work / "root").rename(root)

@@ -111,7 +111,7 @@ def started(
         with contextlib.suppress(OSError, ValueError):
             children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
             os.kill(int(children.read_text()), signal.SIGKILL)
-        _thaw(log.parent.name)
+        thaw(log.parent.name)
         try:
             process.wait(_PATIENCE)
         finally:
@@ -135,19 +135,19 @@ def _folder() -> Iterator[Path]:
         try:
             yield Path(name)
         finally:
-            for group in _cgroups(Path(name).name):
+            for group in cgroups_named(Path(name).name):
                 with contextlib.suppress(OSError):
                     group.rmdir()
 
 
-def _thaw(name: str) -> None:
+def thaw(name: str) -> None:
     """On cgroup v1, a paused container's processes cannot die."""
-    for group in _cgroups(name):
+    for group in cgroups_named(name):
         if (state := group / "freezer.state").exists():
             state.write_text("THAWED")
 
 
-def _cgroups(name: str) -> list[Path]:
+def cgroups_named(name: str) -> list[Path]:
     """Children first."""
     cgroups = Path("/sys/fs/cgroup")
     tops = [*cgroups.glob(name), *cgroups.glob(f"*/{name}")]

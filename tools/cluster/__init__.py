@@ -1,0 +1,1 @@
+"""A real Kubernetes cluster of two nodes for the tests. See `python -m tools.cluster --help`."""
