@@ -15,7 +15,7 @@ from pathlib import Path
 
 import docker
 
-from sandtower.sandbox.backends.docker.image.recipe import own_recipe
+from sandtower.sandbox.images.recipe import own_recipe
 from tools.cluster.programs import CACHE, ENVIRONMENT, ClusterError, cache_lock, program
 from tools.engines.namespaced import command_in
 
