@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.findings import Finding
@@ -58,7 +58,8 @@ class Target(Model):
     identity: str  # the same for every spelling of one address
     local: bool  # whether a path of this machine means the same there
     sockets: tuple[str, ...] = ()  # whoever can open one controls the back end, so none is mounted
-    options: dict[str, JsonValue] = {}  # only the back end reads these
+    # Only the back end reads these. They may hold credentials, so they are never shown.
+    options: dict[str, JsonValue] = Field(default={}, repr=False)
 
 
 class Role(NamedTuple):

@@ -122,8 +122,7 @@ def _in_pod(environ: Mapping[str, str]) -> bool:
 
 
 def _service_account(environ: Mapping[str, str]) -> ChosenContext:
-    host = environ["KUBERNETES_SERVICE_HOST"]
-    host = f"[{host}]" if ":" in host else host
+    host = join_host(environ["KUBERNETES_SERVICE_HOST"], None)
     namespace = environ.get("POD_NAMESPACE", "")
     with contextlib.suppress(OSError):
         namespace = namespace or (SERVICE_ACCOUNT / "namespace").read_text().strip()

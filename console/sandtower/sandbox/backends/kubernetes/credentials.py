@@ -44,6 +44,11 @@ class ClusterLogin:
         ]
         for name, values in user.as_user_extra.items():
             headers += [(f"Impersonate-Extra-{quote(name, safe='')}", value) for value in values]
+        if not all(value.isprintable() for _, value in headers):
+            raise BackendUnavailable(
+                "The cluster's token, or a name to act as, has a line break or another stray "
+                "character in it. Put it on one line, with nothing else."
+            )
         return [(name, value) for name, value in headers if value]
 
 
@@ -68,7 +73,11 @@ class ClusterCredentials:
         """A login that still holds is given at once, so a slow plugin holds up no call."""
         login = self._login
         if login is None or time.time() >= login.expires:
-            return await asyncio.shield(self._refreshing())
+            refresh = self._refreshing()
+            await asyncio.wait([refresh])  # A caller that is cancelled leaves it to the others.
+            if refresh.cancelled():
+                raise BackendUnavailable("The connection to the cluster has been closed.")
+            return refresh.result()
         if time.time() >= self._refresh_at:
             self._refreshing()
         return login
@@ -175,11 +184,6 @@ def _authorization(user: KubeUser) -> str:
 
 def _bearer(token: str) -> str:
     token = token.strip()
-    if not (token.isascii() and token.isprintable()):
-        raise BackendUnavailable(
-            "The cluster's token has a line break or another stray character in it. "
-            "Put it on one line, with nothing else."
-        )
     return f"Bearer {token}" if token else ""
 
 

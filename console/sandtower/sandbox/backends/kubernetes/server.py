@@ -6,6 +6,7 @@ import json
 import random
 import re
 import time
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple, Self, TypeVar
@@ -46,7 +47,6 @@ _GROUPS = {
 
 _Result = TypeVar("_Result")
 _Call = Callable[[aiohttp.ClientSession, dict[str, Any]], Awaitable[_Result]]
-_Query = Mapping[str, str | int]
 
 
 class ApiRefusal(Exception):
@@ -87,6 +87,7 @@ class ApiServer:
         self._handshakes = asyncio.Semaphore(AT_ONCE)
         self._quiet_until = 0.0
         self._chores: set[asyncio.Task[None]] = set()
+        self._watches: weakref.WeakSet[aiohttp.ClientResponse] = weakref.WeakSet()
         self._closed = False
 
     @classmethod
@@ -115,7 +116,7 @@ class ApiServer:
         path: str,
         body: Mapping[str, Any] | None = None,
         *,
-        query: _Query = {},
+        query: Mapping[str, str | int] = {},
         patience: float = 0.0,
         urgent: bool = False,
     ) -> ApiReply:
@@ -147,7 +148,9 @@ class ApiServer:
             await asyncio.sleep(min(left, pause * random.uniform(0.5, 1)))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    async def watch(self, path: str, query: _Query) -> AsyncGenerator[dict[str, Any], None]:
+    async def watch(
+        self, path: str, query: Mapping[str, str | int]
+    ) -> AsyncGenerator[dict[str, Any], None]:
         """The events of one watch. A caller that stops early should use `contextlib.aclosing`."""
         params = {"watch": "true", "timeoutSeconds": WATCH_SECONDS, **query}
 
@@ -159,6 +162,7 @@ class ApiServer:
         # The server ends a watch on time, so a longer silence is a cut that nobody announced.
         silence = int(str(params["timeoutSeconds"])) + WATCH_GRACE_SECONDS
         with contextlib.closing(await self._try(call, None)) as response:
+            self._watches.add(response)
             rest = b""
             while data := await self._read_some(response, silence):
                 *lines, rest = (rest + data).split(b"\n")
@@ -191,6 +195,8 @@ class ApiServer:
     async def aclose(self) -> None:
         """This ends every watch and stream too."""
         self._closed = True
+        for response in list(self._watches):  # A session's close does not wake their readers.
+            response.close()
         await self._credentials.aclose()
         await self._sessions.aclose()
         await asyncio.gather(*self._chores, return_exceptions=True)

@@ -123,7 +123,7 @@ def _connector(login: ClusterLogin) -> aiohttp.BaseConnector | None:
     ):
         configuration.ssl_ca_cert = authority or find_certificates(login.address.environ).file
         try:
-            session: aiohttp.ClientSession = RESTClientObject(configuration).pool_manager  # type: ignore[no-untyped-call]
+            session: aiohttp.ClientSession = RESTClientObject(configuration).pool_manager
         except OSError as error:
             reason = error.reason if isinstance(error, ssl.SSLError) else error.strerror
             raise BackendUnavailable(
