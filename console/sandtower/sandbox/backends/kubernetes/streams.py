@@ -21,6 +21,8 @@ _GOODBYE_SECONDS = 1.0
 class ExecStream:
     """An exec's stdin, stdout and stderr. Its end tells nothing, as a cut exec reports success.
 
+    A cluster also drops what a slow reader has not yet taken when the process exits.
+
     `chores` holds its tasks for the server, which waits for them when it closes.
     """
 
