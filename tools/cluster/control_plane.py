@@ -65,6 +65,7 @@ def start_controllers(processes: Processes) -> None:
         "service-account-private-key-file": "server.key",
         "root-ca-file": "ca.crt",
         "flex-volume-plugin-dir": "volume-plugins",
+        "node-eviction-rate": 10,
         "node-monitor-period": "1s",
         "node-monitor-grace-period": f"{_GRACE_SECONDS}s",
     }

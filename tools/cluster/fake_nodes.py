@@ -28,10 +28,10 @@ def faking_nodes(api: AdminApi, count: int, pods_each: int) -> Iterator[list[str
 
     def act_as_kubelet(change: str, pod: Object) -> None:
         if change != "DELETED" and pod["spec"].get("nodeName") in names:
-            if "deletionTimestamp" in pod["metadata"]:
-                _remove(api, pod)
-            elif pod["status"]["phase"] == "Pending":
-                with contextlib.suppress(requests.HTTPError):  # it may have gone since
+            with contextlib.suppress(requests.HTTPError):  # it may have gone since
+                if "deletionTimestamp" in pod["metadata"]:
+                    api.delete(_path(pod), gracePeriodSeconds="0")
+                elif pod["status"]["phase"] == "Pending":
                     api.patch(f"{_path(pod)}/status", {"status": _running(pod)})
 
     def schedulable() -> bool:
@@ -50,9 +50,12 @@ def faking_nodes(api: AdminApi, count: int, pods_each: int) -> Iterator[list[str
         for name in names:
             api.delete(f"{_NODES}/{name}")
             api.delete(f"{_LEASES}/{name}")
-        for pod in api.get("/api/v1/pods")["items"]:
-            if pod["spec"].get("nodeName") in names:
-                _remove(api, pod)
+            on_node = {"fieldSelector": f"spec.nodeName={name}"}
+            pods = api.get("/api/v1/pods", **on_node)["items"]
+            for namespace in {pod["metadata"]["namespace"] for pod in pods}:
+                api.delete(
+                    f"/api/v1/namespaces/{namespace}/pods", gracePeriodSeconds="0", **on_node
+                )
 
 
 def _create(api: AdminApi, name: str, pods: int) -> None:
@@ -87,11 +90,6 @@ def _running(pod: Object) -> Object:
         ],
         "containerStatuses": [status(container) for container in pod["spec"]["containers"]],
     }
-
-
-def _remove(api: AdminApi, pod: Object) -> None:
-    with contextlib.suppress(requests.HTTPError):  # it may have gone since
-        api.delete(_path(pod), gracePeriodSeconds="0")
 
 
 def _path(pod: Object) -> str:

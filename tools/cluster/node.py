@@ -86,7 +86,6 @@ class Node:
             "type": "host-local",
             "subnet": f"10.{100 + list(NODES).index(self.name)}.0.0/16",
             "routes": [{"dst": "0.0.0.0/0"}],
-            "dataDir": "/run/cni-addresses",
         }
         return {
             "cniVersion": "1.0.0",

@@ -13,7 +13,7 @@ from pathlib import Path
 import requests
 
 from tools.cluster import control_plane
-from tools.cluster.api import AdminApi
+from tools.cluster.api import AdminApi, Object
 from tools.cluster.fake_nodes import faking_nodes
 from tools.cluster.gateway import Gateway
 from tools.cluster.namespaces import Namespace
@@ -92,7 +92,7 @@ class Cluster:
         self.await_nodes(*self.nodes)
 
     def restart_kubelet(self, node: str) -> None:
-        """Kills it, and returns once the next one answers. The node's containers run on."""
+        """Kills it, and returns once the next one knows the pods. The node's containers run on."""
         Node(self.processes, node).kill_kubelet()
         self.await_nodes(node)
 
@@ -153,9 +153,14 @@ class Cluster:
 
     def _is_ready(self, name: str) -> bool:
         self.processes.require(name, "controller-manager", "scheduler")
-        if not self.api.answers(f"/api/v1/nodes/{name}/proxy/healthz"):
+        try:
+            bound = self.api.get("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")
+            known = self.api.get(f"/api/v1/nodes/{name}/proxy/pods")
+            node = self.api.get(f"/api/v1/nodes/{name}")
+        except requests.RequestException:
             return False
-        node = self.api.get(f"/api/v1/nodes/{name}")
+        if not _uids(bound) <= _uids(known):  # a new kubelet answers before it knows its pods
+            return False
         conditions = {found["type"]: found["status"] for found in node["status"]["conditions"]}
         taints = [taint["key"] for taint in node["spec"].get("taints", [])]
         troubles = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
@@ -165,3 +170,7 @@ class Cluster:
         if isinstance(namespace, str):
             return Namespace(self.api, self.folder, namespace)
         return namespace
+
+
+def _uids(pods: Object) -> set[str]:
+    return {pod["metadata"]["uid"] for pod in pods["items"] or []}
