@@ -10,6 +10,7 @@ import os
 import select
 import socket
 import struct
+from collections.abc import Callable
 
 from sandtower.egress.frames import (
     CLOSE,
@@ -57,7 +58,14 @@ class LocalSocket:
 class Relay:
     """Turns a listener's connections into frames, and frames into connections."""
 
-    def __init__(self, listener: socket.socket, port: int, most_connections: int) -> None:
+    def __init__(
+        self,
+        listener: socket.socket,
+        port: int,
+        most_connections: int,
+        group_of: Callable[[int, int], int] | None = None,
+    ) -> None:
+        self.group_of = group_of
         listener.listen(1024)
         listener.setblocking(False)
         self.listener = listener
@@ -109,7 +117,14 @@ class Relay:
 
     def add(self, number: int, sock: socket.socket) -> None:
         self.connections[number] = LocalSocket(number, sock)
-        self.outbox += encode(OPEN, number, _group_of_peer(sock))
+        self.outbox += encode(OPEN, number, self.group_of_peer(sock))
+
+    def group_of_peer(self, sock: socket.socket) -> int:
+        if self.group_of is None or sock.family != socket.AF_UNIX:
+            return 0
+        credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        pid, _, group_id = _CREDENTIALS.unpack(credentials)
+        return self.group_of(pid, group_id)
 
     def obey(self, kind: int, number: int, value: int, body: bytes) -> None:
         connection = self.connections.get(number)
@@ -185,21 +200,14 @@ def relay_port(port: int) -> None:
     Relay(listener, listener.getsockname()[1], MOST_CONNECTIONS).run()
 
 
-def relay_path(path: str, most_connections: int) -> None:
+def relay_path(path: str, most_connections: int, group_of: Callable[[int, int], int]) -> None:
     """Serve a Unix socket, to which every user may connect."""
     with contextlib.suppress(FileNotFoundError):
         os.remove(path)  # noqa: PTH107
     os.umask(0)
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(path)
-    Relay(listener, 0, most_connections).run()
-
-
-def _group_of_peer(sock: socket.socket) -> int:
-    if sock.family != socket.AF_UNIX:
-        return 0
-    credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    return int(_CREDENTIALS.unpack(credentials)[2])
+    Relay(listener, 0, most_connections, group_of).run()
 
 
 def _connect(port: int) -> socket.socket | None:

@@ -44,7 +44,7 @@ class ToolRelay(KeptRelay):
         self._largest = largest
 
     async def _open(self, relay_module: str) -> Channel:
-        program = f"{relay_module}relay_path({TOOLS_SOCKET!r}, {_MOST_CALLERS})\n"
+        program = f"{relay_module}relay_path({TOOLS_SOCKET!r}, {_MOST_CALLERS}, group_of)\n"
         return await self._sandbox.open_tool_service(program)
 
     async def _serve(self, link: RelayLink, stream: RelayStream) -> None:

@@ -63,7 +63,11 @@ class Target(Model):
 
 
 class Role(NamedTuple):
-    """What a process is for, and the ids that it must run with."""
+    """What a process is for, and the ids that it runs with.
+
+    A back end may give the code another user than CODE_USER, and may mark a process with its group
+    as `guest.layout.MARKED_GROUP` describes.
+    """
 
     name: Literal["keeper", "block", "shell", "service", "scanner"]
     user: int
@@ -105,6 +109,9 @@ class Counters:
     pids: int | None = None
     oom_kills: int | None = None
     refused_forks: int | None = None
+    # These two are given where the cgroup cannot count what they stand for.
+    oom_restarts: int | None = None  # of the code's container, which the kernel killed whole
+    pids_limit: int | None = None  # one that refuses forks without counting them
 
 
 class Channel(Protocol):
@@ -201,6 +208,16 @@ class Resizable(Protocol):
 
     async def resize(self, spec: SandboxSpec) -> None:
         """Apply the memory, CPU and process limits of `spec`."""
+
+
+@runtime_checkable
+class Clearable(Protocol):
+    """A container in which a process may be able to reach into one of another group."""
+
+    keeps_groups_apart: bool  # if not, it is cleared before each block, and has no kernel
+
+    async def clear(self) -> None:
+        """End every process of the code's user, and wait until they are gone."""
 
 
 @runtime_checkable

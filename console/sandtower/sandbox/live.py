@@ -113,7 +113,8 @@ class Sandbox:
             await self._verifier.verify((await self._wardens.open_first()).status)
         if kernel:  # IPython loads while the files are copied in
             self.expect_block("python")
-        self._background.start(self._sampler.watch_for_silence(self._backend))
+        if not self._backend.info.grace:  # such a back end listens for silence itself
+            self._background.start(self._sampler.watch_for_silence(self._backend))
         if isinstance(self._container, Metered) and (meter := self._container.meter()):
             self._background.start(self._sampler.follow(meter))
 
@@ -172,8 +173,13 @@ class Sandbox:
         return await self._open_service(python_source, users.SERVICE)
 
     async def open_tool_service(self, python_source: str) -> Channel:
-        """As `open_service`, for the one program that may listen at TOOLS_SOCKET."""
-        return await self._open_service(python_source, users.TOOL_SERVICE)
+        """As `open_service`, for the one program that may listen at TOOLS_SOCKET.
+
+        It finds `group_of(pid, group_id)` defined, whose result `is_running_block` takes.
+        """
+        lookup = programs.bundle(programs.guest_sources("layout", "proc"))
+        source = f"{lookup}group_of = module.group\n{python_source}"
+        return await self._open_service(source, users.TOOL_SERVICE)
 
     async def offer_tools(self, schemas: Sequence[ToolSchema] | None) -> None:
         """Give blocks the module `host_tools`. With None it has any name, for a copy's sake."""

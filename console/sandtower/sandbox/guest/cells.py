@@ -24,7 +24,7 @@ class Cells:
         self._earlier: set[int] = set()
 
     def begin(self, script: str, environment: dict[str, str]) -> list[int]:
-        self._earlier, self._running = set(proc.members(os.getgid())), True
+        self._earlier, self._running = set(proc.own_group()), True
         self.kernel.send(f"{(script, environment)!a}\n".encode())
         return sorted(self._earlier)
 
@@ -49,7 +49,7 @@ class Cells:
         """The live processes of the latest cell, without the workers of an earlier one's server."""
         earlier = self._earlier - {self.kernel.pid, os.getpid()}
         started = set()
-        for pid, state in sorted(proc.members(os.getgid()).items()):
+        for pid, state in sorted(proc.own_group().items()):
             if int(proc.field(proc.status(pid), "PPid") or 0) in earlier:
                 earlier.add(pid)
             elif pid not in self._earlier and state != "Z":
@@ -58,4 +58,4 @@ class Cells:
 
     def others(self) -> list[int]:
         """The group's processes that are not the latest cell's: the kernel, and earlier cells'."""
-        return sorted(set(proc.members(os.getgid())) - self.started())
+        return sorted(set(proc.own_group()) - self.started())

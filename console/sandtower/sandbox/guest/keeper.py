@@ -31,9 +31,9 @@ class Keeper:
         self._active_at = time.monotonic()
         # Held open: looking a path up costs more than reading these files does.
         self._gauges = {
-            path: (os.open(path, os.O_RDONLY), key)
+            path: (os.open(proc.of_the_code(path), os.O_RDONLY), key)
             for path, key in gauges.items()
-            if os.access(path, os.R_OK)
+            if os.access(proc.of_the_code(path), os.R_OK)
         }
 
     def period(self) -> int:
@@ -46,7 +46,7 @@ class Keeper:
         files = {}
         for path, (descriptor, key) in self._gauges.items():
             try:
-                files[path] = wanted(os.pread(descriptor, 8192, 0).decode(), key)
+                files[path] = wanted(_read_gauge(path, descriptor), key)
             except OSError:
                 continue
         return {"at": time.monotonic(), "files": files, "disks": _measure(disks or self._disks)}
@@ -61,7 +61,7 @@ class Keeper:
 
     def facts(self, paths: list[str]) -> dict[str, object]:
         return {
-            "files": {path: text for path in paths if (text := proc.read(path))},
+            "files": {path: text for path in paths if (text := proc.read(proc.of_the_code(path)))},
             "disks": _measure(self._disks),
         }
 
@@ -92,6 +92,16 @@ class Keeper:
         return [
             found for pid in proc.pids()[::-1][:_MOST_PROCESSES] if (found := proc.describe(pid))
         ]
+
+
+def _read_gauge(path: str, descriptor: int) -> str:
+    try:
+        return os.pread(descriptor, 8192, 0).decode()
+    except OSError:  # the code's container may have started again, in a new cgroup
+        fresh = os.open(proc.of_the_code(path), os.O_RDONLY)
+        os.dup2(fresh, descriptor)
+        os.close(fresh)
+        return os.pread(descriptor, 8192, 0).decode()
 
 
 def _measure(paths: list[str]) -> dict[str, dict[str, int]]:

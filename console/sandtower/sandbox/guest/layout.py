@@ -12,8 +12,15 @@ TOOLS_MODULE, TOOLS_LISTING = SCRIPTS + "/sandtower-tools.py", SCRIPTS + "/tools
 # The keeper's group can write here too, for the relay that listens for calls.
 SOCKETS = SCRIPTS + "/sockets"
 TOOLS_SOCKET = SOCKETS + "/tools"
+# These two are there only if the code has a container of its own: a link to that one's cgroup, and
+# what the cgroup does not count.
+CODE_CGROUP, TALLY = SCRIPTS + "/.cgroup", SCRIPTS + "/.tally"
 # SIGURG. A process with no handler ignores it, so asking for stacks cannot end one.
 STACKS_SIGNAL = 23
+
+# Where a back end cannot choose a process's group id, all the code's processes have this one. Each
+# then carries the group that it was meant to have as its limit of file locks, which it cannot change.
+MARKED_GROUP = 10001
 
 # A Python that starts ahead of its script prints this, then waits for it on this descriptor.
 AT_GATE, GATE = b"\0", 3

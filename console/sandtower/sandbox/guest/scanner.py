@@ -95,13 +95,11 @@ class Scanner:
 
     def end_others(self) -> None:
         deadline = time.monotonic() + _ENDING_SECONDS
-        while _others():
+        while others := proc.kin():
             if time.monotonic() > deadline:
                 raise OSError("the task's processes do not end")
-            try:
-                os.kill(-1, signal.SIGKILL)
-            except ProcessLookupError:
-                return
+            proc.signal_all([-1], signal.SIGSTOP)  # all at once, so that none can fork
+            proc.signal_all(list(others), signal.SIGKILL)
             time.sleep(0.005)
 
     def _changes(self) -> Iterator[tuple[bytes, Report] | None]:
@@ -211,15 +209,6 @@ def _has_writer(descriptor: int) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)  # any other means that there are no leases
     return False
-
-
-def _others() -> bool:
-    """Whether any other process of this user is alive."""
-    statuses = (proc.status(pid) for pid in proc.pids() if pid != os.getpid())
-    return any(
-        proc.field(status, "Uid") == str(os.getuid()) and proc.field(status, "State") != "Z"
-        for status in statuses
-    )
 
 
 def main(folder: str) -> None:

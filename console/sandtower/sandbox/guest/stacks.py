@@ -22,7 +22,7 @@ def take() -> dict[str, object]:
     deadline = time.monotonic() + _SECONDS
     dumps = {}
     try:
-        for pid in list(filter(_answers, sorted(proc.members(os.getgid()))))[:_MOST_PROCESSES]:
+        for pid in list(filter(_answers, sorted(proc.own_group())))[:_MOST_PROCESSES]:
             if time.monotonic() < deadline:
                 dumps[pid] = _ask(pid, pipe)
     finally:

@@ -56,7 +56,7 @@ class Warden:
     def stop(self) -> None:
         self._cool()
         if self.child:
-            _signal_all([-self.child], signal.SIGSTOP)
+            proc.signal_all([-self.child], signal.SIGSTOP)
         self._end(_others)
 
     def open_kernel(self, script: str, folder: str, environment: dict[str, str]) -> int:
@@ -135,10 +135,10 @@ class Warden:
         deadline = time.monotonic() + _STOP_SECONDS
         frozen: set[int] = set()
         while (fresh := find() - frozen) and time.monotonic() < deadline:
-            _signal_all(sorted(fresh, reverse=True), signal.SIGSTOP)
+            proc.signal_all(sorted(fresh, reverse=True), signal.SIGSTOP)
             frozen |= fresh
         while left := find():
-            _signal_all(sorted(left), signal.SIGKILL)
+            proc.signal_all(sorted(left), signal.SIGKILL)
             time.sleep(0.005)
             self.reap()
             if time.monotonic() > deadline:
@@ -153,15 +153,7 @@ class Warden:
 
 
 def _others() -> set[int]:
-    return set(proc.members(os.getgid())) - {os.getpid()}
-
-
-def _signal_all(pids: list[int], number: int) -> None:
-    for pid in pids:
-        try:
-            os.kill(pid, number)
-        except OSError:
-            continue
+    return set(proc.own_group()) - {os.getpid()}
 
 
 def main() -> None:

@@ -1,10 +1,12 @@
 """Figures from the files of cgroup v1 and v2, and from those of the host that a container sees."""
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sandtower.core.readings import HostLoad
 from sandtower.sandbox.api import Counters
+from sandtower.sandbox.guest.layout import TALLY
 
 _ROOT = "/sys/fs/cgroup/"
 
@@ -20,6 +22,8 @@ _COUNTERS: dict[str, _Places] = {
     "pids": (("pids.current", None), ("pids/pids.current", None)),
     "oom_kills": (("memory.events", "oom_kill"), ("memory/memory.oom_control", "oom_kill")),
     "refused_forks": (("pids.events", "max"), ("pids/pids.events", "max")),
+    "oom_restarts": ((TALLY, "oom_restarts"),),
+    "pids_limit": ((TALLY, "pids_limit"),),
 }
 _LIMITS: dict[str, _Places] = {
     "memory": (("memory.max", None), ("memory/memory.limit_in_bytes", None)),
@@ -36,7 +40,7 @@ UNLIMITED = -1
 
 
 def _paths(table: Mapping[str, _Places]) -> list[str]:
-    return sorted({_ROOT + file for places in table.values() for file, _ in places})
+    return sorted({posixpath.join(_ROOT, file) for places in table.values() for file, _ in places})
 
 
 # What the keeper reads. Of a long file, it sends only the line with this key.
@@ -73,6 +77,8 @@ def parse_counters(files: Mapping[str, str]) -> Counters:
         pids=found["pids"],
         oom_kills=found["oom_kills"],
         refused_forks=found["refused_forks"],
+        oom_restarts=found["oom_restarts"],
+        pids_limit=found["pids_limit"],
     )
 
 
@@ -128,7 +134,7 @@ def memory_in_use(memory: int | None, inactive: int | None) -> int | None:
 
 def _figure(files: Mapping[str, str], places: _Places) -> int | None:
     for file, key in places:
-        if text := files.get(_ROOT + file):
+        if text := files.get(posixpath.join(_ROOT, file)):
             return _number(f"\n{text}".partition(f"\n{key} ")[2] if key else text)
     return None
 

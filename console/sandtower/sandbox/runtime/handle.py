@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.racing import to_the_end
-from sandtower.sandbox.api import Channel, Container, Pausable, Role
+from sandtower.sandbox.api import Channel, Clearable, Container, Pausable, Role
 from sandtower.sandbox.runtime import programs
 
 T = TypeVar("T")
@@ -27,6 +27,16 @@ class ContainerHandle:
         self._fault: SandtowerError | None = None
         self._failed = asyncio.Event()
         self._pausing = asyncio.Lock()
+
+    @property
+    def needs_clearing(self) -> bool:
+        """Whether an earlier block's process could reach into a later block's."""
+        return isinstance(self._container, Clearable) and not self._container.keeps_groups_apart
+
+    async def clear(self) -> None:
+        with self.using() as container:
+            assert isinstance(container, Clearable)
+            await container.clear()
 
     def fail(self, fault: SandtowerError, *, expected: bool = False) -> None:
         if self._fault is None:

@@ -8,7 +8,6 @@ from sandtower.core.masking import Masker
 from sandtower.core.model import Model
 from sandtower.core.readings import Process, Stack, StackFrame
 from sandtower.core.text import well_formed
-from sandtower.sandbox.api import CODE_USER
 from sandtower.sandbox.runtime import users
 from sandtower.sandbox.runtime.keeper import ProcessEntry
 
@@ -30,10 +29,8 @@ def role(
     """`running` is the group of the block that runs now, and `spare` that of the next."""
     if entry.group == users.SHELL.group:
         return "shell"
-    if entry.group in (spare, users.SCANNER.group):
-        return "sandtower"
-    # What the back end starts has no parent inside the container.
-    if entry.user != CODE_USER or (entry.parent == 0 and entry.group >= users.FIRST_BLOCK_GROUP):
+    # What the back end starts, such as a warden, has no parent inside the container.
+    if entry.group < users.FIRST_BLOCK_GROUP or entry.group == spare or entry.parent == 0:
         return "sandtower"
     return "block" if entry.group == running else "background"
 

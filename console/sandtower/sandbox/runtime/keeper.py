@@ -37,7 +37,6 @@ class ProcessEntry(Model):
     pid: int
     parent: int
     state: str
-    user: int
     group: int
     command: str
     memory: int

@@ -9,11 +9,18 @@ _TAIL = 2000
 _NO_SPACE = re.compile(
     r"(?:\[Errno 2[78]\]|:) (?:No space left on device|File too large)|File size limit exceeded"
 )
-_NO_FORK = re.compile(r"fork: (?:retry: )?Resource temporarily|Cannot fork|can't start new thread")
+_NO_FORK = re.compile(
+    r"fork: (?:retry: )?Resource temporarily|Cannot fork|can't start new thread"
+    r"|fork\w*\([^\0]{0,200}\nBlockingIOError"
+)
+_JUST_ENDED = 2  # processes, such as the one whose fork was refused
 
 
 def hit_process_limit(before: KeeperReading, after: KeeperReading) -> bool:
-    return _rose(before.counters.refused_forks, after.counters.refused_forks)
+    then, now = before.counters, after.counters
+    if now.pids_limit and now.pids and now.pids >= now.pids_limit - _JUST_ENDED:
+        return _rose(then.pids, now.pids)
+    return _rose(then.refused_forks, now.refused_forks)
 
 
 def judge(
@@ -21,11 +28,13 @@ def judge(
 ) -> Outcome:
     """A limit that was hit outranks a timeout and an exit code, which then only follow from it."""
     tail, failed = output[-_TAIL:], exit_code != 0
-    if _rose(before.counters.oom_kills, after.counters.oom_kills):
+    then, now = before.counters, after.counters
+    if _rose(then.oom_kills, now.oom_kills) or _rose(then.oom_restarts, now.oom_restarts):
         return "oom"
     if hit_process_limit(before, after):
         return "pids"
-    if after.counters.refused_forks is None and failed and _NO_FORK.search(tail):
+    uncounted = now.refused_forks is None or now.pids_limit is not None
+    if uncounted and failed and _NO_FORK.search(tail):
         return "pids"
     full = {path for path, disk in after.disks.items() if disk.full}
     if any(not before.disks[path].full for path in full):

@@ -5,7 +5,7 @@ import collections
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from importlib import resources
 from typing import Any, TypeVar, cast
 
@@ -88,18 +88,26 @@ def files_for_tools(schemas: Sequence[ToolSchema] | None) -> dict[str, str]:
     return {TOOLS_LISTING: json.dumps(schemas), TOOLS_MODULE: module}
 
 
-@functools.cache
-def _bundle(name: str) -> str:
-    sources = {module: SOURCES[module] for module in _MODULES[name]}
+def bundle(sources: Mapping[str, str]) -> str:
+    """Code that makes these modules, given by their full names. It calls the last `module`."""
     return (
         "import sys\n"
         "if sys.version_info < (3, 8): sys.exit('its Python is older than 3.8')\n"
-        f"guest = sys.modules[{guest.__name__!r}] = type(sys)('guest')\n"
-        f"for name, text in {sources!a}.items():\n"
-        f" module = sys.modules['{guest.__name__}.' + name] = type(sys)(name)\n"
-        " setattr(guest, name, module)\n"
+        f"for path, text in {dict(sources)!a}.items():\n"
+        " folder, _, name = path.rpartition('.')\n"
+        " module = sys.modules[path] = type(sys)(name)\n"
+        " setattr(sys.modules.setdefault(folder, type(sys)(folder)), name, module)\n"
         " exec(compile(text, '<sandtower ' + name + '>', 'exec'), vars(module))\n"
     )
+
+
+def guest_sources(*modules: str) -> dict[str, str]:
+    return {f"{guest.__name__}.{module}": SOURCES[module] for module in modules}
+
+
+@functools.cache
+def _bundle(name: str) -> str:
+    return bundle(guest_sources(*_MODULES[name]))
 
 
 @functools.cache

@@ -39,6 +39,9 @@ async def stop_group(
     """Only the keeper, which no block can reach, is believed that the processes are gone."""
 
     async def attempt(own: WardenClient | None) -> KeeperReading:
+        # With none left, no warden is needed, and one may be a long time coming.
+        if not own and not (reading := await parts.keeper.after(group, [])).survivors:
+            return reading
         hand = own or await parts.wardens.open(group)
         try:
             await hand.program.ask(type(None), "stop")

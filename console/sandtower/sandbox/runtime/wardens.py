@@ -129,6 +129,10 @@ class Wardens:
         self.prepare().add_done_callback(ask)
 
     async def take(self) -> WardenClient:
+        if self._handle.needs_clearing:
+            await self._handle.clear()
+            self.spare = None
+            return await self.open()
         preparing, spare = self._preparing, self.spare
         self._preparing = self.spare = None
         if self.stay_ahead:  # at once, so that a warden which is still opening holds up no other
@@ -152,6 +156,8 @@ class Wardens:
         return self.spare
 
     async def _open_spare(self, spare: WardenClient | None) -> WardenClient | None:
+        if self._handle.needs_clearing:  # which would end it
+            return None
         with contextlib.suppress(ProgramFailed):  # `take` then tries afresh
             spare = spare or await self.open()
         if self._preparing is asyncio.current_task():  # or else it has been taken already

@@ -1,0 +1,173 @@
+"""The main process of the keeper's container. It serves callers, and the pod ends when it does."""
+
+from __future__ import annotations
+
+import _socket as socket
+import os
+import select
+import sys
+import time
+
+from sandtower.sandbox.backends.kubernetes.guest import mail
+from sandtower.sandbox.backends.kubernetes.guest.dispatch import CodeDispatcher, Dispatcher
+from sandtower.sandbox.backends.kubernetes.guest.errand import Errand
+from sandtower.sandbox.backends.kubernetes.guest.line import Garbled, Line
+from sandtower.sandbox.backends.kubernetes.guest.names import (
+    BEAT,
+    DOOR_SOCKET,
+    GRACE,
+    LARGEST_FRAME,
+    ORDER,
+    OWNER,
+    QUIT,
+    SPAWNER_SOCKET,
+)
+from sandtower.sandbox.backends.kubernetes.guest.spawner import Spawner
+from sandtower.sandbox.guest import proc
+
+
+class Guest:
+    """The owner or a reaper, with its errands. They last while it has no connection."""
+
+    def __init__(self) -> None:
+        self.line = Line()
+        self.errands: dict[int, Errand] = {}
+        self.heard_at = time.monotonic()
+        self.streams: list[int] = []  # an exec's stdin and stdout, and what holds the exec open
+
+    def connect(self, streams: list[int]) -> None:
+        self.disconnect()
+        self.streams = streams
+        for stream in streams:
+            os.set_blocking(stream, False)
+        self.line.reconnect()
+
+    def disconnect(self) -> None:
+        mail.close_all(self.streams)
+        self.streams = []
+
+    def read(self) -> list[tuple[int, int, bytes]]:
+        try:
+            if data := os.read(self.streams[0], LARGEST_FRAME):
+                self.heard_at = time.monotonic()
+                return self.line.hear(data)
+        except BlockingIOError:
+            return []
+        except (OSError, Garbled):
+            pass
+        self.disconnect()
+        return []
+
+    def write(self) -> None:
+        try:
+            if self.streams and self.line.outbox:
+                del self.line.outbox[: os.write(self.streams[1], self.line.outbox)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.disconnect()
+
+
+class Porter:
+    """Joins each caller's line to the processes that it has ordered."""
+
+    def __init__(self, own_spawner: socket.socket) -> None:
+        self._own, self._code = Dispatcher(own_spawner), CodeDispatcher()
+        self._door = _listen(DOOR_SOCKET, 0o600)
+        self._hatch = _listen(SPAWNER_SOCKET, 0o666)
+        self._guests = {OWNER: Guest()}
+        self._ticked = time.monotonic()
+
+    def run(self) -> None:
+        # The keeper reads the code's cgroup as it starts, so nobody is served before that is known.
+        while not self._code.spawner:
+            if not select.select([self._hatch], [], [], GRACE)[0]:
+                sys.exit("the code's container did not start its program")
+            self._code.admit(_accept(self._hatch))
+        while True:
+            self._serve(self._wait())
+            if time.monotonic() >= self._ticked + 1:
+                self._tick()
+
+    def _wait(self) -> list[int]:
+        sockets = (self._door, self._hatch, self._own.spawner, self._code.spawner)
+        to_read, to_write = [one.fileno() for one in sockets if one], []
+        for guest in self._guests.values():
+            to_read += guest.streams[:1]
+            to_write += guest.streams[1:2] if guest.line.outbox else []
+            for errand in guest.errands.values():
+                to_read += errand.to_read()
+                to_write += errand.to_write()
+        return select.select(to_read, to_write, [], max(self._ticked + 1 - time.monotonic(), 0))[0]
+
+    def _serve(self, readable: list[int]) -> None:
+        for dispatcher in (self._own, self._code):
+            if dispatcher.spawner and dispatcher.spawner.fileno() in readable:
+                dispatcher.hear()
+        if not self._own.spawner:
+            sys.exit("the keeper's spawner has died")
+        for guest in self._guests.values():
+            if guest.streams and guest.streams[0] in readable:
+                for frame in guest.read():
+                    self._obey(guest, *frame)
+            for number, errand in list(guest.errands.items()):
+                if not errand.closed:
+                    errand.carry(readable)
+                if errand.closed:
+                    del guest.errands[number]
+            guest.write()
+        if self._hatch.fileno() in readable:
+            self._code.admit(_accept(self._hatch))
+        if self._door.fileno() in readable:
+            self._let_in(_accept(self._door))
+
+    def _obey(self, guest: Guest, kind: int, number: int, payload: bytes) -> None:
+        if kind == BEAT:
+            guest.line.beat()
+        elif kind == QUIT:
+            os._exit(0)
+        elif kind == ORDER:
+            as_code, name, arguments = eval(payload)
+            errand = guest.errands[number] = Errand(guest.line, number)
+            (self._code if as_code else self._own).order(errand, name, arguments)
+        elif number in guest.errands:
+            guest.errands[number].hear(kind, payload)
+
+    def _let_in(self, door: socket.socket) -> None:
+        name, streams = mail.collect(door)
+        if name:
+            self._guests.setdefault(name, Guest()).connect([*streams, door.detach()])
+
+    def _tick(self) -> None:
+        self._ticked = time.monotonic()
+        self._code.tick()
+        for name, guest in list(self._guests.items()):
+            if self._ticked - guest.heard_at > GRACE:
+                if name == OWNER:
+                    sys.exit(f"its owner was not heard for {GRACE:.0f} seconds")
+                guest.disconnect()
+                for errand in self._guests.pop(name).errands.values():
+                    errand.close()
+
+
+def _listen(path: str, mode: int) -> socket.socket:
+    listener = mail.mailbox()
+    listener.bind(path)
+    os.chmod(path, mode)
+    listener.listen(16)
+    return listener
+
+
+def _accept(listener: socket.socket) -> socket.socket:
+    return mail.mailbox(listener._accept()[0])  # type: ignore[attr-defined]
+
+
+def main() -> None:
+    proc.write_own("comm", "sandtower")
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    if not os.fork():
+        ours.close()
+        Spawner(theirs, lambda _: None).serve({})
+        os._exit(0)
+    theirs.close()
+    Porter(ours).run()
