@@ -65,8 +65,12 @@ def command(title: str) -> list[str]:
 
 
 def load(channel: Channel, python_source: str) -> None:
+    channel.send(loadable(python_source))
+
+
+def loadable(python_source: str) -> bytes:
     data = python_source.encode()
-    channel.send(b"%9d%s" % (len(data), data))
+    return b"%9d%s" % (len(data), data)
 
 
 def files_for_blocks(kernel: bool) -> dict[str, str]:

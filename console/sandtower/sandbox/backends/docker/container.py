@@ -26,13 +26,13 @@ from sandtower.sandbox.backends.docker.entrance import Entrance
 from sandtower.sandbox.backends.docker.shell import DockerShell
 from sandtower.sandbox.backends.docker.stats import follow_stats, read_stats
 from sandtower.sandbox.backends.docker.streams import EngineStream
+from sandtower.sandbox.backends.limits import require_room
 
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _GONE = "The sandbox's container was stopped or removed from outside, or it ran out of memory."
 _CONFLICT, _NOT_FOUND = 409, 404
-_HEADROOM = 16 * MIB  # for the next block to start in
 
 
 class DockerContainer:
@@ -114,18 +114,11 @@ class DockerContainer:
         return follow_stats(self._engine, self.name) if self._gvisor else None
 
     async def _require_room(self, memory: int) -> None:
-        """Given a limit below its use, cgroup v2 kills processes until none is left."""
         if memory >= ((await self._inspect())["HostConfig"]["Memory"] or math.inf):
             return
         with _explained():
             used = (await read_stats(self._engine, self.name)).memory or 0
-        if memory < used + _HEADROOM:
-            least = format_size(math.ceil((used + _HEADROOM) / MIB) * MIB)
-            raise UsageError(
-                f"The sandbox uses {format_size(used)} of memory, its files included, so a limit "
-                f"of {format_size(memory)} would kill it. Give it more than {least}, "
-                "or free some first."
-            )
+        require_room(used, memory)
 
     async def _inspect(self) -> Mapping[str, Any]:
         with _explained():

@@ -9,6 +9,7 @@ from sandtower.core.units import GIB, KIB
 from sandtower.sandbox.api import CODE_USER, DISKS, WORKSPACE, Role
 from sandtower.sandbox.backends.docker import optins
 from sandtower.sandbox.backends.docker.engine import Engine, EngineInfo
+from sandtower.sandbox.backends.limits import require_some_of_each
 from sandtower.sandbox.guest.layout import SCRIPTS
 from sandtower.sandbox.mounts import normal, within
 from sandtower.sandbox.runtime import programs, users
@@ -91,11 +92,7 @@ def validate(info: EngineInfo, spec: SandboxSpec) -> None:
             f"The engine has {info.cpus} CPUs, fewer than the {spec.cpus:g} asked for. "
             f"Use --cpus {info.cpus} or less."
         )
-    # To the engine, zero means no limit.
-    if spec.cpus < 0.01 or min(spec.memory, spec.pids, spec.workspace) <= 0:
-        raise UsageError(
-            "--memory, --pids and --workspace must be above 0, and --cpus 0.01 or more."
-        )
+    require_some_of_each(spec)
     optins.gpu_requests(spec.gpus)
 
 

@@ -11,6 +11,7 @@ from sandtower.core.readings import Check
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import KIB, format_size
 from sandtower.sandbox.api import CODE_USER, WORKSPACE, InsideView
+from sandtower.sandbox.backends.comparing import LARGEST_PAGE, compare, count_found, listed, size_found
 from sandtower.sandbox.backends.docker import optins
 from sandtower.sandbox.backends.docker.hardening import BUILTIN_SECCOMP, SHMALL
 from sandtower.sandbox.guest.proc import field
@@ -19,7 +20,6 @@ from sandtower.sandbox.runtime import cgroup, users
 
 _GVISOR_KERNEL = "Sun Jan 10 15:06:54 PST 2016"
 _MEMINFO = "/proc/meminfo"
-_LARGEST_PAGE = 64 * KIB
 # Where their modules are loaded, the kernel puts these in every namespace, down and unaddressed.
 _DORMANT = frozenset(
     ("tunl0", "gre0", "gretap0", "erspan0", "ip_vti0", "ip6_vti0", "sit0", "ip6tnl0", "ip6gre0")
@@ -30,7 +30,6 @@ _DESKTOP_PREFIX = "/host_mnt"
 _DESKTOP_DRIVES = "/run/desktop/mnt/host"
 _DESKTOP_WSL = re.compile(f"{_DESKTOP_DRIVES}/wsl/docker-desktop-bind-mounts/[^/]+/([0-9a-f]+)")
 
-_Seen = str | None  # None where it cannot be read
 
 
 @dataclass(frozen=True)
@@ -52,27 +51,18 @@ def checks(spec: SandboxSpec, evidence: Evidence) -> tuple[Check, ...]:
     return tuple(check for group in (*groups, _opt_ins(spec, evidence)) for check in group)
 
 
-def _check(setting: str, expected: str, *views: _Seen) -> Check:
-    """Every view that can be had must agree."""
-    seen = [view for view in views if view is not None]
-    if not seen:
-        return Check(setting=setting, expected=expected, found="unavailable", ok=None)
-    found = next((view for view in seen if view != expected), expected)
-    return Check(setting=setting, expected=expected, found=found, ok=found == expected)
-
-
 def _identity(evidence: Evidence) -> Iterator[Check]:
     host = evidence.inspected["HostConfig"]
     code, keeper = evidence.inside.code_status, evidence.inside.files.get("/proc/self/status", "")
     options = host.get("SecurityOpt") or []
-    yield _check("user", str(CODE_USER), field(code, "Uid") or "unknown")
+    yield compare("user", str(CODE_USER), field(code, "Uid") or "unknown")
     owner = evidence.inside.disks[WORKSPACE].owner
-    yield _check("workspace owner", str(CODE_USER), None if owner is None else str(owner))
-    yield _check("keeper", str(users.KEEPER.user), field(keeper, "Uid") or "unknown")
+    yield compare("workspace owner", str(CODE_USER), None if owner is None else str(owner))
+    yield compare("keeper", str(users.KEEPER.user), field(keeper, "Uid") or "unknown")
     held = [field(s, name) for s in (code, keeper) for name in ("CapEff", "CapPrm", "CapBnd")]
     dropped = "ALL" in (host.get("CapDrop") or ()) and not host.get("CapAdd")
     asked_for = "none" if dropped else "not all dropped"
-    yield _check(
+    yield compare(
         "capabilities",
         "none",
         "privileged" if host.get("Privileged") else asked_for,
@@ -80,9 +70,9 @@ def _identity(evidence: Evidence) -> Iterator[Check]:
     )
     asked = any(option.removesuffix(":true") == "no-new-privileges" for option in options)
     inside = {"1": "on", "0": "off"}.get(field(code, "NoNewPrivs"))
-    yield _check("no-new-privileges", "on", "on" if asked else "off", inside)
+    yield compare("no-new-privileges", "on", "on" if asked else "off", inside)
     filtered = "default" if field(code, "Seccomp") == "2" else "off"
-    yield _check(
+    yield compare(
         "seccomp",
         "default",
         *(o[:40] for o in options if o.startswith("seccomp") and o != BUILTIN_SECCOMP),
@@ -96,27 +86,27 @@ def _walls(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
     attached = inspected["NetworkSettings"].get("Networks") or {}
     lines = files.get("/proc/net/dev", "").splitlines()
     interfaces = {line.partition(":")[0].strip() for line in lines if ":" in line}
-    yield _check(
+    yield compare(
         "network",
         "none",
-        _listed(attached),
+        listed(attached),
         host["NetworkMode"],
-        _listed(interfaces - _DORMANT - {"lo"}),
+        listed(interfaces - _DORMANT - {"lo"}),
     )
     mounted = [line.split() for line in files.get("/proc/self/mounts", "").splitlines()]
     roots = [entry[3].split(",") for entry in mounted if len(entry) > 3 and entry[1] == "/"]
-    yield _check(
+    yield compare(
         "root file system",
         "read-only",
         "read-only" if host.get("ReadonlyRootfs") else "writable",
         *("read-only" if "ro" in flags else "writable" for flags in roots[-1:]),
     )
     shared = [n for n in ("Pid", "Ipc", "UTS") if host.get(f"{n}Mode") not in (None, "", "private")]
-    yield _check("shared namespaces", "none", _listed(name.lower() for name in shared))
-    yield _check(
+    yield compare("shared namespaces", "none", listed(name.lower() for name in shared))
+    yield compare(
         "mounts",
-        _listed(_mount(m.source, m.target, m.writable) for m in spec.mounts),
-        _listed(
+        listed(_mount(m.source, m.target, m.writable) for m in spec.mounts),
+        listed(
             _mount(_source(spec, host, m), m["Destination"], m["RW"])
             for m in inspected["Mounts"]
             if m["Type"] != "tmpfs" and (m["Type"], m["Destination"]) != ("volume", WORKSPACE)
@@ -124,7 +114,7 @@ def _walls(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
     )
     config = inspected["Config"]
     tied = host.get("AutoRemove") and config.get("OpenStdin") and config.get("StdinOnce")
-    yield _check("lifeline", "on", "on" if tied and host.get("Init") else "off")
+    yield compare("lifeline", "on", "on" if tied and host.get("Init") else "off")
 
 
 def _limits(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
@@ -139,22 +129,22 @@ def _limits(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
         return [figure or cgroup.UNLIMITED for figure in ([outer] if blind else [outer, inner])]
 
     memories = both(host.get("Memory"), inside.memory)
-    yield _check("memory", format_size(spec.memory), *(_size(m, spec.memory) for m in memories))
+    yield compare("memory", format_size(spec.memory), *(size_found(m, spec.memory) for m in memories))
     # Where the kernel does not account for swap, the engine says -1 and there is no file.
     swaps = [None if blind else inside.swap]
     swaps += [host["MemorySwap"] - host["Memory"]] if (host.get("MemorySwap") or 0) > 0 else []
     swapless = not blind and field(evidence.inside.files.get(_MEMINFO, ""), "SwapTotal") == "0"
     if swapless and host.get("MemorySwap") == -1:
         swaps = [0]  # the engine dropped the limit, and the host has no swap to be limited
-    yield _check("swap", "none", *(_size(s, 0) if s else "none" for s in swaps if s is not None))
+    yield compare("swap", "none", *(size_found(s, 0) if s else "none" for s in swaps if s is not None))
     cpus = both((host.get("NanoCpus") or 0) / 1e9, inside.cpus)
     near = (spec.cpus if abs(found - spec.cpus) < 0.001 else found for found in cpus)
-    yield _check("cpus", _count(spec.cpus), *map(_count, near))
-    yield _check("pids", _count(spec.pids), *map(_count, both(host.get("PidsLimit"), inside.pids)))
+    yield compare("cpus", count_found(spec.cpus), *map(count_found, near))
+    yield compare("pids", count_found(spec.pids), *map(count_found, both(host.get("PidsLimit"), inside.pids)))
     size = evidence.inside.disks[WORKSPACE].size
-    known = not evidence.gvisor or abs(size - spec.workspace) < _LARGEST_PAGE
-    found = _size(size or cgroup.UNLIMITED, spec.workspace) if known else None
-    yield _check("workspace", format_size(spec.workspace), found)
+    known = not evidence.gvisor or abs(size - spec.workspace) < LARGEST_PAGE
+    found = size_found(size or cgroup.UNLIMITED, spec.workspace) if known else None
+    yield compare("workspace", format_size(spec.workspace), found)
     if SHMALL not in (host.get("Sysctls") or {}):
         found = f"only the memory limit, since the kernel refused {SHMALL}"
         yield Check(setting="shared memory", expected="a limit of its own", found=found, ok=None)
@@ -163,14 +153,10 @@ def _limits(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
 def _opt_ins(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
     host = evidence.inspected["HostConfig"]
     if spec.runtime:
-        yield _check("runtime", spec.runtime, host.get("Runtime") or "the default")
+        yield compare("runtime", spec.runtime, host.get("Runtime") or "the default")
     if spec.gpus or host.get("DeviceRequests"):
         wanted, found = optins.gpu_requests(spec.gpus), host.get("DeviceRequests") or []
-        yield _check("gpus", _listed(map(_gpus, wanted)), _listed(map(_gpus, found)))
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(sorted(names)) or "none"
+        yield compare("gpus", listed(map(_gpus, wanted)), listed(map(_gpus, found)))
 
 
 def _source(spec: SandboxSpec, host: Mapping[str, Any], mounted: Mapping[str, Any]) -> str:
@@ -188,21 +174,6 @@ def _desktop_means(found: str, source: str) -> bool:
 
 def _mount(source: str, target: str, writable: bool) -> str:
     return f"{os.path.normpath(source)}:{normal(target)}:{'rw' if writable else 'ro'}"
-
-
-def _size(found: float, wanted: int) -> str:
-    """The kernel rounds to whole pages. Any other difference must show, however small."""
-    if not 0 <= found < 1 << 60:
-        return "unlimited"
-    if wanted and abs(found - wanted) < _LARGEST_PAGE:
-        return format_size(wanted)
-    return (
-        f"{found:,.0f} bytes" if format_size(found) == format_size(wanted) else format_size(found)
-    )
-
-
-def _count(found: float) -> str:
-    return "unlimited" if found < 0 else f"{found:.10g}"
 
 
 def _gpus(request: Mapping[str, Any]) -> str:

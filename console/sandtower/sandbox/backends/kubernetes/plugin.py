@@ -24,7 +24,7 @@ def has_built_image(cache: Path) -> bool:
 
 async def connect(target: Target, cache: Path) -> Backend:
     await asyncio.to_thread(_load_client)
-    from sandtower.sandbox.backends.kubernetes.backend import KubernetesBackend  # type: ignore
+    from sandtower.sandbox.backends.kubernetes.backend import KubernetesBackend
     from sandtower.sandbox.backends.kubernetes.server import ApiServer
 
     backend: Backend = KubernetesBackend(target, await ApiServer.connect(target), cache)

@@ -51,7 +51,8 @@ class CodeProcesses:
 
     def clear(self) -> None:
         deadline = time.monotonic() + _ENDING_SECONDS
-        while proc.signal_all([-1], signal.SIGKILL) or proc.kin():
+        proc.signal_all([-1], signal.SIGKILL)
+        while proc.kin():
             if time.monotonic() > deadline:
                 raise OSError("the task's processes do not end")
             time.sleep(0.005)

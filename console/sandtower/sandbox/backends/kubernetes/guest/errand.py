@@ -7,7 +7,7 @@ import os
 import struct
 
 from sandtower.sandbox.backends.kubernetes.guest import mail
-from sandtower.sandbox.backends.kubernetes.guest.line import Line
+from sandtower.sandbox.backends.kubernetes.guest.line import FrameLine
 from sandtower.sandbox.backends.kubernetes.guest.names import (
     CLOSE,
     CREDIT,
@@ -27,7 +27,7 @@ _SET_SIZE = 0x5414  # TIOCSWINSZ
 class Errand:
     """Carries a process's streams, and sends its exit code after the last of its output."""
 
-    def __init__(self, line: Line, number: int) -> None:
+    def __init__(self, line: FrameLine, number: int) -> None:
         self.closed = False
         self._line = line
         self._number = number

@@ -18,7 +18,7 @@ class Garbled(Exception):
     """The bytes are not frames, or some are missing."""
 
 
-class Line:
+class FrameLine:
     """One end. It does no I/O: its user writes `outbox`, and gives `hear` what it reads."""
 
     def __init__(self) -> None:
@@ -26,6 +26,10 @@ class Line:
         self._inbox = bytearray()
         self._unconfirmed: collections.deque[bytes] = collections.deque()
         self._said = self._heard = 0
+
+    @property
+    def has_heard(self) -> bool:
+        return self._heard > 0
 
     def say(self, kind: int, errand: int = 0, payload: bytes = b"") -> None:
         self._said += 1

@@ -1,4 +1,4 @@
-"""The main process of the keeper's container. It serves callers, and the pod ends when it does."""
+"""The main process of the keeper's container. It serves clients, and the pod ends when it does."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import time
 from sandtower.sandbox.backends.kubernetes.guest import mail
 from sandtower.sandbox.backends.kubernetes.guest.dispatch import CodeDispatcher, Dispatcher
 from sandtower.sandbox.backends.kubernetes.guest.errand import Errand
-from sandtower.sandbox.backends.kubernetes.guest.line import Garbled, Line
+from sandtower.sandbox.backends.kubernetes.guest.line import Garbled, FrameLine
 from sandtower.sandbox.backends.kubernetes.guest.names import (
     BEAT,
     DOOR_SOCKET,
@@ -26,11 +26,11 @@ from sandtower.sandbox.backends.kubernetes.guest.spawner import Spawner
 from sandtower.sandbox.guest import proc
 
 
-class Guest:
+class PorterClient:
     """The owner or a reaper, with its errands. They last while it has no connection."""
 
     def __init__(self) -> None:
-        self.line = Line()
+        self.line = FrameLine()
         self.errands: dict[int, Errand] = {}
         self.heard_at = time.monotonic()
         self.streams: list[int] = []  # an exec's stdin and stdout, and what holds the exec open
@@ -69,13 +69,13 @@ class Guest:
 
 
 class Porter:
-    """Joins each caller's line to the processes that it has ordered."""
+    """Joins each client's line to the processes that it has ordered."""
 
     def __init__(self, own_spawner: socket.socket) -> None:
         self._own, self._code = Dispatcher(own_spawner), CodeDispatcher()
         self._door = _listen(DOOR_SOCKET, 0o600)
         self._hatch = _listen(SPAWNER_SOCKET, 0o666)
-        self._guests = {OWNER: Guest()}
+        self._clients = {OWNER: PorterClient()}
         self._ticked = time.monotonic()
 
     def run(self) -> None:
@@ -92,10 +92,10 @@ class Porter:
     def _wait(self) -> list[int]:
         sockets = (self._door, self._hatch, self._own.spawner, self._code.spawner)
         to_read, to_write = [one.fileno() for one in sockets if one], []
-        for guest in self._guests.values():
-            to_read += guest.streams[:1]
-            to_write += guest.streams[1:2] if guest.line.outbox else []
-            for errand in guest.errands.values():
+        for client in self._clients.values():
+            to_read += client.streams[:1]
+            to_write += client.streams[1:2] if client.line.outbox else []
+            for errand in client.errands.values():
                 to_read += errand.to_read()
                 to_write += errand.to_write()
         return select.select(to_read, to_write, [], max(self._ticked + 1 - time.monotonic(), 0))[0]
@@ -106,47 +106,47 @@ class Porter:
                 dispatcher.hear()
         if not self._own.spawner:
             sys.exit("the keeper's spawner has died")
-        for guest in self._guests.values():
-            if guest.streams and guest.streams[0] in readable:
-                for frame in guest.read():
-                    self._obey(guest, *frame)
-            for number, errand in list(guest.errands.items()):
+        for client in self._clients.values():
+            if client.streams and client.streams[0] in readable:
+                for frame in client.read():
+                    self._obey(client, *frame)
+            for number, errand in list(client.errands.items()):
                 if not errand.closed:
                     errand.carry(readable)
                 if errand.closed:
-                    del guest.errands[number]
-            guest.write()
+                    del client.errands[number]
+            client.write()
         if self._hatch.fileno() in readable:
             self._code.admit(_accept(self._hatch))
         if self._door.fileno() in readable:
             self._let_in(_accept(self._door))
 
-    def _obey(self, guest: Guest, kind: int, number: int, payload: bytes) -> None:
+    def _obey(self, client: PorterClient, kind: int, number: int, payload: bytes) -> None:
         if kind == BEAT:
-            guest.line.beat()
+            client.line.beat()
         elif kind == QUIT:
             os._exit(0)
         elif kind == ORDER:
             as_code, name, arguments = eval(payload)
-            errand = guest.errands[number] = Errand(guest.line, number)
+            errand = client.errands[number] = Errand(client.line, number)
             (self._code if as_code else self._own).order(errand, name, arguments)
-        elif number in guest.errands:
-            guest.errands[number].hear(kind, payload)
+        elif number in client.errands:
+            client.errands[number].hear(kind, payload)
 
     def _let_in(self, door: socket.socket) -> None:
         name, streams = mail.collect(door)
         if name:
-            self._guests.setdefault(name, Guest()).connect([*streams, door.detach()])
+            self._clients.setdefault(name, PorterClient()).connect([*streams, door.detach()])
 
     def _tick(self) -> None:
         self._ticked = time.monotonic()
         self._code.tick()
-        for name, guest in list(self._guests.items()):
-            if self._ticked - guest.heard_at > GRACE:
+        for name, client in list(self._clients.items()):
+            if self._ticked - client.heard_at > GRACE:
                 if name == OWNER:
                     sys.exit(f"its owner was not heard for {GRACE:.0f} seconds")
-                guest.disconnect()
-                for errand in self._guests.pop(name).errands.values():
+                client.disconnect()
+                for errand in self._clients.pop(name).errands.values():
                     errand.close()
 
 

@@ -6,6 +6,7 @@ import _socket as socket
 import errno
 import os
 import resource
+import sys
 import time
 
 from sandtower.sandbox.backends.kubernetes.guest import walls
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _MPTCP, _AF_VSOCK = 262, 40
 _LISTENING = "0A"
+_PATIENCE = 20.0
 
 
 def _works(act: Callable[..., object], *arguments: object) -> bool:
@@ -61,11 +63,13 @@ def _listening_ports() -> list[int]:
 
 def _can_reach_into(group: int, program: str) -> bool:
     """Before it runs its program, the process is a copy of the spawner, and as closed as that."""
-    while True:
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
         for pid in proc.members(group):
             if proc.read(f"/proc/{pid}/cmdline").startswith(program + "\0"):
                 return _works(os.readlink, f"/proc/{pid}/fd/0")
         time.sleep(0.002)
+    sys.exit(f"{program} did not start")
 
 
 def _limits_hold() -> bool:

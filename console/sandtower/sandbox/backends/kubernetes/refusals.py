@@ -1,0 +1,39 @@
+"""The API server's refusals, in words that say what to do."""
+
+import contextlib
+from collections.abc import Iterator
+
+from sandtower.core.errors import SandtowerError
+from sandtower.sandbox.backends.kubernetes.server import ApiRefusal
+
+NOT_FOUND, CONFLICT = 404, 409
+
+# All come as a 403, so only the words tell them apart.
+_PASSING = ("exceeded quota", "status unknown for quota", "error looking up service account")
+_REMEDIES = {
+    " cannot ": "Apply deploy/role.yaml there, and bind the role to your user",
+    "RuntimeClass": "Ask the cluster's administrator for its name, or leave out --runtime",
+    "PodSecurity": "Sandtower's pods meet the level `restricted`, so a webhook has changed this one",
+    "namespaces ": "Create the namespace from deploy/, or set another under [kubernetes]",
+}
+
+
+def will_pass(refusal: ApiRefusal) -> bool:
+    """Whether the same call may work later, as it does when a quota has room again."""
+    return refusal.reason == "Conflict" or any(words in refusal.message for words in _PASSING)
+
+
+def explain(refusal: ApiRefusal, action: str) -> SandtowerError:
+    remedies = (remedy for words, remedy in _REMEDIES.items() if words in refusal.message)
+    remedy = next(remedies, "Change the task's limits or the [kubernetes] settings to suit it")
+    return SandtowerError(
+        f"The cluster refused to {action}: {refusal.message.rstrip('.')}. {remedy}.", "cluster"
+    )
+
+
+@contextlib.contextmanager
+def explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiRefusal as refusal:
+        raise explain(refusal, action) from refusal

@@ -1,0 +1,46 @@
+"""What a pod's walls were found to be, by trying them from where a block stands."""
+
+import contextlib
+import re
+
+from pydantic import ValidationError
+
+from sandtower.core.errors import SandtowerError
+from sandtower.core.model import Model
+from sandtower.sandbox.backends.kubernetes import status
+from sandtower.sandbox.backends.kubernetes.manifest import CODE_CONTAINER
+from sandtower.sandbox.backends.kubernetes.pod import HeldPod
+from sandtower.sandbox.runtime import users
+
+_NEIGHBOUR = users.block_role(users.SCANNER.group - 1)
+# What the cluster and its runtime add to an image's variables.
+_ADDED = re.compile("KUBERNETES_.*|HOSTNAME|HOME|LC_CTYPE")
+
+
+class WallSurvey(Model):
+    """What `guest.survey` prints."""
+
+    variables: dict[str, str]
+    open_ways: tuple[str, ...]
+    tcp_is_bound: bool
+    listening: tuple[int, ...]
+    reaches_blocks: bool
+    reaches_spawner: bool
+    limits_hold: bool
+    processes: int
+    writable: tuple[str, ...]
+    has_token: bool
+
+
+async def survey_pod(pod: HeldPod) -> WallSurvey:
+    """Its `variables` are the image's own, without any that the cluster or a webhook has added."""
+    link = pod.link
+    limit = link.order(True, "limit", pod.plan.spec.pids)
+    with contextlib.closing(link.start(["sh", "-c", "read _"], _NEIGHBOUR)):
+        survey = link.run(users.SCANNER, "survey", _NEIGHBOUR.group, "sh")
+        await link.result(limit, "limit its processes")
+        printed = await link.result(survey, "try its walls")
+    found = WallSurvey.model_validate_json(printed)
+    added = {one["name"] for one in status.container_spec(pod.record, CODE_CONTAINER).get("env", ())}
+    own = {n: v for n, v in found.variables.items() if n not in added and not _ADDED.fullmatch(n)}
+    return found.model_copy(update={"variables": own})
