@@ -34,5 +34,3 @@ def size_found(found: float, wanted: int) -> str:
 
 def count_found(found: float) -> str:
     return "unlimited" if found < 0 else f"{found:.10g}"
-
-

@@ -19,7 +19,7 @@ CODE_CGROUP, TALLY = SCRIPTS + "/.cgroup", SCRIPTS + "/.tally"
 STACKS_SIGNAL = 23
 
 # Where a back end cannot choose a process's group id, all the code's processes have this one. Each
-# then carries the group that it was meant to have as its limit of file locks, which it cannot change.
+# then carries its own group as its limit of file locks, which it cannot change.
 MARKED_GROUP = 10001
 
 # A Python that starts ahead of its script prints this, then waits for it on this descriptor.

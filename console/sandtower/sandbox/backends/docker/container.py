@@ -14,11 +14,9 @@ from sandtower.core.errors import (
     SandboxKilled,
     SandboxLost,
     SandtowerError,
-    UsageError,
 )
 from sandtower.core.readings import Image, Receipt
 from sandtower.core.spec import SandboxSpec
-from sandtower.core.units import MIB, format_size
 from sandtower.sandbox.api import Counters, InsideView, Paused, Role
 from sandtower.sandbox.backends.docker import archives, hardening, readback
 from sandtower.sandbox.backends.docker.engine import Engine, explain

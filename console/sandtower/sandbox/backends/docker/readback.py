@@ -3,15 +3,21 @@
 import hashlib
 import os.path
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sandtower.core.readings import Check
 from sandtower.core.spec import SandboxSpec
-from sandtower.core.units import KIB, format_size
+from sandtower.core.units import format_size
 from sandtower.sandbox.api import CODE_USER, WORKSPACE, InsideView
-from sandtower.sandbox.backends.comparing import LARGEST_PAGE, compare, count_found, listed, size_found
+from sandtower.sandbox.backends.comparing import (
+    LARGEST_PAGE,
+    compare,
+    count_found,
+    listed,
+    size_found,
+)
 from sandtower.sandbox.backends.docker import optins
 from sandtower.sandbox.backends.docker.hardening import BUILTIN_SECCOMP, SHMALL
 from sandtower.sandbox.guest.proc import field
@@ -29,7 +35,6 @@ _DORMANT = frozenset(
 _DESKTOP_PREFIX = "/host_mnt"
 _DESKTOP_DRIVES = "/run/desktop/mnt/host"
 _DESKTOP_WSL = re.compile(f"{_DESKTOP_DRIVES}/wsl/docker-desktop-bind-mounts/[^/]+/([0-9a-f]+)")
-
 
 
 @dataclass(frozen=True)
@@ -129,18 +134,24 @@ def _limits(spec: SandboxSpec, evidence: Evidence) -> Iterator[Check]:
         return [figure or cgroup.UNLIMITED for figure in ([outer] if blind else [outer, inner])]
 
     memories = both(host.get("Memory"), inside.memory)
-    yield compare("memory", format_size(spec.memory), *(size_found(m, spec.memory) for m in memories))
+    yield compare(
+        "memory", format_size(spec.memory), *(size_found(m, spec.memory) for m in memories)
+    )
     # Where the kernel does not account for swap, the engine says -1 and there is no file.
     swaps = [None if blind else inside.swap]
     swaps += [host["MemorySwap"] - host["Memory"]] if (host.get("MemorySwap") or 0) > 0 else []
     swapless = not blind and field(evidence.inside.files.get(_MEMINFO, ""), "SwapTotal") == "0"
     if swapless and host.get("MemorySwap") == -1:
         swaps = [0]  # the engine dropped the limit, and the host has no swap to be limited
-    yield compare("swap", "none", *(size_found(s, 0) if s else "none" for s in swaps if s is not None))
+    yield compare(
+        "swap", "none", *(size_found(s, 0) if s else "none" for s in swaps if s is not None)
+    )
     cpus = both((host.get("NanoCpus") or 0) / 1e9, inside.cpus)
     near = (spec.cpus if abs(found - spec.cpus) < 0.001 else found for found in cpus)
     yield compare("cpus", count_found(spec.cpus), *map(count_found, near))
-    yield compare("pids", count_found(spec.pids), *map(count_found, both(host.get("PidsLimit"), inside.pids)))
+    yield compare(
+        "pids", count_found(spec.pids), *map(count_found, both(host.get("PidsLimit"), inside.pids))
+    )
     size = evidence.inside.disks[WORKSPACE].size
     known = not evidence.gvisor or abs(size - spec.workspace) < LARGEST_PAGE
     found = size_found(size or cgroup.UNLIMITED, spec.workspace) if known else None

@@ -54,7 +54,9 @@ class _Reader(io.RawIOBase):
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         if not self._left:
-            self._left = memoryview(asyncio.run_coroutine_threadsafe(self._next(), self._loop).result())
+            self._left = memoryview(
+                asyncio.run_coroutine_threadsafe(self._next(), self._loop).result()
+            )
         room = memoryview(buffer)
         size = min(len(room), len(self._left))
         room[:size], self._left = self._left[:size], self._left[size:]

@@ -12,7 +12,11 @@ from sandtower.sandbox.backends.kubernetes import doctor, manifest, status
 from sandtower.sandbox.backends.kubernetes.address import ClusterAddress
 from sandtower.sandbox.backends.kubernetes.container import PodContainer
 from sandtower.sandbox.backends.kubernetes.guest.names import GRACE
-from sandtower.sandbox.backends.kubernetes.images import ClusterImages, can_be_pulled, explain_missing
+from sandtower.sandbox.backends.kubernetes.images import (
+    ClusterImages,
+    can_be_pulled,
+    explain_missing,
+)
 from sandtower.sandbox.backends.kubernetes.leftovers import PodRemnant
 from sandtower.sandbox.backends.kubernetes.namespace import Namespace
 from sandtower.sandbox.backends.kubernetes.pod import HeldPod, ImageMissing
@@ -70,7 +74,9 @@ class KubernetesBackend:
         try:
             return (await self._images.describe(name, self._settings, progress)).image
         except ImageMissing as error:
-            raise explain_missing(name or self._settings.image or own_recipe().tag, error) from error
+            raise explain_missing(
+                name or self._settings.image or own_recipe().tag, error
+            ) from error
 
     async def find_image(self, name: str | None) -> Image | None:
         try:
@@ -105,7 +111,9 @@ class KubernetesBackend:
             return PodContainer(self.namespace, pod, lifeline, survey)
 
         name = image.reference
-        plan = manifest.PodPlan(spec, name, task, owner.labels(task), self._settings, can_be_pulled(name))
+        plan = manifest.PodPlan(
+            spec, name, task, owner.labels(task), self._settings, can_be_pulled(name)
+        )
         try:
             return (await self.starter.start(plan, greet))[1]
         except ImageMissing as error:
@@ -116,7 +124,9 @@ class KubernetesBackend:
 
     async def leftovers(self, id: str | None = None) -> Sequence[Remnant]:
         pods = (await self.namespace.watch.pods()).values()
-        return [PodRemnant.of(self.namespace, p) for p in pods if id in (None, p["metadata"]["uid"])]
+        return [
+            PodRemnant.of(self.namespace, p) for p in pods if id in (None, p["metadata"]["uid"])
+        ]
 
     async def reap(self, remnant: Remnant) -> None:
         await remnant.kill()

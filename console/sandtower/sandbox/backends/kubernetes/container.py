@@ -8,7 +8,6 @@ from sandtower.core.errors import SandboxLost
 from sandtower.core.readings import Receipt
 from sandtower.core.spec import SandboxSpec
 from sandtower.sandbox.api import InsideView, Paused, Role
-from sandtower.sandbox.backends.limits import require_room
 from sandtower.sandbox.backends.kubernetes import archives, readback
 from sandtower.sandbox.backends.kubernetes.channels import PodChannel, PodShell
 from sandtower.sandbox.backends.kubernetes.manifest import code_resources
@@ -17,6 +16,7 @@ from sandtower.sandbox.backends.kubernetes.pod import HeldPod
 from sandtower.sandbox.backends.kubernetes.resizing import resize_pod
 from sandtower.sandbox.backends.kubernetes.survey import WallSurvey
 from sandtower.sandbox.backends.kubernetes.usage import read_usage
+from sandtower.sandbox.backends.limits import require_room
 from sandtower.sandbox.runtime import users
 from sandtower.sandbox.runtime.environment import container_environment
 

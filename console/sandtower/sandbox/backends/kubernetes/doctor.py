@@ -43,7 +43,9 @@ def _connection(server: ApiServer) -> Finding:
     if server.minor < OLDEST:
         return fail("cluster", detail, f"Upgrade it to 1.{OLDEST} or later.")
     if server.minor < FIRST_TO_RESIZE:
-        return warn("cluster", detail, f"From 1.{FIRST_TO_RESIZE}, a running task's limits can change.")
+        return warn(
+            "cluster", detail, f"From 1.{FIRST_TO_RESIZE}, a running task's limits can change."
+        )
     return ok("cluster", detail)
 
 
@@ -55,7 +57,9 @@ async def _rights(server: ApiServer) -> Finding:
         return "" if allowed else f"{verb} {resource}/{part}".rstrip("/")
 
     with explained("review your rights"):
-        lacks = await asyncio.gather(*(lack(*on, verb) for on, verbs in RIGHTS.items() for verb in verbs))
+        lacks = await asyncio.gather(
+            *(lack(*on, verb) for on, verbs in RIGHTS.items() for verb in verbs)
+        )
     if lacking := ", ".join(filter(None, lacks)):
         fix = "Apply deploy/role.yaml there, and bind the role to your user."
         return fail("role", f"In {server.namespace}, you may not: {lacking}.", fix)
@@ -86,7 +90,9 @@ async def _policies(server: ApiServer, settings: ClusterSettings) -> Finding:
     if gap:
         detail = f"A sandbox's own filter is its only network wall, since {gap}."
         return warn("network policy", detail, "Apply deploy/network-policy.yaml there.")
-    return ok("network policy", "One denies all traffic. Sandboxes do not count on its being enforced.")
+    return ok(
+        "network policy", "One denies all traffic. Sandboxes do not count on its being enforced."
+    )
 
 
 async def _quotas(server: ApiServer) -> Finding:

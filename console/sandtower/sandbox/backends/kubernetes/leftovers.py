@@ -65,7 +65,9 @@ class PodRemnant(Remnant):
 
     async def capacity(self) -> tuple[int | None, int | None]:
         for volume in self.record["spec"].get("volumes", ()):
-            if volume["name"] == "workspace" and (size := volume.get("emptyDir", {}).get("sizeLimit")):
+            if volume["name"] == "workspace" and (
+                size := volume.get("emptyDir", {}).get("sizeLimit")
+            ):
                 return int(status.quantity(size)), None
         return None, None
 

@@ -69,7 +69,11 @@ class PodLink:
             except (ApiRefusal, BackendUnavailable, TimeoutError) as error:
                 trouble = str(error)
                 # An API server that has only just started refuses everybody for a moment.
-                if isinstance(error, ApiRefusal) and error.status == _FORBIDDEN and not self.has_answered:
+                if (
+                    isinstance(error, ApiRefusal)
+                    and error.status == _FORBIDDEN
+                    and not self.has_answered
+                ):
                     raise explain(error, "enter a pod") from error
             pause = min(2 * pause, _LONGEST_PAUSE) if self._heard_at == heard_at else _FIRST_PAUSE
             await asyncio.sleep(pause * random.uniform(0.5, 1))

@@ -101,7 +101,7 @@ def gpu_count(spec: SandboxSpec) -> int:
 
 
 def pod_manifest(plan: PodPlan, owner: Json, shunned_nodes: Collection[str]) -> Json:
-    """Each has a name and a user of its own: the process limit counts a user's on the whole node."""
+    """Each has a user of its own, since the process limit counts a user's on the whole node."""
     spec, settings, user = plan.spec, plan.settings, secrets.choice(_USERS)
     metadata = {
         "name": f"sandtower-{_as_name(plan.task)}-{secrets.token_hex(3)}",
@@ -220,7 +220,10 @@ def _volumes(spec: SandboxSpec, settings: ClusterSettings) -> list[Json]:
         "scripts": 128 * MIB,
     }
     return [
-        *({"name": n, "emptyDir": {"medium": "Memory", "sizeLimit": str(s)}} for n, s in sizes.items()),
+        *(
+            {"name": n, "emptyDir": {"medium": "Memory", "sizeLimit": str(s)}}
+            for n, s in sizes.items()
+        ),
         *(
             {"name": f"claim-{n}", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
             for n, claim in enumerate(settings.claims)

@@ -53,7 +53,9 @@ class Namespace:
                 self._warnings_at = time.monotonic()
                 query = {"fieldSelector": "type=Warning,involvedObject.kind=Pod"}
                 with contextlib.suppress(ApiRefusal, BackendUnavailable):
-                    reply = await self.server.request("GET", self.server.path("events"), query=query)
+                    reply = await self.server.request(
+                        "GET", self.server.path("events"), query=query
+                    )
                     self._warnings = {
                         event["involvedObject"]["name"]: words_of(event)
                         for event in reply.body["items"]

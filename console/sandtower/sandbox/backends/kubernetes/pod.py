@@ -14,7 +14,12 @@ from sandtower.sandbox.api import StartFailed
 from sandtower.sandbox.backends.kubernetes import status
 from sandtower.sandbox.backends.kubernetes.guest.names import GRACE
 from sandtower.sandbox.backends.kubernetes.link import PodLink
-from sandtower.sandbox.backends.kubernetes.manifest import Json, PodPlan, code_resources, pod_manifest
+from sandtower.sandbox.backends.kubernetes.manifest import (
+    Json,
+    PodPlan,
+    code_resources,
+    pod_manifest,
+)
 from sandtower.sandbox.backends.kubernetes.namespace import Namespace
 from sandtower.sandbox.backends.kubernetes.refusals import explained
 from sandtower.sandbox.backends.kubernetes.server import ApiRefusal
@@ -115,7 +120,9 @@ class HeldPod:
     async def _create(self) -> None:
         """A request in flight cannot be called back, so it is seen through, and then undone."""
         namespace, server = self._namespace, self._namespace.server
-        manifest = pod_manifest(self.plan, await namespace.tether.owner(), namespace.shunned_nodes())
+        manifest = pod_manifest(
+            self.plan, await namespace.tether.owner(), namespace.shunned_nodes()
+        )
         name = manifest["metadata"]["name"]
         async with contextlib.AsyncExitStack() as attempt:
             followed = attempt.enter_context(namespace.watch.following(name))
@@ -139,7 +146,11 @@ class HeldPod:
                 return
             if words := status.missing_image(self.record):
                 raise ImageMissing(words)
-            now, wait, node = time.monotonic(), status.wait_of(self.record), status.node_of(self.record)
+            now, wait, node = (
+                time.monotonic(),
+                status.wait_of(self.record),
+                status.node_of(self.record),
+            )
             placed_at = placed_at if node else now
             if wait is None or wait.kind != "image":
                 failing_since = now
@@ -189,8 +200,12 @@ class HeldPod:
         if not (self.followed.gone or _is_deleted(record)):
             words = status.last_words(record) or "its keeper left"
             return SandboxLost(f"Its pod on {node} ended: {words.rstrip('.')}.")
-        if await self._namespace.tether.has_snapped(self.manifest["metadata"]["ownerReferences"][0]):
-            return PodTaken(f"The cluster heard nothing for {GRACE:.0f} seconds, and removed its pod.")
+        if await self._namespace.tether.has_snapped(
+            self.manifest["metadata"]["ownerReferences"][0]
+        ):
+            return PodTaken(
+                f"The cluster heard nothing for {GRACE:.0f} seconds, and removed its pod."
+            )
         if self.followed.gone and not self.followed.seen_going:
             return PodTaken("Its pod went while the cluster could not be reached.")
         return SandboxKilled("The sandbox's pod was deleted from outside.")

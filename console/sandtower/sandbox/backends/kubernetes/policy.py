@@ -62,7 +62,9 @@ class PolicyProof:
             return await _reached_once_settled(pod, lambda names: _API_SERVER in names)
 
         if _API_SERVER not in await self._starter.ask(plan, reach):
-            raise _refusal("the policy cannot be tried, as even a pod that it lets out reached nothing")
+            raise _refusal(
+                "the policy cannot be tried, as even a pod that it lets out reached nothing"
+            )
 
 
 async def gap_in_policies(server: ApiServer, labels: Mapping[str, str]) -> str | None:
@@ -82,7 +84,12 @@ async def gap_in_policies(server: ApiServer, labels: Mapping[str, str]) -> str |
 def selects(selector: Json, labels: Mapping[str, str]) -> bool:
     def holds(rule: Json) -> bool:
         listed, present = labels.get(rule["key"]) in rule.get("values", ()), rule["key"] in labels
-        verdicts = {"In": listed, "NotIn": not listed, "Exists": present, "DoesNotExist": not present}
+        verdicts = {
+            "In": listed,
+            "NotIn": not listed,
+            "Exists": present,
+            "DoesNotExist": not present,
+        }
         return verdicts[rule["operator"]]
 
     exact = selector.get("matchLabels", {}).items() <= labels.items()
@@ -101,7 +108,7 @@ async def _reached_once_settled(pod: HeldPod, is_right: Callable[[list[str]], bo
 
 def _refusal(reason: str) -> SandtowerError:
     return SandtowerError(
-        f"The sandbox's network cannot be shown to be closed, so no code ran. Its node cannot bind "
+        "The sandbox's network cannot be shown to be closed, so no code ran. Its node cannot bind "
         f"sockets to the loopback, which takes Linux 5.14, and {reason}. Use newer nodes or another "
         "runtime, or deploy/network-policy.yaml with a network plugin that enforces it.",
         "hardening",

@@ -21,7 +21,7 @@ class _Queue:
 
 
 class QuotaQueues:
-    """Only the first in a queue asks again. Each size has its own, so a big pod holds up no other."""
+    """Only the first in a queue asks again. Each size has one, so a big pod holds up no other."""
 
     def __init__(self, watch: PodWatch) -> None:
         self._watch = watch

@@ -1,6 +1,5 @@
 """A pod's hardening, by the cluster's record and from inside, against what was asked for."""
 
-import json
 from collections.abc import Iterator
 
 from sandtower.core.readings import Check, Receipt
@@ -89,14 +88,23 @@ def _walls(pod: HeldPod, survey: WallSurvey) -> Iterator[Check]:
     apart = "by ending earlier ones" if survey.reaches_blocks else "by Landlock"
     unsafe = survey.reaches_spawner or not survey.limits_hold
     yield compare("blocks kept apart", apart, "not at all" if unsafe else apart)
-    yield compare("root file system", "read-only", "writable" if "/" in survey.writable else "read-only")
-    others = (place for place in survey.writable if place != "/" and not place.startswith(_KERNELS_OWN))
+    yield compare(
+        "root file system", "read-only", "writable" if "/" in survey.writable else "read-only"
+    )
+    others = (
+        place for place in survey.writable if place != "/" and not place.startswith(_KERNELS_OWN)
+    )
     yield compare("writable", listed(DISKS), one_line(listed(set(others))))
     yield compare("cluster's token", "none", "mounted" if survey.has_token else "none")
-    yield compare("shared namespaces", "none", listed(n for n in _HOST_NAMESPACES if record["spec"].get(n)))
+    yield compare(
+        "shared namespaces", "none", listed(n for n in _HOST_NAMESPACES if record["spec"].get(n))
+    )
     yield compare("containers", _containers(asked), _containers(record))
     yield compare("mounts", _claims(asked), _claims(record))
-    owners = [[owner["uid"] for owner in one["metadata"].get("ownerReferences", ())] for one in (asked, record)]
+    owners = [
+        [owner["uid"] for owner in one["metadata"].get("ownerReferences", ())]
+        for one in (asked, record)
+    ]
     yield compare("lifeline", "on", "on" if owners[0] == owners[1] else "off")
 
 
@@ -115,7 +123,9 @@ def _limits(
         yield compare("swap", "none", "none")
     else:
         yield Check(setting="swap", expected="none", found="as the node allows", ok=None)
-    near = (spec.cpus if abs(cpus - spec.cpus) < 0.0011 else cpus for cpus in both("cpu", found.cpus))
+    near = (
+        spec.cpus if abs(cpus - spec.cpus) < 0.0011 else cpus for cpus in both("cpu", found.cpus)
+    )
     yield compare("cpus", count_found(spec.cpus), *map(count_found, near))
     yield compare("pids", count_found(spec.pids), count_found(survey.processes))
     size = inside.disks[WORKSPACE].size or cgroup.UNLIMITED
@@ -124,10 +134,14 @@ def _limits(
 
 def _opt_ins(spec: SandboxSpec, pod: HeldPod) -> Iterator[Check]:
     if spec.runtime:
-        yield compare("runtime", spec.runtime, pod.record["spec"].get("runtimeClassName", "the default"))
+        yield compare(
+            "runtime", spec.runtime, pod.record["spec"].get("runtimeClassName", "the default")
+        )
     if spec.gpus:
         limits = status.container_spec(pod.record, CODE_CONTAINER)["resources"]["limits"]
-        yield compare("gpus", str(gpu_count(spec)), limits.get(pod.plan.settings.gpu_resource, "none"))
+        yield compare(
+            "gpus", str(gpu_count(spec)), limits.get(pod.plan.settings.gpu_resource, "none")
+        )
 
 
 def _containers(pod: Json) -> str:
@@ -135,7 +149,7 @@ def _containers(pod: Json) -> str:
 
 
 def _claims(pod: Json) -> str:
-    """All that the code has mounted, but for the pod's own memory. A webhook may have added some."""
+    """All that the code has mounted but the pod's own memory, which a webhook may add to."""
     volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
     found = []
     for mount in status.container_spec(pod, CODE_CONTAINER)["volumeMounts"]:

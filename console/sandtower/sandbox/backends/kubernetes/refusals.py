@@ -13,7 +13,7 @@ _PASSING = ("exceeded quota", "status unknown for quota", "error looking up serv
 _REMEDIES = {
     " cannot ": "Apply deploy/role.yaml there, and bind the role to your user",
     "RuntimeClass": "Ask the cluster's administrator for its name, or leave out --runtime",
-    "PodSecurity": "Sandtower's pods meet the level `restricted`, so a webhook has changed this one",
+    "PodSecurity": "Ask the cluster's administrator which webhook has changed the pod",
     "namespaces ": "Create the namespace from deploy/, or set another under [kubernetes]",
 }
 

@@ -22,8 +22,8 @@ async def resize_pod(server: ApiServer, pod: HeldPod, resources: Json) -> None:
         with contextlib.suppress(SandtowerError):
             await _apply(server, pod, before, undoing=True)
         raise SandtowerError(
-            f"The node {status.node_of(pod.record)} did not change the limits: {reason.rstrip('.')}. "
-            "Kill the task, and resume it with the new limits.",
+            f"The node {status.node_of(pod.record)} did not change the limits: "
+            f"{reason.rstrip('.')}. Kill the task, and resume it with the new limits.",
             "sandbox",
         )
 

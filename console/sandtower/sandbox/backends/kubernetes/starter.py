@@ -1,9 +1,8 @@
 """Getting a pod to run, however long the cluster takes, and saying what it waits for."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from sandtower.core.readings import Holdup

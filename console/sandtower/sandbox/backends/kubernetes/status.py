@@ -73,7 +73,9 @@ def wait_of(pod: Json) -> Wait | None:
         return Wait("taint" if "taint" in reason else "other", reason)
     for waiting in _waiting(pod):
         if waiting.get("reason") not in _USUAL_WAITS:
-            return Wait("image" if waiting.get("reason") in _PULL_FAULTS else "other", words_of(waiting))
+            return Wait(
+                "image" if waiting.get("reason") in _PULL_FAULTS else "other", words_of(waiting)
+            )
     return None
 
 

@@ -3,9 +3,6 @@
 import contextlib
 import re
 
-from pydantic import ValidationError
-
-from sandtower.core.errors import SandtowerError
 from sandtower.core.model import Model
 from sandtower.sandbox.backends.kubernetes import status
 from sandtower.sandbox.backends.kubernetes.manifest import CODE_CONTAINER
@@ -41,6 +38,8 @@ async def survey_pod(pod: HeldPod) -> WallSurvey:
         await link.result(limit, "limit its processes")
         printed = await link.result(survey, "try its walls")
     found = WallSurvey.model_validate_json(printed)
-    added = {one["name"] for one in status.container_spec(pod.record, CODE_CONTAINER).get("env", ())}
+    added = {
+        one["name"] for one in status.container_spec(pod.record, CODE_CONTAINER).get("env", ())
+    }
     own = {n: v for n, v in found.variables.items() if n not in added and not _ADDED.fullmatch(n)}
     return found.model_copy(update={"variables": own})

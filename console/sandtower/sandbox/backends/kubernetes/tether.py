@@ -1,7 +1,7 @@
 """What takes a dead owner's pods away, also those that never started: a deadline that it moves on.
 
-The pods belong to a Lease, and the Lease to a Job that runs nothing. When the Job's deadline passes,
-the cluster deletes it, and all that belongs to it. The Lease stands between them because
+The pods belong to a Lease, and the Lease to a Job that runs nothing. When the Job's deadline is
+past, the cluster deletes it, and all that belongs to it. The Lease stands between them because
 `kubectl drain` wants a pod to have a controller, and a Job would disown pods that it did not make.
 """
 

@@ -103,7 +103,8 @@ class PodWatch:
             await asyncio.sleep(_PAUSES[failures])
 
     async def _list(self) -> None:
-        known, listed, page = set(self._pods), {}, ""
+        known, page = set(self._pods), ""
+        listed: dict[str, Json] = {}
         while True:
             query = {**_SELECTOR, "limit": str(_PAGE), "continue": page}
             body = (await self._server.request("GET", self._server.path("pods"), query=query)).body

@@ -1,4 +1,4 @@
-"""Tar streams into and out of the workspace, as the code's user, so with no more than its rights."""
+"""Tar streams into and out of the workspace, with no more than the rights of the code's user."""
 
 from __future__ import annotations
 

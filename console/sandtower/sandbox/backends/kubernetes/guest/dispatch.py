@@ -123,7 +123,9 @@ class CodeDispatcher(Dispatcher):
 
 def _is_new_spawner(caller: socket.socket) -> bool:
     """The runtime started it, and nothing is left that could have reached into it as it began."""
-    pid, user, _ = struct.unpack("iII", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    pid, user, _ = struct.unpack(
+        "iII", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    )
     if proc.field(proc.status(pid), "PPid") != "0" or proc.group(pid) != MARKED_GROUP:
         return False
     return list(proc.of_user(user)) == [pid]

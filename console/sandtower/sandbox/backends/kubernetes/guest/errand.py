@@ -1,4 +1,4 @@
-"""One order of a caller's, and the streams of the process that it started, as the porter has them."""
+"""The porter's end of one order, and of the streams of the process that it started."""
 
 from __future__ import annotations
 

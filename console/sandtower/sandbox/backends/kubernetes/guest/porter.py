@@ -11,7 +11,7 @@ import time
 from sandtower.sandbox.backends.kubernetes.guest import mail
 from sandtower.sandbox.backends.kubernetes.guest.dispatch import CodeDispatcher, Dispatcher
 from sandtower.sandbox.backends.kubernetes.guest.errand import Errand
-from sandtower.sandbox.backends.kubernetes.guest.line import Garbled, FrameLine
+from sandtower.sandbox.backends.kubernetes.guest.line import FrameLine, Garbled
 from sandtower.sandbox.backends.kubernetes.guest.names import (
     BEAT,
     DOOR_SOCKET,

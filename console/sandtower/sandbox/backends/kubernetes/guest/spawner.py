@@ -1,6 +1,6 @@
-"""Starts the processes that the porter asks for, and tells it when they end. Each container has one.
+"""Starts the processes that the porter asks for, and tells it when they end.
 
-It shares the user of what it starts, so it can do nothing that its container could not.
+Each container has one. It shares the user of what it starts, so it needs no privilege.
 """
 
 from __future__ import annotations
@@ -46,7 +46,11 @@ class Spawner:
                 self._obey(orders, *order)
 
     def _obey(
-        self, orders: dict[str, Callable[..., None]], ticket: int, name: str, arguments: list[object]
+        self,
+        orders: dict[str, Callable[..., None]],
+        ticket: int,
+        name: str,
+        arguments: list[object],
     ) -> None:
         try:
             if name == "start":
