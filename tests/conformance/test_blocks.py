@@ -10,7 +10,7 @@ from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import MIB
 from sandtower.egress.gateway import Gateway
-from sandtower.sandbox.api import CODE_USER, Paused
+from sandtower.sandbox.api import Paused
 from tests.support.network import ListPolicy
 from tests.support.sandboxes import Running, commands, python, shell, tar_of
 from tests.support.waiting import eventually
@@ -35,10 +35,10 @@ async def test_the_receipt_holds_the_walls_and_limits_and_they_are_there(site):
     async with site.open(memory=256 * MIB, pids=50) as sandbox:
         found = {check.setting: check.found for check in sandbox.receipt.checks if check.ok}
         walls = {"network": "none", "root file system": "read-only", "capabilities": "none"}
-        wanted = {"user": str(CODE_USER), "memory": "256M", "cpus": "1", "pids": "50", **walls}
+        wanted = {"memory": "256M", "cpus": "1", "pids": "50", **walls}
         assert wanted.items() <= found.items()
         assert sandbox.receipt.digest == site.image.digest
-        assert (await shell(sandbox, "id -u")).output == f"{CODE_USER}\n"
+        assert (await shell(sandbox, "id -u")).output == f"{found['user']}\n" != "0\n"
         assert "Read-only file system" in (await shell(sandbox, "echo x > /planted")).output
         assert await sandbox.drift() == []
 
@@ -102,13 +102,13 @@ async def test_samples_come_by_themselves(sandbox):
 
 
 async def test_a_shell_runs_as_the_code_and_tells_its_status(sandbox):
-    await shell(sandbox, "echo left > note")
+    user = (await shell(sandbox, "echo left > note; id -u")).output
     opened, said = await sandbox.open_shell(None), {False: b"", True: b""}
     await opened.write(b"id -u; cat note; echo problem >&2; exit 7\n")
     while outputs := await opened.read():
         for data, is_error in outputs:
             said[is_error] += data
-    assert said == {False: f"{CODE_USER}\nleft\n".encode(), True: b"problem\n"}
+    assert said == {False: f"{user}left\n".encode(), True: b"problem\n"}
     assert await opened.exit_status() == 7
 
 

@@ -16,8 +16,9 @@ from tests.support.waiting import eventually
 async def test_it_describes_itself_and_its_image(site):
     backend = site.backend
     await backend.ping()
-    assert backend.info.cpus >= 1
-    assert backend.info.memory > SandboxSpec().workspace
+    if backend.info.cpus is not None:  # it is one machine
+        assert backend.info.cpus >= 1
+        assert backend.info.memory > SandboxSpec().workspace
     assert await backend.find_image(None) == site.image
     assert await backend.build_image((), False, print) == site.image
     assert await backend.find_image("example.com/absent:1") is None

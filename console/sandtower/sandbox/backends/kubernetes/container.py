@@ -40,7 +40,7 @@ class PodContainer:
         self._link = pod.link
         self._survey = survey
         self._spec = pod.plan.spec
-        self._environment = container_environment(survey.variables, pod.plan.spec)
+        self._environment = survey.variables | container_environment(survey.variables, self._spec)
         self._frozen = False
         self._ending = namespace.background.start(self._end_with_lifeline())
 

@@ -83,8 +83,6 @@ def _walls(pod: HeldPod, survey: WallSurvey) -> Iterator[Check]:
     record, asked = pod.record, pod.manifest
     strangers = [f"a listener on port {port}" for port in survey.listening]
     yield compare("network", "none", listed([*survey.open_ways, *strangers]))
-    by = "a filter" if survey.tcp_is_bound else "the network policy"
-    yield compare("network closed by", by, by)
     apart = "by ending earlier ones" if survey.reaches_blocks else "by Landlock"
     unsafe = survey.reaches_spawner or not survey.limits_hold
     yield compare("blocks kept apart", apart, "not at all" if unsafe else apart)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from sandtower.core.errors import SandtowerError
+from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.sandbox.backends.kubernetes.server import ApiRefusal
 
 NOT_FOUND, CONFLICT = 404, 409
@@ -26,7 +26,8 @@ def will_pass(refusal: ApiRefusal) -> bool:
 def explain(refusal: ApiRefusal, action: str) -> SandtowerError:
     remedies = (remedy for words, remedy in _REMEDIES.items() if words in refusal.message)
     remedy = next(remedies, "Change the task's limits or the [kubernetes] settings to suit it")
-    return SandtowerError(
+    kind = UsageError if "RuntimeClass" in refusal.message else SandtowerError
+    return kind(
         f"The cluster refused to {action}: {refusal.message.rstrip('.')}. {remedy}.", "cluster"
     )
 
