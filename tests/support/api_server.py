@@ -11,8 +11,8 @@ import trustme
 import yaml
 from aiohttp import web
 
+from sandtower.sandbox.backends.kubernetes.access.server import ApiServer
 from sandtower.sandbox.backends.kubernetes.plugin import locate
-from sandtower.sandbox.backends.kubernetes.server import ApiServer
 
 AUTHORITY = trustme.CA()
 _CERTIFICATE = AUTHORITY.issue_cert("127.0.0.1", "cluster.example.com")

@@ -1,6 +1,6 @@
 import pytest
 
-from sandtower.sandbox.backends.kubernetes import server
+from sandtower.sandbox.backends.kubernetes.access import server
 from tests.support.api_server import FakeApiServer
 
 

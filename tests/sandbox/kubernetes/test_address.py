@@ -6,8 +6,9 @@ import pytest
 
 from sandtower.core.errors import BackendUnavailable
 from sandtower.sandbox.api import Target
-from sandtower.sandbox.backends.kubernetes import address, plugin
-from sandtower.sandbox.backends.kubernetes.address import ClusterAddress
+from sandtower.sandbox.backends.kubernetes import plugin
+from sandtower.sandbox.backends.kubernetes.access import address
+from sandtower.sandbox.backends.kubernetes.access.address import ClusterAddress
 from tests.support.api_server import write_kubeconfig
 
 CLUSTER = {"server": "https://cluster.example.com:6443"}

@@ -14,7 +14,7 @@ import yaml
 from aiohttp import web
 
 from sandtower.core.errors import BackendUnavailable
-from sandtower.sandbox.backends.kubernetes import credential_plugin, credentials
+from sandtower.sandbox.backends.kubernetes.access import credential_plugin, credentials
 from sandtower.sandbox.backends.kubernetes.plugin import locate
 from tests.support.api_server import AUTHORITY, encoded, write_kubeconfig
 from tests.support.waiting import eventually, promptly

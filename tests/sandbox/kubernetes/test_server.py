@@ -7,8 +7,8 @@ import trustme
 from aiohttp import web
 
 from sandtower.core.errors import BackendUnavailable
-from sandtower.sandbox.backends.kubernetes import server
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal
+from sandtower.sandbox.backends.kubernetes.access import server
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal
 from tests.support.api_server import cut, encoded, silence, status
 from tests.support.waiting import eventually, promptly
 

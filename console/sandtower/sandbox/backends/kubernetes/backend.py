@@ -9,7 +9,9 @@ from sandtower.core.readings import Ability, BackendInfo, Holdup, Image
 from sandtower.core.spec import Limits, SandboxSpec
 from sandtower.sandbox.api import Progress, Remnant, Target
 from sandtower.sandbox.backends.kubernetes import doctor, manifest, status
-from sandtower.sandbox.backends.kubernetes.address import ClusterAddress
+from sandtower.sandbox.backends.kubernetes.access.address import ClusterAddress
+from sandtower.sandbox.backends.kubernetes.access.refusals import explained
+from sandtower.sandbox.backends.kubernetes.access.server import ApiServer
 from sandtower.sandbox.backends.kubernetes.container import PodContainer
 from sandtower.sandbox.backends.kubernetes.guest.names import GRACE
 from sandtower.sandbox.backends.kubernetes.images import (
@@ -21,8 +23,6 @@ from sandtower.sandbox.backends.kubernetes.leftovers import PodRemnant
 from sandtower.sandbox.backends.kubernetes.namespace import Namespace
 from sandtower.sandbox.backends.kubernetes.pod import HeldPod, ImageMissing
 from sandtower.sandbox.backends.kubernetes.policy import PolicyProof
-from sandtower.sandbox.backends.kubernetes.refusals import explained
-from sandtower.sandbox.backends.kubernetes.server import ApiServer
 from sandtower.sandbox.backends.kubernetes.starter import PodStarter
 from sandtower.sandbox.backends.kubernetes.survey import survey_pod
 from sandtower.sandbox.images.recipe import own_recipe

@@ -7,10 +7,10 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.findings import Finding, fail, ok, warn
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.text import one_line
+from sandtower.sandbox.backends.kubernetes.access.refusals import explained
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiServer
 from sandtower.sandbox.backends.kubernetes.manifest import PodPlan
 from sandtower.sandbox.backends.kubernetes.policy import gap_in_policies
-from sandtower.sandbox.backends.kubernetes.refusals import explained
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal, ApiServer
 
 OLDEST, FIRST_TO_RESIZE = 30, 33
 

@@ -13,10 +13,10 @@ from sandtower.core.errors import SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
 from sandtower.sandbox.api import Remnant
 from sandtower.sandbox.backends.kubernetes import archives, status
+from sandtower.sandbox.backends.kubernetes.access.refusals import explained
 from sandtower.sandbox.backends.kubernetes.link import PodLink
 from sandtower.sandbox.backends.kubernetes.manifest import Json
 from sandtower.sandbox.backends.kubernetes.namespace import Namespace
-from sandtower.sandbox.backends.kubernetes.refusals import explained
 from sandtower.sandbox.backends.kubernetes.usage import read_usage
 from sandtower.sandbox.owner import TASK_LABEL, Owner
 

@@ -15,6 +15,9 @@ from sandtower.core.text import one_line
 from sandtower.core.units import MIB
 from sandtower.sandbox.api import Role
 from sandtower.sandbox.backends.kubernetes import programs
+from sandtower.sandbox.backends.kubernetes.access.refusals import explain
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiServer
+from sandtower.sandbox.backends.kubernetes.access.streams import ExecStream
 from sandtower.sandbox.backends.kubernetes.channels import PodChannel
 from sandtower.sandbox.backends.kubernetes.guest.line import FrameLine, Garbled
 from sandtower.sandbox.backends.kubernetes.guest.names import (
@@ -27,9 +30,6 @@ from sandtower.sandbox.backends.kubernetes.guest.names import (
     QUIT,
 )
 from sandtower.sandbox.backends.kubernetes.manifest import KEEPER_CONTAINER
-from sandtower.sandbox.backends.kubernetes.refusals import explain
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal, ApiServer
-from sandtower.sandbox.backends.kubernetes.streams import ExecStream
 from sandtower.sandbox.runtime import programs as runtime_programs
 
 BEAT_SECONDS = 4.0

@@ -24,9 +24,10 @@ ROLE_LABEL, TASK_LABEL = "sandtower/role", "sandtower/task"
 PREPARE_CONTAINER, CODE_CONTAINER, KEEPER_CONTAINER = "prepare", "code", "keeper"
 
 _USERS = range(1 << 20, 1 << 30)
+_KEEPER_MEMORY = 192 * MIB  # most of it for the relay's buffers
 _KEEPER_RESOURCES = {
     "requests": {"cpu": "25m", "memory": "32Mi"},
-    "limits": {"cpu": "500m", "memory": "192Mi"},  # most of it for the relay's buffers
+    "limits": {"cpu": "500m", "memory": str(_KEEPER_MEMORY)},
 }
 _LOST_NODE_SECONDS = 30  # by default, a pod waits five minutes for a node that has gone
 _NODE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -142,6 +143,11 @@ def code_resources(spec: SandboxSpec, settings: ClusterSettings) -> Json:
     }
 
 
+def workspace_size(spec: SandboxSpec) -> int:
+    """The kubelet makes no volume in memory larger than the whole pod's limit."""
+    return min(spec.workspace, spec.memory + _KEEPER_MEMORY)
+
+
 def pod_security() -> Json:
     return {
         "runAsNonRoot": True,
@@ -214,7 +220,7 @@ def _mount(volume: str, path: str, read_only: bool = False, part: str | None = N
 
 def _volumes(spec: SandboxSpec, settings: ClusterSettings) -> list[Json]:
     sizes = {
-        "workspace": spec.workspace,
+        "workspace": workspace_size(spec),
         "tmp": spec.memory // 8,
         "shm": spec.memory // 16,
         "scripts": 128 * MIB,

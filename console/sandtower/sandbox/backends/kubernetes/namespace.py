@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.racing import Background
+from sandtower.sandbox.backends.kubernetes.access.refusals import NOT_FOUND
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiServer
 from sandtower.sandbox.backends.kubernetes.quota import QuotaQueues
-from sandtower.sandbox.backends.kubernetes.refusals import NOT_FOUND
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal, ApiServer
 from sandtower.sandbox.backends.kubernetes.status import words_of
 from sandtower.sandbox.backends.kubernetes.tether import Tether
 from sandtower.sandbox.backends.kubernetes.watch import PodWatch

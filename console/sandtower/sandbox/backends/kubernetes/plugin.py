@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from sandtower.core.cluster import ClusterSettings
 from sandtower.core.errors import BackendUnavailable
 from sandtower.sandbox.api import Backend, Target
-from sandtower.sandbox.backends.kubernetes.address import resolve_cluster
+from sandtower.sandbox.backends.kubernetes.access.address import resolve_cluster
 
 
 def locate(environ: Mapping[str, str], settings: Mapping[str, JsonValue] = {}) -> Target:
@@ -24,8 +24,8 @@ def has_built_image(cache: Path) -> bool:
 
 async def connect(target: Target, cache: Path) -> Backend:
     await asyncio.to_thread(_load_client)
+    from sandtower.sandbox.backends.kubernetes.access.server import ApiServer
     from sandtower.sandbox.backends.kubernetes.backend import KubernetesBackend
-    from sandtower.sandbox.backends.kubernetes.server import ApiServer
 
     backend: Backend = KubernetesBackend(target, await ApiServer.connect(target), cache)
     return backend

@@ -12,6 +12,8 @@ from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost
 from sandtower.core.racing import drop_error, first_of, to_the_end
 from sandtower.sandbox.api import StartFailed
 from sandtower.sandbox.backends.kubernetes import status
+from sandtower.sandbox.backends.kubernetes.access.refusals import explained
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal
 from sandtower.sandbox.backends.kubernetes.guest.names import GRACE
 from sandtower.sandbox.backends.kubernetes.link import PodLink
 from sandtower.sandbox.backends.kubernetes.manifest import (
@@ -21,8 +23,6 @@ from sandtower.sandbox.backends.kubernetes.manifest import (
     pod_manifest,
 )
 from sandtower.sandbox.backends.kubernetes.namespace import Namespace
-from sandtower.sandbox.backends.kubernetes.refusals import explained
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal
 from sandtower.sandbox.backends.kubernetes.status import Wait
 from sandtower.sandbox.backends.kubernetes.watch import FollowedPod
 

@@ -15,11 +15,11 @@ from sandtower.core.spec import SandboxSpec
 from sandtower.core.text import one_line
 from sandtower.core.units import MIB
 from sandtower.sandbox.backends.kubernetes import status
+from sandtower.sandbox.backends.kubernetes.access.refusals import explained
+from sandtower.sandbox.backends.kubernetes.access.server import ApiServer
 from sandtower.sandbox.backends.kubernetes.manifest import Json, PodPlan
 from sandtower.sandbox.backends.kubernetes.namespace import Namespace
 from sandtower.sandbox.backends.kubernetes.pod import HeldPod, PodTaken
-from sandtower.sandbox.backends.kubernetes.refusals import explained
-from sandtower.sandbox.backends.kubernetes.server import ApiServer
 from sandtower.sandbox.backends.kubernetes.starter import PodStarter
 from sandtower.sandbox.runtime import users
 

@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 
-from sandtower.sandbox.backends.kubernetes.refusals import will_pass
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal
+from sandtower.sandbox.backends.kubernetes.access.refusals import will_pass
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal
 from sandtower.sandbox.backends.kubernetes.watch import PodWatch
 
 # The quota's count follows a deletion by a moment. Other people's pods are not in the watch.

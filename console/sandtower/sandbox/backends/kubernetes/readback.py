@@ -9,7 +9,12 @@ from sandtower.core.units import format_size
 from sandtower.sandbox.api import DISKS, WORKSPACE, InsideView
 from sandtower.sandbox.backends.comparing import compare, count_found, listed, size_found
 from sandtower.sandbox.backends.kubernetes import status
-from sandtower.sandbox.backends.kubernetes.manifest import CODE_CONTAINER, Json, gpu_count
+from sandtower.sandbox.backends.kubernetes.manifest import (
+    CODE_CONTAINER,
+    Json,
+    gpu_count,
+    workspace_size,
+)
 from sandtower.sandbox.backends.kubernetes.pod import HeldPod
 from sandtower.sandbox.backends.kubernetes.survey import WallSurvey
 from sandtower.sandbox.guest.proc import field
@@ -58,6 +63,7 @@ def receipt(spec: SandboxSpec, pod: HeldPod, survey: WallSurvey, inside: InsideV
             *_identity(pod, inside),
             *_walls(pod, survey),
             *_limits(spec, record, survey, inside),
+            _workspace(workspace_size(pod.plan.spec), inside),
             *_opt_ins(spec, pod),
         ),
         weaker=tuple(weaker),
@@ -126,8 +132,11 @@ def _limits(
     )
     yield compare("cpus", count_found(spec.cpus), *map(count_found, near))
     yield compare("pids", count_found(spec.pids), count_found(survey.processes))
+
+
+def _workspace(wanted: int, inside: InsideView) -> Check:
     size = inside.disks[WORKSPACE].size or cgroup.UNLIMITED
-    yield compare("workspace", format_size(spec.workspace), size_found(size, spec.workspace))
+    return compare("workspace", format_size(wanted), size_found(size, wanted))
 
 
 def _opt_ins(spec: SandboxSpec, pod: HeldPod) -> Iterator[Check]:

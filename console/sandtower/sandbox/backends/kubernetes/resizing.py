@@ -5,10 +5,10 @@ import time
 
 from sandtower.core.errors import SandtowerError
 from sandtower.sandbox.backends.kubernetes import status
+from sandtower.sandbox.backends.kubernetes.access.refusals import explained
+from sandtower.sandbox.backends.kubernetes.access.server import ApiServer
 from sandtower.sandbox.backends.kubernetes.manifest import CODE_CONTAINER, Json
 from sandtower.sandbox.backends.kubernetes.pod import HeldPod
-from sandtower.sandbox.backends.kubernetes.refusals import explained
-from sandtower.sandbox.backends.kubernetes.server import ApiServer
 
 _PATIENCE = 30.0
 

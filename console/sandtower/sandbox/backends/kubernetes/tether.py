@@ -15,6 +15,8 @@ from datetime import datetime
 
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.racing import Background, to_the_end
+from sandtower.sandbox.backends.kubernetes.access.refusals import CONFLICT, NOT_FOUND
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiReply, ApiServer
 from sandtower.sandbox.backends.kubernetes.guest.names import GRACE
 from sandtower.sandbox.backends.kubernetes.manifest import (
     MANAGED,
@@ -22,8 +24,6 @@ from sandtower.sandbox.backends.kubernetes.manifest import (
     container_security,
     pod_security,
 )
-from sandtower.sandbox.backends.kubernetes.refusals import CONFLICT, NOT_FOUND
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal, ApiReply, ApiServer
 
 RENEWAL_SECONDS = 8.0
 _RETRY_SECONDS = 1.0

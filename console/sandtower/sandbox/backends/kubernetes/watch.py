@@ -8,9 +8,9 @@ from typing import NoReturn
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.racing import Background
+from sandtower.sandbox.backends.kubernetes.access.refusals import explain
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiServer
 from sandtower.sandbox.backends.kubernetes.manifest import MANAGED, Json
-from sandtower.sandbox.backends.kubernetes.refusals import explain
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal, ApiServer
 
 _SELECTOR = {"labelSelector": ",".join(f"{key}={value}" for key, value in MANAGED.items())}
 _PAGE = 500

@@ -14,7 +14,7 @@ from sandtower.core.hosts import is_loopback, join_host, normal_host
 from sandtower.core.proxies import find_proxy, is_connection_variable
 from sandtower.core.text import one_line, well_formed
 from sandtower.sandbox.api import Target
-from sandtower.sandbox.backends.kubernetes.kubeconfig import (
+from sandtower.sandbox.backends.kubernetes.access.kubeconfig import (
     ChosenContext,
     KubeCluster,
     Kubeconfig,

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from sandtower.core.errors import SandtowerError, UsageError
-from sandtower.sandbox.backends.kubernetes.server import ApiRefusal
+from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal
 
 NOT_FOUND, CONFLICT = 404, 409
 

@@ -16,8 +16,8 @@ import yaml
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.proxies import find_certificates
 from sandtower.core.text import one_line
-from sandtower.sandbox.backends.kubernetes.address import ClusterAddress
-from sandtower.sandbox.backends.kubernetes.kubeconfig import ChosenContext, read_document
+from sandtower.sandbox.backends.kubernetes.access.address import ClusterAddress
+from sandtower.sandbox.backends.kubernetes.access.kubeconfig import ChosenContext, read_document
 
 _SECONDS = 20
 _LOG_IN = "Log in to the cluster again."

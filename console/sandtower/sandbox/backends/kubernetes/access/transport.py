@@ -16,7 +16,7 @@ from sandtower import __version__
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.proxies import find_certificates
 from sandtower.core.text import one_line
-from sandtower.sandbox.backends.kubernetes.credentials import ClusterLogin
+from sandtower.sandbox.backends.kubernetes.access.credentials import ClusterLogin
 
 
 class UnwantedAnswer(Exception):

@@ -17,10 +17,10 @@ import aiohttp
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.text import one_line
 from sandtower.sandbox.api import Target
-from sandtower.sandbox.backends.kubernetes.address import ClusterAddress
-from sandtower.sandbox.backends.kubernetes.credentials import ClusterCredentials
-from sandtower.sandbox.backends.kubernetes.streams import PROTOCOL, ExecStream
-from sandtower.sandbox.backends.kubernetes.transport import (
+from sandtower.sandbox.backends.kubernetes.access.address import ClusterAddress
+from sandtower.sandbox.backends.kubernetes.access.credentials import ClusterCredentials
+from sandtower.sandbox.backends.kubernetes.access.streams import PROTOCOL, ExecStream
+from sandtower.sandbox.backends.kubernetes.access.transport import (
     ClusterSessions,
     UnwantedAnswer,
     call_options,

@@ -13,8 +13,8 @@ from pydantic import AwareDatetime, Field, JsonValue, ValidationError
 
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.text import one_line
-from sandtower.sandbox.backends.kubernetes.address import ClusterAddress
-from sandtower.sandbox.backends.kubernetes.kubeconfig import KubeEntry, KubePlugin
+from sandtower.sandbox.backends.kubernetes.access.address import ClusterAddress
+from sandtower.sandbox.backends.kubernetes.access.kubeconfig import KubeEntry, KubePlugin
 
 PLUGIN_SECONDS = 30.0
 

@@ -11,10 +11,14 @@ from urllib.parse import quote
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.racing import drop_error
 from sandtower.core.text import one_line
-from sandtower.sandbox.backends.kubernetes.address import ClusterAddress
-from sandtower.sandbox.backends.kubernetes.credential_plugin import ask_plugin
-from sandtower.sandbox.backends.kubernetes.kubeconfig import KubeProvider, KubeUser
-from sandtower.sandbox.backends.kubernetes.oidc import renew_tokens, save_tokens, token_expiry
+from sandtower.sandbox.backends.kubernetes.access.address import ClusterAddress
+from sandtower.sandbox.backends.kubernetes.access.credential_plugin import ask_plugin
+from sandtower.sandbox.backends.kubernetes.access.kubeconfig import KubeProvider, KubeUser
+from sandtower.sandbox.backends.kubernetes.access.oidc import (
+    renew_tokens,
+    save_tokens,
+    token_expiry,
+)
 
 REREAD_SECONDS = 60.0  # for files, which are replaced well before what they hold runs out
 
