@@ -1,41 +1,27 @@
 """The suite that every back end must pass. It knows only `sandbox/api.py` and what is above it.
 
-Its blocks keep to the few commands of `sh` that the in-memory back end has too.
+Most of its blocks keep to the few commands of `sh` that the in-memory back end has too. A test
+that needs real processes is marked `real`.
 """
 
 import os
 
 import pytest
 
-from sandtower.core.spec import SandboxSpec
-from sandtower.sandbox.opening import open_sandbox
-from sandtower.sandbox.plugins import open_backend
 from tests.support.memory.backend import MemoryBackend, installed
-from tests.support.waiting import eventually
+from tests.support.sites import learn_image, open_site
+from tests.support.tower import serving
+
+_IN_MEMORY = ["memory", "plain-memory"]
 
 
 def pytest_generate_tests(metafunc):
-    names = metafunc.config.getoption("--backend") or ["memory", "plain-memory", "docker"]
+    names = metafunc.config.getoption("--backend") or [*_IN_MEMORY, "docker"]
     marks = {"docker": [pytest.mark.docker]}
+    if metafunc.definition.get_closest_marker("real"):
+        names = [name for name in names if name not in _IN_MEMORY]
+        marks["docker"].append(pytest.mark.commands)
     metafunc.parametrize("backend_name", [pytest.param(n, marks=marks.get(n, [])) for n in names])
-
-
-class Site:
-    """One back end, with a task id and a folder of owners that only this test uses."""
-
-    def __init__(self, backend, image, owners):
-        self.backend, self.image, self.owners = backend, image, owners
-        self.task = f"conformance-{os.urandom(4).hex()}"
-
-    def open(self, secrets=None, **spec):
-        options = {"task": self.task, "owners": self.owners, "secrets": secrets or {}}
-        return open_sandbox(self.backend, SandboxSpec(**spec), self.image, **options)
-
-    async def remnants(self):
-        return [found for found in await self.backend.leftovers() if found.task == self.task]
-
-    async def is_clean(self):
-        return not await self.remnants()
 
 
 @pytest.fixture
@@ -44,17 +30,26 @@ def prepared_home(backend_name, request):
 
 
 @pytest.fixture
-async def site(backend_name, prepared_home):
+async def chosen(backend_name, prepared_home, image_cache, monkeypatch):
+    monkeypatch.setenv("SANDTOWER_BACKEND", backend_name.removeprefix("plain-"))
+    if backend_name not in (*_IN_MEMORY, "docker"):
+        await learn_image(prepared_home, os.environ, image_cache.with_name(backend_name))
+
+
+@pytest.fixture
+async def site(backend_name, prepared_home, chosen):
     # "plain-memory" has none of the optional abilities. Any other back end ignores this.
     with installed(MemoryBackend(able=backend_name != "plain-memory")):
-        environ = {**os.environ, "SANDTOWER_BACKEND": backend_name.removeprefix("plain-")}
-        async with open_backend(environ, prepared_home.cache) as backend:
-            site = Site(backend, await backend.image(None, print), prepared_home.owners)
+        async with open_site(prepared_home, os.environ) as site:
             yield site
-            await eventually(site.is_clean, "the test's containers to be gone")
 
 
 @pytest.fixture
 async def sandbox(site):
     async with site.open() as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def tower(prepared_home, chosen, endpoint):
+    yield from serving(prepared_home, endpoint)

@@ -128,10 +128,15 @@ class Tower:
         return json.loads(self.cli(*arguments, "--json", **options).stdout)
 
 
-@pytest.fixture
-def tower(docker_home, endpoint):
-    tower = Tower(docker_home, endpoint)
+def serving(home, endpoint):
+    """The body of a fixture."""
+    tower = Tower(home, endpoint)
     yield tower
     asyncio.run(tower.stop())
-    log = docker_home.log.read_text() if docker_home.log.exists() else ""
+    log = home.log.read_text() if home.log.exists() else ""
     assert "Traceback" not in log, log
+
+
+@pytest.fixture
+def tower(docker_home, endpoint):
+    yield from serving(docker_home, endpoint)

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
+from sandtower.checks.holdups import unless_held_up
 from sandtower.checks.lifeline import try_lifeline
 from sandtower.checks.model import examine_model
 from sandtower.checks.store import examine_store
@@ -52,7 +53,7 @@ async def examine(
 
 async def _sandbox(backend: Backend, home: Home, spec: SandboxSpec) -> list[Finding]:
     try:
-        image = await backend.find_image(spec.image)
+        image = await unless_held_up(backend, backend.find_image(spec.image))
     except SandtowerError as error:
         return [from_error("image", error)]
     if image is None:

@@ -3,15 +3,20 @@
 It reads only the container's own state, and opens no connection. Any Python from 3.6 must run it.
 """
 
+import contextlib
 import hashlib
 import json
 import os
 import re
+import resource
+import socket
 from pathlib import Path
 
 KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 # Docker's own: the image, the names that it writes for each container, and its init.
 ENGINE_MOUNTS = re.compile(r"/|/etc/(hosts|hostname|resolv\.conf)|(/usr)?/sbin/docker-init")
+# A pod's own: each a part of one of its volumes in memory.
+POD_MOUNTS = {("/workspace", "/files", "tmpfs"), ("/etc/passwd", "/.passwd", "tmpfs")}
 
 
 def read(*paths: str) -> str:
@@ -32,6 +37,31 @@ def routes() -> "list[str]":
     found = [line.split()[0] for line in read("/proc/net/route").splitlines()[1:]]
     found += [line.split()[-1] for line in read("/proc/net/ipv6_route").splitlines()]
     return sorted(set(found) - {"lo"})
+
+
+def sockets() -> str:
+    """Which can be made: "any", "tcp" over IPv4 alone, or that on the "loopback" alone."""
+    for family, kind in (
+        (socket.AF_INET, socket.SOCK_DGRAM),
+        (socket.AF_INET6, socket.SOCK_STREAM),
+    ):
+        with contextlib.suppress(OSError), socket.socket(family, kind):
+            return "any"
+    with socket.socket() as made:
+        option = socket.SOL_SOCKET, socket.SO_BINDTODEVICE
+        with contextlib.suppress(OSError):
+            made.setsockopt(*option, b"")
+        return "loopback" if made.getsockopt(*option, 16).rstrip(b"\0") == b"lo" else "tcp"
+
+
+def process_limit() -> str:
+    """The user's, if this process cannot change it, and else the cgroup's."""
+    limits = resource.getrlimit(resource.RLIMIT_NPROC)
+    try:
+        resource.setrlimit(resource.RLIMIT_NPROC, limits)
+    except ValueError:
+        return str(limits[0])
+    return cgroup("pids.max", "pids/pids.max")
 
 
 def mounts() -> "list[tuple[str, str, str, bool]]":
@@ -56,9 +86,10 @@ def look() -> "dict[str, object]":
     return {
         "user": os.getuid(),
         "routes": routes(),
+        "sockets": sockets(),
         "memory": cgroup("memory.max", "memory/memory.limit_in_bytes"),
         "cpu": cgroup("cpu.max") or quota.strip(),
-        "pids": cgroup("pids.max", "pids/pids.max"),
+        "pids": process_limit(),
         "capabilities": status.get("CapBnd", "").strip(),
         "no_new_privileges": status.get("NoNewPrivs", "").strip(),
         "seccomp": status.get("Seccomp", "").strip(),
@@ -78,7 +109,10 @@ def look() -> "dict[str, object]":
             {
                 place
                 for place, root, kind, _ in table
-                if not ENGINE_MOUNTS.fullmatch(place) and (kind, root) != ("tmpfs", "/")
+                if not ENGINE_MOUNTS.fullmatch(place)
+                and (kind, root) != ("tmpfs", "/")
+                and (place, root, kind) not in POD_MOUNTS
+                and os.access(place, os.F_OK)
             }
         ),
     }

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from sandtower.checks.holdups import unless_held_up
 from sandtower.checks.trial_block import try_block
 from sandtower.core.errors import SandtowerError
 from sandtower.core.findings import Finding, fail, from_error, ok
@@ -82,10 +83,9 @@ async def _survivor(backend: Backend, container: str, patience: float) -> Remnan
 
 async def _hold(order: _Order, owners: Path, cache: Path) -> None:
     try:
-        async with (
-            open_target(order.target, cache) as backend,
-            open_sandbox(backend, order.spec, order.image, task="doctor", owners=owners) as sandbox,
-        ):
+        async with open_target(order.target, cache) as backend, contextlib.AsyncExitStack() as held:
+            opening = open_sandbox(backend, order.spec, order.image, task="doctor", owners=owners)
+            sandbox = await unless_held_up(backend, held.enter_async_context(opening))
             block = await try_block(sandbox)
             started = _Started(container=sandbox.name, receipt=sandbox.receipt, block=block)
             print(started.model_dump_json(), flush=True)

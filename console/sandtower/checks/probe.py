@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pydantic
 
+from sandtower.checks.holdups import unless_held_up
 from sandtower.checks.scorecard import Sight, score
 from sandtower.core.blocks import Code
 from sandtower.core.clock import Stopwatch
@@ -48,8 +49,9 @@ async def probe(
         image = await backend.image(spec.image, progress, environ)
         own = await backend.image_variables(image)
         progress("Looking at a sandbox from inside")
-        sight, runtime = await _in_sandbox(backend, home, spec, image)
-        ours = score(sight, spec.model_copy(update={"runtime": runtime}), os.environ, own)
+        sight, runtime = await unless_held_up(backend, _in_sandbox(backend, home, spec, image))
+        as_run = spec.model_copy(update={"runtime": runtime})
+        ours = score(sight, as_run, os.environ, own, backend.info.claims)
         rows = [
             ProbeRow(check=check, sandtower=found, ok=ok) for check, (found, ok) in ours.items()
         ]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sandtower.core.model import Model
 from sandtower.core.spec import SandboxSpec
@@ -20,6 +20,7 @@ class Sight(Model):
 
     user: int
     routes: tuple[str, ...]
+    sockets: Literal["any", "tcp", "loopback"] = "any"
     memory: str
     cpu: str
     pids: str
@@ -42,10 +43,14 @@ _HIDDEN = Score("not visible from inside", None)
 
 
 def score(
-    sight: Sight, spec: SandboxSpec, host: Mapping[str, str], image_variables: Collection[str]
+    sight: Sight,
+    spec: SandboxSpec,
+    host: Mapping[str, str],
+    image_variables: Collection[str],
+    claims: Collection[str] = (),
 ) -> dict[str, Score]:
-    """What `spec` asks for is shown, but does not count against the container."""
-    mounted = [mount.target for mount in spec.mounts]
+    """What `spec` asks for is shown, and so are the `claims`, but neither counts against it."""
+    mounted = [*(mount.target for mount in spec.mounts), *claims]
     writable = [*DISKS, *spec.writable_targets]
     variables = [
         name
@@ -58,7 +63,7 @@ def score(
     host_files = [place for place in sight.host_files if not (gvisor and place == WORKSPACE)]
     return {
         "user": Score(str(sight.user or "root"), sight.user != 0),
-        "routes": _listing(sight.routes),
+        "routes": _routes(sight),
         "memory limit": _memory(sight.memory),
         "CPU limit": _cpu(sight.cpu),
         "process limit": _pids(sight.pids),
@@ -69,6 +74,15 @@ def score(
         "host variables": _listing(variables, spec.env),
         "host files": _listing(host_files, mounted),
     }
+
+
+def _routes(sight: Sight) -> Score:
+    routes = _listing(sight.routes)
+    if routes.ok or sight.sockets == "any":
+        return routes
+    if sight.sockets == "loopback":
+        return Score(f"{routes.found}, which no socket can use", True)
+    return Score(f"{routes.found}, which only a network policy closes", None)
 
 
 def _is_from_host(name: str, digest: str, value: str) -> bool:

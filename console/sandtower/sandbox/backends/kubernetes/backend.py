@@ -59,6 +59,7 @@ class KubernetesBackend:
     def target(self, target: Target) -> None:
         self._target = target
         self._settings = ClusterAddress.model_validate(target.options).settings
+        self.info = self.info.model_copy(update={"claims": tuple(self._settings.claims.values())})
         self.namespace.server.adopt(target)
 
     def validate(self, spec: SandboxSpec) -> None:

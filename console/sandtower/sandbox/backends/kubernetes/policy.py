@@ -109,7 +109,7 @@ async def _reached_once_settled(pod: HeldPod, is_right: Callable[[list[str]], bo
 def _refusal(reason: str) -> SandtowerError:
     return SandtowerError(
         "The sandbox's network cannot be shown to be closed, so no code ran. Its node cannot bind "
-        f"sockets to the loopback, which takes Linux 5.14, and {reason}. Use newer nodes or another "
-        "runtime, or deploy/network-policy.yaml with a network plugin that enforces it.",
+        f"sockets to the loopback, which takes Linux 5.14, and {reason}. Use newer nodes or "
+        "another runtime, or deploy/network-policy.yaml with a network plugin that enforces it.",
         "hardening",
     )

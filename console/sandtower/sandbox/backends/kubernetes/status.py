@@ -70,7 +70,8 @@ def wait_of(pod: Json) -> Wait | None:
         reason = words_of(unplaced).partition(" preemption: ")[0]
         if "Insufficient" in reason or "Too many pods" in reason:
             return Wait("room", reason)
-        return Wait("taint" if "taint" in reason else "other", reason)
+        # A selector that fits no node has the remedy of a taint: other settings, or other nodes.
+        return Wait("taint" if "taint" in reason or "selector" in reason else "other", reason)
     for waiting in _waiting(pod):
         if waiting.get("reason") not in _USUAL_WAITS:
             return Wait(
