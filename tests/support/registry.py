@@ -1,4 +1,4 @@
-"""A registry on loopback that gives one small image, and only to one login."""
+"""Registries on loopback: one that gives a small image to one login, and a real one."""
 
 import base64
 import contextlib
@@ -7,9 +7,12 @@ import hashlib
 import http.server
 import json
 import os
+import socket
+import subprocess
 import threading
 
 from tests.support.sandboxes import tar_of
+from tests.support.waiting import until
 
 USER, PASSWORD = "me", "registry-s3cret"
 LOGIN = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
@@ -56,7 +59,7 @@ def private_registry(architecture):
             self.end_headers()
             self.wfile.write(body if self.command == "GET" else b"")
 
-        do_HEAD = do_GET
+        do_HEAD = do_POST = do_GET
 
         def handle(self):
             if self.rfile.peek(1)[:1] != b"\x16":  # the engine tries TLS first
@@ -68,3 +71,26 @@ def private_registry(architecture):
             yield f"127.0.0.1:{server.server_port}/team/private:1"
         finally:
             server.shutdown()
+
+
+@contextlib.contextmanager
+def open_registry(folder):
+    """Debian's docker-registry on loopback, which takes any push. Yields its address."""
+    address, config = f"127.0.0.1:{free_port()}", folder / "registry.json"
+    storage = {"filesystem": {"rootdirectory": str(folder / "registry")}}
+    config.write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": address}}))
+    log = folder / "registry.log"
+    with log.open("w") as output:
+        process = subprocess.Popen(["docker-registry", "serve", config], stdout=output, stderr=output)
+    try:
+        until(lambda: "listening on" in log.read_text() or process.poll(), "the registry")
+        assert process.poll() is None, log.read_text()
+        yield address
+    finally:
+        process.kill()
+        process.wait()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

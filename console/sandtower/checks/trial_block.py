@@ -26,7 +26,7 @@ with open("made/new.txt", "w") as file:
 for path in (".", "restored.txt"):
     os.chmod(path, 0o755)  # which only an owner may do
 """
-_FIX = "Every task would fail so. Try without --runtime and --image, or on another engine."
+_FIX = "Every task would fail so. Try without --runtime and --image, or on other machines."
 
 
 async def try_block(sandbox: Sandbox) -> Finding:

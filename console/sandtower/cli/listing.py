@@ -3,7 +3,7 @@
 import contextlib
 import textwrap
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from unicodedata import east_asian_width
 
 from sandtower.cli import output
@@ -31,11 +31,14 @@ def show_tasks(tasks: Sequence[Task]) -> None:
     for task in tasks:
         age, tokens = format_duration(now - task.created), format_count(task.tokens)
         doing = task.question.text if task.question else task.detail
-        detail = one_line(task.error or task.answer or doing or task.spec.prompt, 60)
+        # A detail may end in the back end's reason for a wait, which is worth its room.
+        width = 160 if task.detail else 60
+        detail = one_line(task.error or task.answer or doing or task.spec.prompt, width)
         if task.spec.outside:
             tokens = "outside"
         rows.append((task.id, task.name, task.batch, task.state, age, tokens, detail))
-    show_with_grades(("ID", "NAME", "BATCH", "STATE", ">AGE", ">TOKENS", "DETAIL"), rows, tasks)
+    header = ("ID", "NAME", "BATCH", "STATE", ">AGE", ">TOKENS", "DETAIL")
+    show_with_grades(header, rows, tasks, {"NODE": [one_line(t.node or "", 63) for t in tasks]})
 
 
 def describe_grade(task: Task) -> str | None:
@@ -50,9 +53,12 @@ def describe_check_inputs(spec: TaskSpec) -> str:
     return "\n".join(f"{path} as /workspace/{spec.place_of_check_input(path)}" for path in paths)
 
 
-def show_with_grades(header: Row, rows: Sequence[Row], tasks: Sequence[Task]) -> None:
-    """Grades and causes come before the last column, each only if some task has one."""
+def show_with_grades(
+    header: Row, rows: Sequence[Row], tasks: Sequence[Task], more: Mapping[str, list[str]] = {}
+) -> None:
+    """`more`, grades and causes come before the last column, each only if some task has one."""
     added: dict[str, list[str]] = {
+        **more,
         "GRADE": [task.grade or "" for task in tasks],
         "CAUSES": [",".join(task.causes) for task in tasks],
     }

@@ -11,6 +11,7 @@ import tty
 from collections.abc import Iterator
 
 from sandtower.cli import output
+from sandtower.cli.holdups import telling_of_holdups
 from sandtower.client.connection import Connection
 from sandtower.core.racing import Background
 from sandtower.core.readings import TerminalSize
@@ -29,7 +30,9 @@ async def run_shell(connection: Connection, task: str) -> int:
     interactive = os.isatty(_STDIN) and os.isatty(_STDOUT)
     term = os.environ.get("TERM", "xterm") if interactive else None
     async with connection.stream(OpenShell(task=task, term=term)) as (stream, status):
-        if (ready := await stream.read()) is None:
+        async with telling_of_holdups(connection):
+            ready = await stream.read()
+        if ready is None:
             return await status  # which raises the reason
         if ShellReady.model_validate_json(ready.data).throwaway:
             # The console relays stderr, which would bring this to the terminal after the prompt.

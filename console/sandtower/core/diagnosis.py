@@ -1,7 +1,7 @@
 """Why a task is where it is, and what frees it. A verdict is about the present moment."""
 
 from sandtower.core.advice import advise
-from sandtower.core.causes import endings, host, outside, waiting
+from sandtower.core.causes import endings, host, outside, pending, waiting
 from sandtower.core.causes.activity import judge_silence
 from sandtower.core.causes.facts import is_quiet, last_block, next_code
 from sandtower.core.causes.limits import limit_hit, limit_reached
@@ -22,6 +22,8 @@ def diagnose(seen: Observation) -> Diagnosis:
         found = outside.without_a_team(task, found)
     earlier = [f"Earlier: {setback.evidence}" for setback in task.setbacks]
     evidence = (*found.evidence, *earlier) if found.verdict == "healthy" else found.evidence
+    if seen.holdup and found.verdict not in ("pending", "queued"):
+        evidence = (*evidence, pending.beside(seen.holdup))
     return found.model_copy(update={"evidence": evidence, "causes": tuple(task.causes)})
 
 
@@ -41,6 +43,8 @@ def _at_present(seen: Observation) -> Diagnosis:
         return waiting.question(seen, task.question)
     if seen.running:
         return _while_running(seen).model_copy(update={"stacks": seen.stacks})
+    if seen.holdup and not seen.retry:  # a model that fails is a trouble of its own
+        return pending.pending(seen, seen.holdup)
     if seen.awaits_sandbox:
         return host.sandbox_awaited(seen)
     if task.state == "thinking" and task.spec.outside:
@@ -71,14 +75,14 @@ def flag(seen: Observation) -> Verdict | None:
 
 def delay(seen: Observation) -> Verdict | None:
     """The verdict, if the task waits for the host. That needs nobody, so it is never flagged."""
-    if not (host.is_starved(seen) or seen.awaits_sandbox):
+    if not (host.is_starved(seen) or seen.awaits_sandbox or seen.holdup):
         return None
     verdict = diagnose(seen).verdict
     return verdict if _is_delay(seen, verdict) else None
 
 
 def _is_delay(seen: Observation, verdict: Verdict) -> bool:
-    return verdict == "starved" or (verdict == "sandbox" and not seen.sandbox_fault)
+    return verdict in ("starved", "pending") or (verdict == "sandbox" and not seen.sandbox_fault)
 
 
 def _setback(seen: Observation) -> Diagnosis | None:

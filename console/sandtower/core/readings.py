@@ -10,6 +10,7 @@ from sandtower.core.units import plural
 Ability = Literal["pause", "resize"]
 
 STARVED = 50.0  # percent of its time from which a block that waits for a core is called so
+WEAKER = "Weaker than the default back end"
 SHARED_SESSION = "Python blocks share one IPython session"
 
 

@@ -49,6 +49,7 @@ class Task(Model):
     unsupervised: tuple[str, ...] = ()
 
     container: str | None = None  # the latest, kept after it is gone
+    node: str | None = None  # that ran it, where the back end has several
     receipt: Receipt | None = None
     alarms: tuple[str, ...] = ()
     grant: Grant | None = None
@@ -140,6 +141,7 @@ class Task(Model):
             "attempt": self.spec.trial.attempt if self.spec.trial else None,
             "dismissed": self.dismissed,
             "container": self.container,
+            "node": self.node,
             "outside": self.spec.outside,
             "unsupervised": list(self.unsupervised),
             "question": self.question.text if self.question else None,
@@ -230,7 +232,8 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
             return {"dismissed": event.dismissed}
         case ev.SandboxReady():
             alarms = task.alarms if event.refreshed else ()
-            return {"container": event.container, "receipt": event.receipt, "alarms": alarms}
+            where = {"container": event.container, "node": event.receipt.node or None}
+            return {**where, "receipt": event.receipt, "alarms": alarms}
         case ev.Replied(relayed=True):
             return _bill(task, event)
         case ev.Replied():

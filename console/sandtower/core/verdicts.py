@@ -8,7 +8,7 @@ from sandtower.core.blocks import Block, Code
 from sandtower.core.events import Retrying
 from sandtower.core.model import Model
 from sandtower.core.pacing import PaceReading
-from sandtower.core.readings import HostLoad, Process, Sample, Stack
+from sandtower.core.readings import Holdup, HostLoad, Process, Sample, Stack
 from sandtower.core.requests import Request
 from sandtower.core.setbacks import Cause
 from sandtower.core.spec import Adjustment, SandboxSpec
@@ -30,11 +30,12 @@ Verdict = Literal[
     "loop",
     "paused",
     "sandbox",
+    "pending",
     "ended",
 ]
 
 # What keeps a queued task from starting: its batch's `--parallel`, or something that holds all.
-Obstacle = Literal["slots", "parallel", "memory", "cpu", "journal", "shutdown"]
+Obstacle = Literal["slots", "parallel", "memory", "cpu", "journal", "shutdown", "pending", "starts"]
 
 # What a task whose model has replied still needs of its sandbox.
 SandboxWait = Literal["start", "files"]
@@ -59,6 +60,7 @@ class Observation(Model):
     waited: float = 0.0  # by the running block for a core, which neither of those includes
     starved: bool = False  # whether it spends most of its time so, at present
     awaits_sandbox: SandboxWait | None = None
+    holdup: Holdup | None = None  # of a sandbox for it or, while it is queued, of those ahead
     host: HostLoad | None = None
     tool: str | None = None  # the host tool that runs
     obstacle: Obstacle | None = None

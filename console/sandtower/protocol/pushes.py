@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, Field
 
 from sandtower.core.events import Event
+from sandtower.core.holdups import HoldupGroup
 from sandtower.core.model import Model
 from sandtower.core.pacing import PaceReading
 from sandtower.core.readings import BackendInfo, HostLoad, HostTraffic, Sample
@@ -34,6 +35,7 @@ class Status(Model):
     endpoints: tuple[PaceReading, ...] = ()  # those that live tasks use
     host: HostLoad | None = None  # known while a sandbox runs that can see it
     held_back: bool = False  # new tasks are, for lack of cores
+    holdups: tuple[HoldupGroup, ...] = ()  # the sandboxes that the back end cannot start yet
 
     def public(self) -> dict[str, Any]:
         """The status as `--json` gives it. Scripts rely on these names."""

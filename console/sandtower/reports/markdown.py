@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from sandtower.core.readings import WEAKER
 from sandtower.core.steps import Step
 from sandtower.core.text import one_line, visible
 from sandtower.reports import overview, tables
@@ -54,6 +55,7 @@ def _task(one: TaskReport) -> Iterator[str]:
         ("Decisions", tables.decisions(one)),
         ("Files", tables.files(one)),
         ("Receipt", tables.receipt(task)),
+        (WEAKER, tables.weaker(task)),
     ):
         if table.rows:
             yield f"### {heading}\n\n{_table(table)}"

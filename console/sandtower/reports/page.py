@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import resources
 
 from sandtower import __version__
+from sandtower.core.readings import WEAKER
 from sandtower.core.steps import Step
 from sandtower.core.units import plural
 from sandtower.reports import overview, tables
@@ -108,7 +109,11 @@ def _task(one: TaskReport, unfolded: bool) -> Iterator[Markup]:
     if task.receipt:
         results = [check.ok for check in task.receipt.checks]
         note = f"{results.count(True)} of {plural(len(results), 'setting')} read back as asked for"
+        if task.receipt.weaker:
+            note += f"; {plural(len(task.receipt.weaker), 'wall')} weaker than by default"
         yield _section("Receipt", note, _table(tables.receipt(task)), not all(results))
+        if (weaker := tables.weaker(task)).rows:
+            yield _section(WEAKER, plural(len(weaker.rows), "wall"), _table(weaker), True)
 
 
 def _callout(

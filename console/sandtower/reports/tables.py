@@ -135,5 +135,11 @@ def receipt(task: Task) -> ReportTable:
     rows: list[tuple[str, ...]] = []
     if found := task.receipt:
         rows = [("image", found.image, found.digest, ""), ("runtime", "", found.runtime, "")]
+        rows += [("node", "", found.node, "")] if found.node else []
         rows += [(c.setting, c.expected, c.found, _VERDICTS[c.ok]) for c in found.checks]
     return ReportTable(("Setting", "Asked for", "Read back", "Result"), rows)
+
+
+def weaker(task: Task) -> ReportTable:
+    sentences = task.receipt.weaker if task.receipt else ()
+    return ReportTable(("What differs",), [(sentence,) for sentence in sentences])

@@ -58,6 +58,7 @@ class Target(Model):
     identity: str  # the same for every spelling of one address
     local: bool  # whether a path of this machine means the same there
     sockets: tuple[str, ...] = ()  # whoever can open one controls the back end, so none is mounted
+    folders: tuple[str, ...] = ()  # mounted read-only in every sandbox, as the model is told
     # Only the back end reads these. They may hold credentials, so they are never shown.
     options: dict[str, JsonValue] = Field(default={}, repr=False)
 

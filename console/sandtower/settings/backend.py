@@ -21,9 +21,11 @@ class BackendChoice:
 
     name: str
     settings: Mapping[str, JsonValue]
+    folders: tuple[str, ...] = ()  # those at which the settings mount volumes
 
     def locate(self, environ: Mapping[str, str]) -> Target:
-        return plugin(self.name).locate(environ, self.settings)
+        target = plugin(self.name).locate(environ, self.settings)
+        return target.model_copy(update={"folders": self.folders}) if self.folders else target
 
 
 def choose_backend(home: Home, environ: Mapping[str, str]) -> BackendChoice:
@@ -38,8 +40,10 @@ def choose_backend(home: Home, environ: Mapping[str, str]) -> BackendChoice:
         config = load_config(home)
     except UsageError as error:
         raise UsageError(str(error), "settings") from None
-    name = named or config.backend
-    return BackendChoice(name, config.kubernetes.model_dump(mode="json") if name == CLUSTER else {})
+    if (name := named or config.backend) != CLUSTER:
+        return BackendChoice(name, {})
+    cluster = config.kubernetes
+    return BackendChoice(name, cluster.model_dump(mode="json"), tuple(cluster.claims.values()))
 
 
 def locate_backend(home: Home, environ: Mapping[str, str]) -> Target:

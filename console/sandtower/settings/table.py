@@ -180,7 +180,7 @@ _ROWS = (
         loosens=risks.runtime, variable="SANDTOWER_RUNTIME",
         flag=Flag(Heading.SANDBOX, "NAME", "A container runtime, such as runsc.")),
     TaskSetting("gpus", "sandbox.gpus", optional(values.gpus), loosens=risks.gpus,
-        flag=Flag(Heading.SANDBOX, "GPUS", "As for `docker run --gpus`.")),
+        flag=Flag(Heading.SANDBOX, "GPUS", "As for `docker run --gpus`. On a cluster, a count.")),
     TaskSetting("mount", "sandbox.mounts", with_folder(paths.mounts),
         loosens=risks.mounts, alias="mounts",
         flag=Flag(Heading.SANDBOX, "SRC:DST[:rw]", "A host path, read-only unless :rw. Repeatable.",

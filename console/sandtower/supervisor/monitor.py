@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 from sandtower.core.errors import SandtowerError
+from sandtower.core.holdups import HoldupGroup, group_holdups
 from sandtower.protocol.pushes import Pulse
 from sandtower.reaper.reaper import Reaper
 from sandtower.supervisor.scheduler import Scheduler
@@ -28,6 +29,7 @@ class Monitor:
 
     def __init__(self, services: Services, scheduler: Scheduler) -> None:
         self.orphans = 0
+        self.holdups: tuple[HoldupGroup, ...] = ()
         self._services = services
         self._scheduler = scheduler
         self._read_back_at: dict[str, float] = {}
@@ -45,6 +47,15 @@ class Monitor:
         self._scheduler.fill()
         if self._services.broadcaster.has_console and vitals:
             self._services.broadcaster.announce(Pulse(vitals=vitals))
+
+    async def follow_holdups(self) -> None:
+        if not self._services.link.queues:
+            return
+        holdups = self._services.link.holdups()
+        self.holdups = group_holdups(holdups.values())
+        for task, live in self._scheduler.running.items():
+            live.note_holdup(holdups.get(task))
+        self._scheduler.fill()
 
     async def read_back(self) -> None:
         """Read back the few sandboxes that were read longest ago."""

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sandtower.core import events as ev
 from sandtower.core.advice import resume_batch
 from sandtower.core.errors import SandtowerError
 from sandtower.core.pacing import PaceReading
+from sandtower.core.readings import Holdup
 from sandtower.core.spec import Credentials
 from sandtower.core.state import Task
 from sandtower.core.verdicts import Obstacle
@@ -16,6 +18,7 @@ from sandtower.models.address import Address, address_of
 from sandtower.models.pace.pace import Pace
 from sandtower.supervisor.admission import Admission
 from sandtower.supervisor.batch_watch import BatchWatch
+from sandtower.supervisor.intake import Intake
 from sandtower.supervisor.services import Services
 from sandtower.supervisor.task.live import LiveTask
 from sandtower.supervisor.task.phases import Ending
@@ -72,11 +75,14 @@ class Scheduler:
         if not self._queues or self._standstill():
             return
         self._end_the_hopeless()
-        held, tasks = self._slots_by_batch(), self._services.ledger.live
-        while len(self.running) < self.slots and self.admission.has_room:
+        held = self._slots_by_batch()
+        intake = self._intake()
+        while self.admission.has_room:
+            if intake.is_shut if intake else len(self.running) >= self.slots:
+                return
             queues = (queue for (_, pace), queue in self._queues.items() if pace.has_room())
-            heads = [tasks[next(iter(queue))] for queue in queues]
-            ready = [task for task in heads if held[task.batch] < (task.parallel or self.slots)]
+            heads = filter(None, (self._next_in(queue, intake) for queue in queues))
+            ready = [task for task in heads if held[task.batch] < (task.parallel or math.inf)]
             if not ready:
                 return
             task = min(ready, key=lambda task: held[task.batch])
@@ -87,6 +93,8 @@ class Scheduler:
                 live.pace.join(task.id, task.spec.model)
             live.take_slot()
             self.admission.note_start()
+            if intake:
+                intake.note_start()
             self._services.background.start(self._run(live))
 
     def obstacle(self, task: Task) -> Obstacle | None:
@@ -97,7 +105,16 @@ class Scheduler:
             return standstill
         if self.admission.is_holding:
             return "cpu"
+        if intake := self._intake():
+            if intake.holdup_ahead_of(task):
+                return "pending"
+            if intake.is_busy and len(self.running) < self.slots:
+                return "starts"
         return "slots" if self.live[task.id].pace.has_room() else None
+
+    def holdup_ahead_of(self, task: Task) -> Holdup | None:
+        intake = self._intake()
+        return intake.holdup_ahead_of(task) if intake else None
 
     def pace_of(self, task: Task) -> PaceReading | None:
         has_pace = task.id in self.live and not task.spec.outside
@@ -154,6 +171,16 @@ class Scheduler:
         if live.pace is not self._no_endpoint:
             live.pace.leave(live.id)
         self.fill()
+
+    def _intake(self) -> Intake | None:
+        services = self._services
+        if not services.link.queues:
+            return None
+        return Intake(self.running.values(), services.ledger.live, self.slots)
+
+    def _next_in(self, queue: Iterable[str], intake: Intake | None) -> Task | None:
+        tasks = map(self._services.ledger.live.__getitem__, queue)
+        return next((task for task in tasks if intake is None or intake.admits(task)), None)
 
     def _end_queued(
         self,

@@ -62,6 +62,7 @@ class Supervisor:
             endpoints=self.scheduler.paces(),
             host=self.scheduler.admission.host,
             held_back=self.scheduler.admission.is_holding,
+            holdups=self.monitor.holdups,
         )
 
     def leave(self, force: bool) -> None:
@@ -74,6 +75,7 @@ class Supervisor:
         """Returns when it is time to exit, with every task at rest."""
         async with Background() as rounds:
             rounds.start(every(0.25, self._announce))
+            rounds.start(every(0.25, self.monitor.follow_holdups))
             rounds.start(every(1.0, self._leave_if_unneeded))
             rounds.start(every(1.0, self.services.journal.tend))
             rounds.start(every(1.0, self.monitor.pulse))

@@ -27,6 +27,7 @@ class Brief:
     inputs: Sequence[FileInfo]
     history: Sequence[Message]  # from a checkpoint; empty at first, when the prompt opens it
     tools: Sequence[ToolSchema] = ()
+    folders: Sequence[str] = ()  # that the back end mounts read-only in every sandbox
 
 
 class TaskApi(Protocol):

@@ -60,6 +60,8 @@ def _facts(brief: Brief, spec: TaskSpec) -> Iterator[str]:
     yield from _inputs(brief.inputs)
     for mount in sandbox.mounts:
         yield f"{mount.target} is mounted {'writable' if mount.writable else 'read-only'}."
+    for folder in brief.folders:
+        yield f"{folder} is mounted read-only."
     yield f"Python {brief.image.python}. Installed packages: {_packages(brief.image)}."
     if sandbox.env:
         yield f"Environment variables set for you: {', '.join(sandbox.env)}."

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from sandtower.cli import listing, output
 from sandtower.cli.commands.act import show_outcome
+from sandtower.cli.holdups import send_for_sandbox
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import TaskName
 from sandtower.core.errors import UsageError
@@ -88,7 +89,7 @@ async def deny(
 
 async def rehearse(request: RequestId, /, *, sha256: Hash = None, call: Invocation = PLAIN) -> None:
     """Run a waiting block in a throwaway copy of its task's files, and show its effects."""
-    rehearsal = await call.send(cmd.Rehearse(request=_seen(request, sha256)))
+    rehearsal = await send_for_sandbox(call, cmd.Rehearse(request=_seen(request, sha256)))
     as_json = {"request": request, **rehearsal.model_dump(mode="json")}
     call.show(as_json, f"{listing.describe_rehearsal(rehearsal)}\nNothing was decided.")
 

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from sandtower.cli import listing, output
 from sandtower.cli.commands.act import show_outcome
 from sandtower.cli.flags import NO_GRADING_FLAGS, GradingFlags
+from sandtower.cli.holdups import send_for_sandbox
 from sandtower.cli.invocation import PLAIN, Invocation
 from sandtower.cli.selection import NO_FILTER, Filter, TaskName
 from sandtower.cli.table import show_table
@@ -27,7 +28,9 @@ async def check(
 ) -> int:
     """Grade ended tasks again, by their own check or by a new one. Exits with 1 unless all pass."""
     grading = parse_grading(call.home, Path.cwd(), flags.given())
-    outcome = await call.send(cmd.CheckTasks(select=where.select(tasks), grading=grading))
+    outcome = await send_for_sandbox(
+        call, cmd.CheckTasks(select=where.select(tasks), grading=grading)
+    )
     output.warn(outcome.warnings)
     if call.json:
         output.show_json([task.public() for task in outcome.tasks])

@@ -96,7 +96,7 @@ def _row(found: Leftover) -> Row:
 
 @leftover.command
 async def inspect(name: LeftoverName, /, *, call: Invocation = PLAIN) -> None:
-    """Print the engine's record of a leftover as JSON, without the values of its variables."""
+    """Print the back end's record of a leftover as JSON, without the values of its variables."""
     async with open_reaper(call.home) as reaper:
         found = await _find(reaper, name)
         output.show_json(json.loads(await reaper.inspect(found.id)))

@@ -13,6 +13,7 @@ from sandtower.core.blocks import Block
 from sandtower.core.errors import SandtowerError
 from sandtower.core.outside import NOT_COUNTED, facts_of_driver
 from sandtower.core.state import LIVE_STATES, Task
+from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_duration, format_size, plural
 from sandtower.protocol import commands as cmd
 
@@ -72,6 +73,7 @@ def _show_task(task: Task, blocks: list[Block]) -> None:
             + (f"tokens and cost {NOT_COUNTED}" if spec.outside else used),
             "context window": str(task.window) if task.window else None,
             "container": task.container,
+            "node": task.node and one_line(task.node),
             "peaks": f"cpu {peaks.cpu:.0f}% of {sandbox.cpus:.0%}, "
             f"memory {format_size(peaks.memory)} of {format_size(sandbox.memory)}, "
             f"pids {peaks.pids} of {sandbox.pids}, "

@@ -12,7 +12,7 @@ from sandtower.cli.selection import TaskName
 from sandtower.cli.table import VERDICTS, Row, or_dash, show_fields, show_table, timestamp
 from sandtower.core.errors import SandtowerError
 from sandtower.core.hosts import join_host
-from sandtower.core.readings import SHARED_SESSION, Check, HostTraffic, Process, Sample
+from sandtower.core.readings import SHARED_SESSION, WEAKER, Check, HostTraffic, Process, Sample
 from sandtower.core.signals import signal_name
 from sandtower.core.state import Task
 from sandtower.core.text import one_line
@@ -129,6 +129,7 @@ async def receipt(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
     show_fields(
         [
             ("container", found.container),
+            ("node", one_line(found.receipt.node)),
             ("image", found.receipt.image),
             ("digest", found.receipt.digest),
             ("runtime", found.receipt.runtime),
@@ -138,6 +139,10 @@ async def receipt(task: TaskName, /, *, call: Invocation = PLAIN) -> None:
     )
     output.show()
     show_table(("SETTING", "CHECK", "FOUND"), map(_check_row, found.receipt.checks))
+    if found.receipt.weaker:
+        output.show(f"\n{WEAKER}:")
+        for sentence in found.receipt.weaker:
+            output.show(f"  - {one_line(sentence, 1000)}")
 
 
 def _check_row(check: Check) -> Row:

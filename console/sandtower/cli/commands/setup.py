@@ -15,6 +15,9 @@ from sandtower.core.errors import UsageError
 from sandtower.core.findings import Finding
 from sandtower.core.readings import Image
 from sandtower.core.text import one_line, well_formed
+from sandtower.sandbox.api import Publishing
+from sandtower.sandbox.images.facts import split_destination
+from sandtower.sandbox.plugins import BACKEND_VARIABLE, DEFAULT_BACKEND, open_backend
 from sandtower.settings.backend import open_home_backend
 from sandtower.settings.resolve import explain, plan_tasks
 
@@ -22,7 +25,7 @@ Profile = Annotated[
     str | None, Parameter(metavar="NAME", help="With this profile from config.toml.")
 ]
 
-image = App(name="image", help="Build the sandbox image.")
+image = App(name="image", help="Build the sandbox image, and push it.")
 
 
 def config(*, profile: Profile = None, call: Invocation = PLAIN) -> None:
@@ -45,7 +48,7 @@ def doctor(
     flags: EndpointFlags = NO_ENDPOINT_FLAGS,
     call: Invocation = PLAIN,
 ) -> int:
-    """Check the engine, the image, the settings and all that is stored. Exits with 1 on a failure.
+    """Check the back end, the image, the settings and what is stored. Exits with 1 on a failure.
 
     Args:
         call_model: Make one tiny real call to the model.
@@ -120,15 +123,22 @@ def build(
     *,
     package: Annotated[list[str] | None, Parameter(metavar="REQUIREMENT")] = None,
     rebuild: bool = False,
+    push: Annotated[str | None, Parameter(metavar="REF")] = None,
     call: Invocation = PLAIN,
 ) -> None:
-    """Build the sandbox image, unless the engine has it already.
+    """Build the sandbox image, unless it is there already.
 
     Args:
         package: A Python package to add, such as `scipy==1.14.1`. Repeatable.
         rebuild: Build it again, even so.
+        push: Build it with Docker, and push it to a registry, as a cluster needs. A name such as
+            `registry.example.com/team/sandbox`, with no tag, gets the image's own.
     """
     call.require_writable()
+
+    if push is not None:
+        _publish(call, package or [], rebuild, push)
+        return
 
     async def make() -> Image:
         async with open_home_backend(call.home) as backend:
@@ -139,3 +149,22 @@ def build(
     call.show(built, built.reference)
     if package and not call.json:
         output.note(f"Use it with --image {built.reference}, or as `image` in config.toml.")
+
+
+def _publish(call: Invocation, packages: list[str], rebuild: bool, reference: str) -> None:
+    split_destination(reference)  # which refuses a bad name before the long build
+
+    async def build_and_push() -> tuple[Image, str]:
+        environ = {**os.environ, BACKEND_VARIABLE: DEFAULT_BACKEND}  # a cluster builds nothing
+        async with open_backend(environ, call.home.cache) as backend:
+            assert isinstance(backend, Publishing)
+            built = await backend.build_image(packages, rebuild, output.note)
+            return built, await backend.push_image(built, reference, output.note, os.environ)
+
+    call.home.create()
+    built, pushed = run_with_cleanup(build_and_push())
+    call.show({**built.model_dump(mode="json"), "pushed": pushed}, pushed)
+    if not call.json:
+        output.note(
+            f'Use it with image = "{pushed}" under [kubernetes] in config.toml, or with --image.'
+        )

@@ -12,6 +12,7 @@ from sandtower.core.advice import (
     say,
 )
 from sandtower.core.causes.host import LIGHTEN, describe_host
+from sandtower.core.causes.pending import queued_behind
 from sandtower.core.causes.resuming import with_other_model
 from sandtower.core.events import Asked
 from sandtower.core.pacing import PaceReading
@@ -28,6 +29,7 @@ _OBSTACLES: dict[Obstacle, str] = {
     "slots": "No slot is free, of {slots}.",
     "memory": "The sandboxes use most of the back end's memory.",
     "cpu": "Blocks that already run have to wait for a core, so new tasks are held back.",
+    "starts": "Many sandboxes are starting, and the next are asked for once those run.",
     "journal": "The journal cannot be written.",
     "shutdown": "The supervisor is shutting down.",
 }
@@ -37,6 +39,7 @@ _AFTER_ANOTHER = advise(
 _WHERE_NO_SLOT_HELPS: dict[Obstacle, Advice] = {
     "memory": _AFTER_ANOTHER,
     "cpu": advise(f"It starts by itself once the host has room. To speed that up, {LIGHTEN}."),
+    "starts": advise("Nothing needs doing. It starts by itself when its turn comes."),
     "parallel": _AFTER_ANOTHER,
     "journal": advise("Free space on the disk of Sandtower's home. ", PRUNE, " helps."),
     "shutdown": advise("Once the supervisor has gone, ", RESUME_ALL, " starts it."),
@@ -46,6 +49,8 @@ _WHERE_NO_SLOT_HELPS: dict[Obstacle, Advice] = {
 def queued(seen: Observation) -> Diagnosis:
     task = seen.task
     evidence = [f"It has waited {format_duration(seen.now - task.since)} for its turn to start."]
+    if seen.holdup:
+        return queued_behind(seen, seen.holdup, evidence[0])
     if seen.paced and seen.pace:
         evidence.append("No sandbox starts for it while it could only wait for the model.")
         evidence += _pace(seen.pace, seen.now)

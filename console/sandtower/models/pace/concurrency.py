@@ -58,7 +58,7 @@ class Concurrency:
                 self.forget()
 
 
-class Queueing:
+class LineDetector:
     """Tells a server that makes calls stand in line from one that is only slow.
 
     In a line, replies begin in the order of their calls, and far later than that of a lone call.

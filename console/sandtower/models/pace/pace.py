@@ -14,7 +14,7 @@ from sandtower.models.address import Address
 from sandtower.models.faults import Fault, Lesson
 from sandtower.models.headers import read_limits
 from sandtower.models.pace.allowance import Allowance
-from sandtower.models.pace.concurrency import Concurrency, Queueing
+from sandtower.models.pace.concurrency import Concurrency, LineDetector
 from sandtower.models.pace.health import Health
 from sandtower.models.pace.rate import Rate
 
@@ -75,7 +75,7 @@ class Pace:
         self._health = Health()
         self._rate = Rate()
         self._concurrency = Concurrency()
-        self._queueing = Queueing(self._concurrency)
+        self._queueing = LineDetector(self._concurrency)
         self._allowances = {"requests": Allowance(), "tokens": Allowance()}
         self._members: dict[str, ModelSpec] = {}
         self._expected: dict[str, float] = {}  # tasks yet to call, and until when they count

@@ -22,6 +22,11 @@ for name, d in found.items():
 LISTING_COMMAND = ("sh", "-c", 'echo "sh: found"; exec python -c "$0"', _LIST)
 # The name becomes part of a URL, so it is checked before a back end sees it.
 _REFERENCE = re.compile(r"(?!.*(?:\.\.|//))[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]{0,510}")
+_HOST = r"(?:[A-Za-z0-9](?:[A-Za-z0-9.-]*[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\])(?::[0-9]{1,5})?"
+_PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+_DESTINATION = re.compile(
+    rf"(?=.{{,384}}$)(?P<repository>{_HOST}(?:/{_PART})+)(?::(?P<tag>\w[\w.-]{{,127}}))?", re.ASCII
+)
 
 
 def check_reference(name: str) -> str:
@@ -57,5 +62,16 @@ def unusable(reference: str, why: str) -> SandtowerError:
     return SandtowerError(
         f"The image {one_line(reference)} {why}. "
         "Use one that has both sh and python, or leave --image out.",
+        "image",
+    )
+
+
+def split_destination(name: str) -> tuple[str, str | None]:
+    """The repository and any tag of a name to push to. Registries are stricter than engines."""
+    if found := _DESTINATION.fullmatch(name):
+        return found["repository"], found["tag"]
+    raise UsageError(
+        f"Cannot push to {one_line(name)!r}. Write a registry and a path in lower case, with or "
+        "without a tag and with no digest, like registry.example.com/team/sandbox.",
         "image",
     )

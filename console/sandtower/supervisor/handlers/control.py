@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 
 from sandtower.core import outside
-from sandtower.core.errors import SandtowerError, UsageError
+from sandtower.core.errors import BackendUnavailable, SandtowerError, UsageError
 from sandtower.core.signals import signal_name
-from sandtower.core.spec import Adjustment, Credentials
+from sandtower.core.spec import Adjustment, Credentials, SandboxSpec
 from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
 from sandtower.settings.adjust import adjusted
@@ -148,6 +148,8 @@ async def _adjust(caller: Caller, task: Task, change: Adjustment) -> None:
     if not task.ended and (change.model or change.base_url):
         raise UsageError("A live task keeps its model. Fork it to try another.")
     spec = adjusted(task.spec, change)
+    if spec.sandbox != task.spec.sandbox:
+        await _validate(caller, spec.sandbox)
     if change.cost_budget and not task.cost_counted:
         live = caller.scheduler.live.get(task.id)
         await starting.require_prices([spec], live.credentials if live else Credentials())
@@ -156,6 +158,12 @@ async def _adjust(caller: Caller, task: Task, change: Adjustment) -> None:
     else:
         caller.ledger.emit(*change_events(caller.ledger.task(task.id), change, caller.hello.by))
     await caller.services.approvals.reconsider({task.id})
+
+
+async def _validate(caller: Caller, spec: SandboxSpec) -> None:
+    link = caller.services.link
+    with contextlib.suppress(BackendUnavailable):  # the task's next start asks it again
+        (link.backend or await link.reach()).validate(spec)
 
 
 async def _say(caller: Caller, task: Task, text: str, credentials: Credentials | None) -> None:

@@ -105,6 +105,7 @@ async def on_finish(caller: Caller, command: driving.FinishTask) -> Task:
     task = caller.ledger.task(live.id)
     answer = clip(command.answer, task.spec.limits.prompt)
     is_held = task.state == "paused" or live.phase in (Phase.QUEUED, Phase.STRANDED)
+    is_held = is_held or bool(live.holdup and not live.has_sandbox)
     if command.error is not None:
         text = f"{outside.program_of(task)} failed: {one_line(command.error, 400)}"
         await caller.scheduler.end([task], "failed", SandtowerError(text, outside.GONE))

@@ -91,8 +91,11 @@ async def _observe(caller: Caller, task: Task) -> Observation:
             return seen
         task = seen.task
     obstacle = scheduler.obstacle(task) if task.state == "queued" else None
+    ahead = scheduler.holdup_ahead_of(task) if obstacle == "pending" else None
     blocks = (await caller.journal.query_in_thread(events.blocks, [task.id]))[task.id]
+    holdup = caller.services.link.holdups().get(task.id)  # of a shell's or a check's sandbox
     return Observation(
+        holdup=ahead or holdup,
         task=task,
         now=time.time(),
         blocks=tuple(blocks[-6:]),

@@ -59,7 +59,7 @@ async def on_shell(caller: Caller, command: cmd.OpenShell, stream: ByteStream) -
 
 async def _throwaway(caller: Caller, task: Task) -> SandboxLease:
     backend = await caller.services.link.backend_for(caller.hello)
-    image = await caller.services.link.image(backend, task.spec.sandbox.image)
+    image = await caller.services.link.image(backend, task)
     return SandboxLease.throwaway(caller.services, backend, image, task)
 
 

@@ -207,7 +207,9 @@ async def admit(
     """Refuse now what could only fail later."""
     require_key(specs, credentials)
     await require_prices(specs, credentials, batch_cost_budget)
-    await caller.services.link.backend_for(caller.hello)
+    backend = await caller.services.link.backend_for(caller.hello)
+    for spec in specs:
+        backend.validate(spec.sandbox)
     await caller.journal.make_room()
     if caller.scheduler.closed:
         raise SandtowerError("The supervisor is shutting down. Try again once it has gone.", "busy")

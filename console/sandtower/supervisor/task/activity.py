@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from sandtower.core import events as ev
 from sandtower.core.clock import Stopwatch
 from sandtower.core.errors import SandtowerError
+from sandtower.core.holdups import describe_holdup
+from sandtower.core.readings import Holdup
 from sandtower.core.requests import Request
 from sandtower.core.state import Task
 from sandtower.core.verdicts import SandboxWait
@@ -28,6 +30,8 @@ class Activity:
         # The running block or model call.
         self.step = Stopwatch(math.inf, followers=(self.work, self.quiet))
         self.awaits_sandbox: SandboxWait | None = None
+        self.holdup: Holdup | None = None  # of its own sandbox, or of a throwaway one
+        self._held_up = asyncio.Event()
         self.doing: ev.LiveState = "starting"
         self.text = ""  # the tail of what it has produced
         self.paused = False
@@ -157,6 +161,23 @@ class Activity:
             self.awaits_sandbox = None
             self.quiet.restart()
 
+    def set_holdup(self, holdup: Holdup | None) -> None:
+        before, self.holdup = self.holdup, holdup
+        if holdup == before:
+            return
+        if holdup:
+            self._held_up.set()
+        else:
+            self._held_up.clear()
+        with contextlib.suppress(SandtowerError):
+            if holdup and (before is None or before.kind != holdup.kind):
+                text = f"A sandbox is {describe_holdup(holdup)}."
+                self._services.ledger.emit(ev.Noted(task=self._task, text=text))
+            self._tell()
+
+    async def until_held_up(self) -> None:
+        await self._held_up.wait()
+
     def set_retrying(self, retrying: bool) -> None:
         """From a model call's failure until its reply begins, the task waits and does not work."""
         if retrying and not self._retrying:
@@ -216,6 +237,8 @@ class Activity:
             state, detail = "waiting", f"request {self._waiting[0].id}"
         elif self._awaits_answer:
             state, detail = "waiting", "question"
+        elif self.holdup:
+            detail = describe_holdup(self.holdup)
         elif self.paced and state == "thinking":
             detail = "waiting for the model's endpoint"
         task = self._services.ledger.live.get(self._task)

@@ -5,7 +5,7 @@ import contextlib
 from typing import Self
 
 from sandtower.core import events as ev
-from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost
+from sandtower.core.errors import BackendUnavailable, SandboxLost
 from sandtower.core.racing import Background, first_of
 from sandtower.core.readings import HostTraffic, Image, Sample
 from sandtower.sandbox.api import Backend, Paused, Shell
@@ -42,6 +42,7 @@ class Attempt:
     ) -> None:
         self.has_answered = False  # so its processes are ended, or soon will be
         self._context = context
+        self._backend = backend
         self._image = image
         self._outside = outside
         self._held = contextlib.AsyncExitStack()
@@ -100,11 +101,15 @@ class Attempt:
         return self._lease.sandbox
 
     @property
+    def sandbox_is_starting(self) -> bool:
+        return self._lease.is_starting
+
+    @property
     def sandbox_is_used(self) -> bool:
         return self._lease.is_used
 
     async def answer(self) -> str:
-        """Raises SandboxKilled, and not only SandboxLost, if somebody removed the sandbox."""
+        """A lost sandbox raises its back end's cause: SandboxKilled if somebody removed it."""
         # The sandbox starts while the model thinks, unless the model may be a long time coming.
         if not self._context.pace.troubled:
             self._lease.start()
@@ -113,9 +118,8 @@ class Attempt:
         except (SandboxLost, BackendUnavailable) as error:
             self._worth_saving = False
             self._context.recent.sandbox_fault = str(error)
-            cause = await self.sandbox.cause_of_loss() if self.sandbox else None
-            if isinstance(cause, SandboxKilled):
-                raise cause from error
+            if self.sandbox:
+                raise await self.sandbox.cause_of_loss() from error
             raise
         self._worth_saving = False  # the answer was committed with its files
         return answer
@@ -124,12 +128,15 @@ class Attempt:
         return self._outside is None and bool(self._api.unheard())
 
     async def settled_sandbox(self) -> Sandbox | None:
-        """The sandbox, after waiting for one that is starting."""
+        """The sandbox, after waiting for one that is starting, unless that is held up."""
+        if self._context.services.link.queues and self.sandbox is None:
+            await first_of(self._lease.settled(), self._context.activity.until_held_up())
+            return self.sandbox
         return await self._lease.settled()
 
     async def open_network(self) -> None:
         """If the spec now has one. A paused sandbox gets its relay only when it is unpaused."""
-        if sandbox := await self._lease.settled():
+        if sandbox := await self.settled_sandbox():
             with contextlib.suppress(Paused):
                 await self._network.open(sandbox)
 
@@ -147,6 +154,7 @@ class Attempt:
 
     async def _prepare(self, sandbox: Sandbox) -> None:
         context = self._context
+        context.activity.set_holdup(None)
         context.session.forget()
         sandbox.on_sample = self._note_sample
         await self._network.open(sandbox)
@@ -193,4 +201,5 @@ class Attempt:
             inputs=await asyncio.to_thread(context.services.store.files, task.inputs),
             history=self._checkpointer.committed.messages,
             tools=self._tools.schemas,
+            folders=self._backend.target.folders,
         )

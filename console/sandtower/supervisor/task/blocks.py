@@ -72,7 +72,14 @@ class BlockRunner:
         if self._lease.sandbox is None:
             activity.begin("starting", "waiting for its sandbox")
             with activity.waiting_for_sandbox("start"):
-                await self._lease.ready()
+                await self._sandbox()
+
+    async def _sandbox(self) -> Sandbox:
+        """Where sandboxes may have to wait their turn, waiting for one is not the task's work."""
+        if not self._context.services.link.queues:
+            return await self._lease.ready()
+        with self._context.activity.work.held():
+            return await self._lease.ready()
 
     def _waiting(self, request: Request) -> contextlib.AbstractContextManager[None]:
         """The block's interpreter is started while a person reads its code."""
@@ -108,7 +115,7 @@ class BlockRunner:
             return RanBlock(**block.model_dump())
         if decided.edited is not None:
             code = Code(language=code.language, code=decided.edited)
-        sandbox = await self._lease.ready()
+        sandbox = await self._sandbox()
         await self._tools.offer(sandbox)
         await context.activity.unpaused()
         timeout = context.task.spec.budget.block_timeout

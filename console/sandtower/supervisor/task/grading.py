@@ -60,7 +60,7 @@ async def _check(
         return check_error(decided.reason)
     code, timeout = Code(language="sh", code=command), task.spec.grading.check_timeout
     backend = await services.link.reach()
-    image = await services.link.image(backend, task.spec.sandbox.image)
+    image = await services.link.image(backend, task)
     with services.store.holding() as store:
         store.keep(task.snapshot)
         prepared = await asyncio.to_thread(_as_checked, store, task, answer)

@@ -85,6 +85,10 @@ class SandboxLease:
         """Whether the sandbox's files may differ from those that were last saved."""
         return self._code_ran or self._shell_opened
 
+    @property
+    def is_starting(self) -> bool:
+        return self._holding is not None and not self._opened.done()
+
     def start(self) -> None:
         if self._holding is None and not self._opened.done():
             self._holding = self._services.background.start(self._hold())

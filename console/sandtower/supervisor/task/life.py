@@ -11,7 +11,7 @@ from sandtower.core.budgets import out_of_time
 from sandtower.core.causes import lasting
 from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost, SandtowerError
 from sandtower.core.racing import first_of
-from sandtower.core.text import well_formed
+from sandtower.core.text import one_line, well_formed
 from sandtower.core.ways_on import resume_after_loss
 from sandtower.supervisor import loader
 from sandtower.supervisor.errors import as_it_ends, internal_error
@@ -170,8 +170,7 @@ class LifeCycle:
             loader.load_teams()
         backend = link.backend or await link.reach()
         with context.activity.work.held():  # a first build of the image is not the task's work
-            name, environ = context.task.spec.sandbox.image, context.credentials.variables()
-            image = await link.image(backend, name, environ)
+            image = await link.image(backend, context.task, context.credentials.variables())
         await context.services.kept.save_and_remove(context.id)
         stored = await context.services.journal.query_in_thread(checkpoints.load, context.id)
         return Attempt(context, backend, image, stored, self.outside)
@@ -192,7 +191,8 @@ class LifeCycle:
         self._turns_lost.append(context.task.turns)
         if self._turns_lost.count(context.task.turns) >= _LOSSES:
             raise SandboxLost(f"The sandbox was lost {_LOSSES} times in one turn. {error} {way_on}")
-        text = "The sandbox was lost. The task carries on from its last checkpoint."
+        cause = one_line(str(error), 600).rstrip(".")
+        text = f"The sandbox was lost. {cause}. The task carries on from its last checkpoint."
         context.emit(ev.Noted(text=text, level="warning"))
         self._enter(Phase.MOVING)
 

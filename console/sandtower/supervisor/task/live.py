@@ -7,7 +7,7 @@ from sandtower.core import events as ev
 from sandtower.core.analysis.session import NeededBlocks
 from sandtower.core.diagnosis import delay, flag
 from sandtower.core.errors import SandboxLost, SandtowerError
-from sandtower.core.readings import Process, Sample
+from sandtower.core.readings import Holdup, Process, Sample
 from sandtower.core.requests import Request
 from sandtower.core.spec import Adjustment, Credentials
 from sandtower.core.state import Task
@@ -80,8 +80,13 @@ class LiveTask:
     def drain(self) -> None:
         """Stop now, unless that would cut a block short. Then stop when its turn is finished."""
         self._context.draining = True
-        if self._context.task.state != "running":
+        if self._context.task.state != "running" or (self.holdup and not self.has_sandbox):
             self.stop(Ending("interrupted", error=shutting_down()))
+
+    def note_holdup(self, holdup: Holdup | None) -> None:
+        self._context.activity.set_holdup(None if self.closing else holdup)
+        if holdup and self._context.draining:
+            self.drain()
 
     async def ended(self) -> None:
         await self._life.ended.wait()
@@ -170,6 +175,17 @@ class LiveTask:
     @property
     def has_sandbox(self) -> bool:
         return self._sandbox is not None
+
+    @property
+    def holdup(self) -> Holdup | None:
+        return self._context.activity.holdup
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether it has asked for a sandbox, or is about to, and has none yet."""
+        if attempt := self._life.attempt:
+            return attempt.sandbox_is_starting or not (attempt.sandbox or self.pace.troubled)
+        return self.phase in (Phase.PREPARING, Phase.MOVING)
 
     @property
     def memory_in_use(self) -> int:
@@ -269,7 +285,9 @@ class LiveTask:
         sandbox = await self._settled_sandbox()
         spec = self._context.task.spec
         wanted = adjusted(spec, change).sandbox
-        if wanted.workspace != spec.sandbox.workspace:  # a mounted workspace cannot grow
+        is_pending = self._life.attempt and self._life.attempt.sandbox_is_starting
+        # A mounted workspace cannot grow, and a pending sandbox has asked for the old limits.
+        if wanted.workspace != spec.sandbox.workspace or is_pending:
             self._record(change, by)
             self._life.move_to_fresh_sandbox()
             return

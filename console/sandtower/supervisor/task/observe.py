@@ -32,6 +32,7 @@ def glance(context: TaskContext) -> Observation:
         waited=activity.step.waited,
         starved=recent.starved and bool(recent.samples),
         awaits_sandbox=activity.awaits_sandbox,
+        holdup=activity.holdup,
         tool=recent.tool,
         retry=recent.retry,
         paced=activity.paced,

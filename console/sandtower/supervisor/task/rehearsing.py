@@ -41,7 +41,7 @@ _NOT_RESTORED = "The replay changed files that could not all be put back, so it 
 async def rehearse(services: Services, live: LiveTask, request: Request, by: str) -> Rehearsal:
     """Its sandbox is gone when this returns or is cancelled."""
     backend = await services.link.reach()
-    image = await services.link.image(backend, services.ledger.task(live.id).spec.sandbox.image)
+    image = await services.link.image(backend, services.ledger.task(live.id))
     with services.store.holding() as store:
         snapshot = await live.snapshot(store)
         store.keep(snapshot)

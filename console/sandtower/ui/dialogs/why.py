@@ -18,7 +18,7 @@ from sandtower.ui.state.console import ConsoleState
 
 _INKS = {
     "healthy": "good",
-    **dict.fromkeys(("ended", "queued", "paused", "starved", "sandbox"), ""),
+    **dict.fromkeys(("ended", "queued", "paused", "starved", "sandbox", "pending"), ""),
 }
 _DEPTH = 6  # library frames shown for each thread
 

@@ -15,6 +15,7 @@ class Column:
     grow: int = 0  # its share of the spare width
     right: bool = False
     tagged: bool = False  # a cell's first span gives way to the rest
+    elided: bool = False  # a long cell loses its middle, since its end tells it from the others
     needs: int = 0  # left out of a table narrower than this
 
 
@@ -39,6 +40,8 @@ def lay_out(cells: Sequence[Line], columns: Sequence[Column], sizes: Sequence[in
             while len(tags) > 1 and measure(tags) > size // 2:
                 tags.pop()
             cell = elide(cell[:1], size - measure(tags)) + tags
+        elif column.elided and size:
+            cell = elide(cell, size)
         if size:
             line += [*fit(cell, size, column.right), Span(" ")]
     return line[:-1]

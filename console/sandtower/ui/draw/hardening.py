@@ -19,8 +19,10 @@ def hardening_line(task: Task) -> Line:
     verified = sum(check.ok is True for check in checks)
     if not verified:
         return [Span("? not verified")]
-    if unreadable := len(checks) - verified:
-        return [Span(f"✓ {verified} verified", "good"), Span(f"  {unreadable} unreadable")]
+    weaker = len(task.receipt.weaker) if task.receipt else 0
+    caveats = {"weaker": weaker, "unreadable": len(checks) - verified}
+    if named := [[Span(f"{count} {word}")] for word, count in caveats.items() if count]:
+        return join([[Span(f"✓ {verified} verified", "good")], *named], "  ")
     claims = {
         "non-root": held(task, "user") not in (None, "0"),
         "read-only": held(task, "root file system") == "read-only",

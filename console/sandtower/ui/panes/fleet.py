@@ -1,6 +1,7 @@
 """All tasks in one sortable table, with totals, and the way into the history."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sandtower.core.readings import Sample
@@ -31,7 +32,9 @@ _ORDERS: dict[str, Callable[[Task, Sample], Any]] = {
     "AGE": lambda task, sample: task.number,
     "TASK": lambda task, sample: task.name.casefold(),
     "BATCH": lambda task, sample: task.batch,
+    "NODE": lambda task, sample: (task.node is None, task.node),
 }
+_NARROWEST_NODE, _WIDEST_NODE = 8, 20
 
 
 class FleetTable(TaskTable):
@@ -44,6 +47,7 @@ class FleetTable(TaskTable):
         Column("TASK", 14, grow=1, tagged=True),
         Column("ID", 8, needs=130),
         Column("BATCH", 8, needs=110),
+        Column("NODE", 0, elided=True),  # `columns` gives it a width
         Column("DOING", 15),
         Column("CPU", 5, right=True),
         Column("MEM", 5, right=True),
@@ -63,6 +67,17 @@ class FleetTable(TaskTable):
     def version(self) -> object:
         vitals = self.link.vitals if self._order in ("CPU", "MEM", "PIDS") else None
         return self.link.revision, self._order, self._reversed, self._past, vitals
+
+    def columns(self) -> tuple[Column, ...]:
+        longest = self.link.summary.longest_node
+        # Every other column keeps its room, so this one has only what they leave.
+        room = self.size.width - 4
+        others = [c for c in self.COLUMNS if c.title != "NODE" and c.needs <= room]
+        spare = room - sum(column.width + 1 for column in others)
+        width = min(max(longest, 5), _WIDEST_NODE, spare)
+        if not longest or width < min(longest, _NARROWEST_NODE):
+            width = 0
+        return tuple(replace(c, width=width) if c.title == "NODE" else c for c in self.COLUMNS)
 
     def items(self) -> list[Task]:
         known = self.link.tasks
@@ -88,6 +103,7 @@ class FleetTable(TaskTable):
             name,
             [Span(item.id, "dim")],
             [Span(item.batch, "dim")],
+            [Span(one_line(item.node), "dim")] if item.node else [look.NO_FIGURE],
             doing,
             *look.usage(item, vitals),
             [processes],
@@ -121,7 +137,8 @@ class FleetTable(TaskTable):
             for name in groups
             if (count := len(getattr(summary, name)))
         )
-        counts = join([counts, look.grade_counts(summary.grades)])
+        nodes = [Span(plural(len(summary.nodes), "node"), "dim")] if summary.nodes else []
+        counts = join([counts, nodes, look.grade_counts(summary.grades)])
         if fleet is None or (backend := fleet.status.backend) is None:
             return [counts, []]
         samples = [vitals.sample for vitals in fleet.vitals.values() if vitals.sample]
@@ -164,7 +181,7 @@ class FleetTable(TaskTable):
         self._order = title
 
     def action_sort(self) -> None:
-        shown = [c.title for c in self.COLUMNS if c.needs < self.size.width - 4]
+        shown = [c.title for c in self.columns() if c.width and c.needs < self.size.width - 4]
         orders = [order for order in _ORDERS if order in shown or order == self._order]
         self._order = orders[(orders.index(self._order) + 1) % len(orders)]
 

@@ -114,6 +114,8 @@ class PageHeader(LineLabel):
         lines += [shorten(_pace(pace), width) for pace in slowed[:_PACES_SHOWN]]
         if status.held_back and status.busy:
             lines.append(shorten(self._crowding(status), width))
+        for group in status.holdups:  # which needs nobody either, as a rule
+            lines.append(shorten([Span("≈ ", "accent"), Span(group.describe(), "dim")], width))
         state = self.state
         if self._advise and state.model_problem and not (state.saw_work or state.read_only):
             lines.append([Span(state.model_problem)])

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from sandtower.core.outside import NOT_COUNTED, facts_of_driver
-from sandtower.core.readings import SHARED_SESSION
+from sandtower.core.readings import SHARED_SESSION, WEAKER
 from sandtower.core.state import Task
+from sandtower.core.text import one_line
 from sandtower.core.units import format_cost, format_count, format_duration, format_size
 from sandtower.ui.draw.line import Line, Span
 from sandtower.ui.draw.rows import Row, labelled, subheading
@@ -39,8 +40,12 @@ def _hardening(task: Task) -> list[Row]:
         if not check.ok:
             found.append(Span(f"  asked for {check.expected}", "dim"))
         rows.append(Row(found, [_MARKS[check.ok], Span(f"{check.setting:<{_LABEL - 3}} ", "dim")]))
+    if receipt.weaker:
+        rows += subheading(WEAKER)
+        rows += [Row([Span(one_line(text, 1000))], [Span("- ", "dim")]) for text in receipt.weaker]
     facts = {
         "container": task.container,
+        "node": one_line(receipt.node),
         "image": receipt.image,
         "digest": receipt.digest,
         "runtime": receipt.runtime,

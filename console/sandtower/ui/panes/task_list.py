@@ -25,7 +25,7 @@ class TaskTable(ItemTable[Task]):
         words = [item.name, item.id, item.batch, item.state, word, item.spec.prompt[:500]]
         if item.ended:
             words += [look.outcome(item)[1], item.grade or "", self.link.summary.set_aside(item)]
-        return " ".join([*words, *item.causes])
+        return " ".join([*words, *item.causes, item.node or ""])
 
     def standing(self, item: Task) -> tuple[Line, Line, Line]:
         """The cells of its sign, its name and its state. A result that is set aside is dim."""

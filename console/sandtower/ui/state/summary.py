@@ -24,6 +24,8 @@ class Summary:
     troubled: list[Task] = field(default_factory=list)  # the ended that need the operator
     grades: dict[Grade, int] = field(default_factory=dict)
     retried: set[str] = field(default_factory=set)  # ids
+    nodes: set[str] = field(default_factory=set)  # that live tasks run on
+    longest_node: int = 0  # in characters, of any task
     tokens: int = 0
     cost: float = 0.0
     usage_known: bool = True
@@ -49,6 +51,10 @@ class Summary:
                 summary.stuck.append(task)
             else:
                 summary.working.append(task)
+            if task.node:
+                summary.longest_node = max(summary.longest_node, len(task.node))
+                if not (task.ended or task.state in ("queued", "starting")):
+                    summary.nodes.add(task.node)
             if task.tokens_counted or not (task.usage_known or task.spec.outside):
                 summary.tokens += task.tokens_counted
                 summary.cost += task.cost_counted

@@ -64,8 +64,11 @@ class ItemTable(Pane, Generic[T]):
         """Lines that open under the selected row."""
         return []
 
+    def columns(self) -> tuple[Column, ...]:
+        return self.COLUMNS
+
     def headings(self) -> list[Line]:
-        return [[Span(column.title, "dim")] for column in self.COLUMNS]
+        return [[Span(column.title, "dim")] for column in self.columns()]
 
     def moved(self) -> None:
         """The operator chose another row."""
@@ -108,8 +111,9 @@ class ItemTable(Pane, Generic[T]):
                 return lines + self.notice(width, height - len(lines), "Nothing matches.", clear)
             room = height - len(lines)
             return lines + (self.unavailable(width, room) or self.empty(width, room))
-        sizes = widths(self.COLUMNS, width - 1)
-        lines.append([Span(" "), *lay_out(self.headings(), self.COLUMNS, sizes)])
+        columns = self.columns()
+        sizes = widths(columns, width - 1)
+        lines.append([Span(" "), *lay_out(self.headings(), columns, sizes)])
         more = self.beneath(self.rows[self.index], width - 1)
         self._lines_above, self._lines_opened = len(lines), len(more)
         self._page = max(height - len(lines) - len(more), 1)
@@ -120,7 +124,7 @@ class ItemTable(Pane, Generic[T]):
             edge = "▌" if n == self.index else " "
             if self.key(item) in self.marks:
                 edge = "●"
-            line = [Span(edge, "accent"), *lay_out(self.cells(item), self.COLUMNS, sizes)]
+            line = [Span(edge, "accent"), *lay_out(self.cells(item), columns, sizes)]
             if n == self.index:
                 parts = [line, *([Span("▌", "accent"), *part] for part in more)]
                 lines += [tint(fit(part, width), selected) for part in parts]

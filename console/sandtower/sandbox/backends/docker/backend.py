@@ -17,7 +17,7 @@ from sandtower.sandbox.api import Progress, Remnant, StartFailed, Target
 from sandtower.sandbox.backends.docker import doctor, hardening, leftovers
 from sandtower.sandbox.backends.docker.container import DockerContainer, remove_container
 from sandtower.sandbox.backends.docker.engine import Engine, explain
-from sandtower.sandbox.backends.docker.image import ensure
+from sandtower.sandbox.backends.docker.image import ensure, push
 from sandtower.sandbox.backends.docker.remapping import Remapping
 from sandtower.sandbox.backends.docker.streams import EngineStream
 from sandtower.sandbox.owner import Owner
@@ -54,6 +54,11 @@ class DockerBackend:
         self, packages: Sequence[str], rebuild: bool, progress: Progress
     ) -> Image:
         return await ensure.build_image(self.engine, self._cache, progress, packages, rebuild)
+
+    async def push_image(
+        self, image: Image, reference: str, progress: Progress, environ: Mapping[str, str]
+    ) -> str:
+        return await push.push_image(self.engine, image, reference, progress, environ)
 
     async def image_variables(self, image: Image) -> Collection[str]:
         return hardening.variables_of(await self._image_config(image))

@@ -80,8 +80,8 @@ async def _pull(engine: Engine, reference: str, progress: Progress, login: dict[
         stream = await engine.call(
             engine.api.pull, reference, stream=True, decode=True, auth_config=login
         )
-        async for message in _messages(engine, stream):
-            if error := _error_in(message):
+        async for message in messages(engine, stream):
+            if error := error_in(message):
                 raise ImageRefused(one_line(error, 300))
             if message.get("status") in ("Pulling fs layer", "Pull complete"):
                 done = layers[message["id"]] = message["status"] == "Pull complete"
@@ -142,8 +142,8 @@ async def _follow(
     output: list[str] = []
     debian: Counter[str] = Counter()
     try:
-        async for message in _messages(engine, stream):
-            if error := _error_in(message):
+        async for message in messages(engine, stream):
+            if error := error_in(message):
                 raise ImageRefused(last_error([*output, error]))
             for line in re.sub(r"\x1b\[\d*m", "", message.get("stream", "")).splitlines():
                 output.append(line := line.strip())
@@ -165,7 +165,7 @@ async def _follow(
             stream.close()  # which makes the engine stop a build that is still running
 
 
-def _error_in(message: Mapping[str, Any]) -> str | None:
+def error_in(message: Mapping[str, Any]) -> str | None:
     """Newer engines are free to send `errorDetail` alone."""
     if "errorDetail" not in message and "error" not in message:
         return None
@@ -173,7 +173,7 @@ def _error_in(message: Mapping[str, Any]) -> str | None:
     return str(detail.get("message") or message.get("error") or "the engine gave no reason")
 
 
-async def _messages(engine: Engine, stream: Iterator[Any]) -> AsyncIterator[dict[str, Any]]:
+async def messages(engine: Engine, stream: Iterator[Any]) -> AsyncIterator[dict[str, Any]]:
     while message := await engine.call(lambda: next(stream, None)):
         yield message
 

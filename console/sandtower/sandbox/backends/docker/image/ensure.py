@@ -49,7 +49,7 @@ async def ensure_image(
     ):
         if image := await _known(engine, name, cache):
             return image
-        async with _exclusive(engine, name, progress):
+        async with exclusive(engine, name, progress):
             if not await find(engine, name):
                 await pull(engine, name, progress, environ)
             return await _describe(engine, name, cache)
@@ -85,7 +85,7 @@ async def _ensure_built(
     with _explained("Cannot build the sandbox image", fix):
         if not rebuild and (image := await _known(engine, tag, cache)):
             return image
-        async with _exclusive(engine, tag, progress):
+        async with exclusive(engine, tag, progress):
             if rebuild or not await find(engine, tag):
                 progress(f"Building the sandbox image {tag}. This happens once.")
                 await _build(engine, recipe, cache, progress, rebuild)
@@ -191,7 +191,7 @@ def _explained(what: str, fix: str) -> Iterator[None]:
 
 
 @contextlib.asynccontextmanager
-async def _exclusive(engine: Engine, reference: str, progress: Progress) -> AsyncIterator[None]:
+async def exclusive(engine: Engine, reference: str, progress: Progress) -> AsyncIterator[None]:
     """One at a time for each image, across all of this user's homes and processes."""
     key = hashlib.sha256(f"{engine.info.id} {reference}".encode()).hexdigest()[:16]
     folder = await asyncio.to_thread(private_folder)
