@@ -59,7 +59,11 @@ async def test_a_local_name_that_was_there_stays(push, client, small, registry):
     assert client.images.get(f"{registry}/box:mine").id == small.digest
 
 
-@pytest.mark.parametrize("login", [None, b"me:wrong-s3cret"])
+@pytest.mark.parametrize(
+    "login",
+    # The engine tries a wrong password again for most of a minute.
+    [None, pytest.param(b"me:wrong-s3cret", marks=pytest.mark.heavy)],
+)
 async def test_a_refused_login_says_how_to_log_in(push, client, small, tmp_path, login):
     with private_registry("amd64") as reference:
         server = reference.partition("/")[0]

@@ -109,8 +109,11 @@ async def test_a_full_quota_leaves_the_rest_queued(tower, memory):
 async def test_only_so_many_sandboxes_are_tried_before_a_full_quota_is_known(tower, memory):
     memory.quota = 0
     await tower.call(cmd.SetSlots(slots=100))
-    await tower.submit(*batch(tower, 60))
-    assert (await pending_in_all(tower, LEAST_AT_ONCE)).busy == LEAST_AT_ONCE
+    memory.holdups = dict  # so no sandbox is known to be held up
+    tasks = await tower.submit(*batch(tower, LEAST_AT_ONCE + 2))
+    await held(tower, tasks[LEAST_AT_ONCE - 1], "waiting for its sandbox")
+    assert (await tower.call(cmd.GetStatus())).queued == 2
+    assert "Many sandboxes" in (await tower.call(cmd.Why(task=tasks[-1]))).evidence[-1]
 
 
 @pytest.mark.parametrize(
@@ -235,7 +238,7 @@ async def test_the_node_and_what_is_weaker_show_everywhere(tower, tmp_path):
     assert "worker-2" in (await cli(tower, "ps", "--all")).stdout
     shown = [(await cli(tower, "receipt", task.id)).stdout]
     for name in ("report.md", "report.html"):
-        await cli(tower, "report", task.id, "-o", tmp_path / name)
+        await cli(tower, "export", task.id, "-o", tmp_path / name)
         shown.append((tmp_path / name).read_text().replace("\\", ""))
     for text in shown:
         assert "Weaker than the default back end" in text

@@ -81,7 +81,9 @@ def open_registry(folder):
     config.write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": address}}))
     log = folder / "registry.log"
     with log.open("w") as output:
-        process = subprocess.Popen(["docker-registry", "serve", config], stdout=output, stderr=output)
+        process = subprocess.Popen(
+            ["docker-registry", "serve", config], stdout=output, stderr=output
+        )
     try:
         until(lambda: "listening on" in log.read_text() or process.poll(), "the registry")
         assert process.poll() is None, log.read_text()

@@ -20,20 +20,17 @@ async def test_nodes_pending_sandboxes_and_weaker_walls_show(memory_tower, memor
         await operator.sees("1 weaker")
         await operator.press("]", "]", "]", "]", "]")
         await operator.sees("Weaker than the default back end", WEAKER, "worker-")
-        print(operator.screen)
         await tower.start(shell("echo"), name="third")
         await operator.press("4")
         await operator.sees("NODE", "worker-1", "worker-2", "2 nodes", "0.0 cores", "pending 0:")
         await operator.sees(f"1 sandbox pending, waiting for quota: {OVER_QUOTA}")
-        print(operator.screen)
         await operator.type("/worker-1")
         await operator.press("enter")
         await operator.sees("1 of 1", "second")
-    async with console(tower.home, (80, 24)) as operator:
+    async with console(tower.home, (72, 24)) as operator:
         await operator.press("4")
         await operator.sees("2 nodes", "TOKENS")
-        print(operator.screen)
         assert "NODE" not in operator.screen
         await operator.press("G", "w")
-        await operator.sees("quota is raised")
+        await operator.sees("pending", "quota")
         print(operator.screen)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import time
 from collections.abc import AsyncIterator, Mapping
 
 import docker.errors
@@ -26,6 +27,7 @@ _REFUSED = re.compile(r"unauthorized|denied|auth credentials|authenticat|authori
 _UNTRUSTED = re.compile(r"x509|certificate|HTTP response to HTTPS", re.I)
 _UNREACHABLE = re.compile(r"dial tcp|no such host|timeout|connection re|\bEOF\b", re.I)
 _SENT = ("Pushed", "Layer already exists", "Mounted from")
+_BETWEEN_COMPLAINTS = 15.0  # seconds
 
 
 async def push_image(
@@ -74,13 +76,17 @@ async def _push(
         engine.api.push, repository, tag, stream=True, decode=True, auth_config=login
     )
     layers: dict[str, bool] = {}
-    digest = None
+    digest, quiet_until = None, 0.0
     async for message in daemon.messages(engine, stream):
         if error := daemon.error_in(message):
             raise ImageRefused(one_line(error, 300))
         status, layer = str(message.get("status", "")), message.get("id")
         if found := _DIGEST.search(status):
             digest = found[1]
+        elif status.startswith("Retrying in "):  # counted down, each second
+            if time.monotonic() >= quiet_until:
+                quiet_until = time.monotonic() + _BETWEEN_COMPLAINTS
+                progress("The registry did not take a layer. The engine tries it again.")
         elif layer and not layers.get(layer):
             layers[layer] = status.startswith(_SENT)
             if layers[layer]:
