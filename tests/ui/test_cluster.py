@@ -32,5 +32,4 @@ async def test_nodes_pending_sandboxes_and_weaker_walls_show(memory_tower, memor
         await operator.sees("2 nodes", "TOKENS")
         assert "NODE" not in operator.screen
         await operator.press("G", "w")
-        await operator.sees("pending", "quota")
-        print(operator.screen)
+        await operator.sees("Why: third", "Its sandbox is waiting for quota")
