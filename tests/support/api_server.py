@@ -65,7 +65,6 @@ class FakeApiServer:
         self.kubeconfig = folder / "kube" / "config"
         self.tokens = {"good"}
         self.script = []
-        self.open_paths = {}  # handlers that need no login
         self.seen = []
         self.usual = self._version
         self._clients = []
@@ -102,8 +101,6 @@ class FakeApiServer:
     async def _handle(self, request):
         user = self._user(request)
         self.seen.append(SeenCall(request, await request.read(), user, time.monotonic()))
-        if request.path in self.open_paths:
-            return await self.open_paths[request.path](request)
         if user is None:
             return await status(401, "Unauthorized")(request)
         return await (self.script.pop(0) if self.script else self.usual)(request)

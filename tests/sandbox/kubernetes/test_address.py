@@ -35,7 +35,7 @@ def test_the_usual_file_is_read_and_no_secret_is_shown(file, tmp_path):
     assert target.address == "https://cluster.example.com:6443, namespace work"
     assert not target.local
     assert options(target).settings.pull_secrets == ("registry",)
-    assert options(target).context.user.token == "hush"
+    assert options(target).context.user == {"token": "hush"}
     assert "hush" not in f"{target} {target!r} {options(target)} {options(target).context!r}"
 
 
@@ -49,7 +49,7 @@ def test_the_first_file_to_set_a_thing_wins(file, tmp_path):
     )
     found = options(locate(tmp_path / "missing", "", empty, first, file))
     assert (found.context.name, found.namespace) == ("mine", "default")
-    assert (found.context.user.username, found.context.user.token) == ("me", "")
+    assert found.context.user == {"username": "me"}
     assert options(locate(first, file, context="main")).namespace == "work"
     assert options(locate(file, namespace="other")).namespace == "other"
 
@@ -61,9 +61,9 @@ def test_paths_are_relative_to_their_own_file(tmp_path, monkeypatch, command, fo
     write_kubeconfig(tmp_path / "b/config", CLUSTER | {"certificate-authority": "ca.crt"}, {})
     monkeypatch.chdir(tmp_path)
     context = options(locate("users", "b/config")).context
-    assert context.cluster.certificate_authority == f"{tmp_path}/b/ca.crt"
-    assert context.user.token_file == f"{tmp_path}/token"
-    assert context.user.plugin.command == found.format(tmp_path)
+    assert context.cluster["certificate-authority"] == f"{tmp_path}/b/ca.crt"
+    assert context.user["tokenFile"] == f"{tmp_path}/token"
+    assert context.user["exec"]["command"] == found.format(tmp_path)
 
 
 def test_every_spelling_of_a_server_has_one_identity(file):
@@ -77,12 +77,12 @@ def test_the_environment_travels_only_for_a_credential_plugin(file):
     environ = {"AWS_PROFILE": "lab", "HTTPS_PROXY": "proxy.example.com:1", "ODD": "\udcff"}
     found = options(locate(file, environ=environ))
     assert found.environ == {"HTTPS_PROXY": "proxy.example.com:1"}
-    assert found.proxy_for(found.server) == "http://proxy.example.com:1"
-    assert found.proxy_for("https://127.0.0.1:6443") is None
+    assert found.proxy() == "http://proxy.example.com:1"
+    assert found.model_copy(update={"server": "https://127.0.0.1:6443"}).proxy() is None
     write_kubeconfig(file, CLUSTER, {"exec": PLUGIN})
     found = options(locate(file, environ=environ | {"NO_PROXY": ".example.com"}))
     assert found.environ["AWS_PROFILE"] == "lab"
-    assert found.proxy_for(found.server) is None
+    assert found.proxy() is None
 
 
 def test_a_pod_with_no_kubeconfig_uses_its_service_account(file, tmp_path, monkeypatch):
@@ -92,7 +92,7 @@ def test_a_pod_with_no_kubeconfig_uses_its_service_account(file, tmp_path, monke
     environ = {"KUBERNETES_SERVICE_HOST": "2001:db8::1", "KUBERNETES_SERVICE_PORT": "443"}
     target = locate(tmp_path / "missing", environ=environ)
     assert target.address == "https://[2001:db8::1]:443, namespace inside"
-    assert options(target).context.user.token_file == str(tmp_path / "token")
+    assert options(target).service_account == str(tmp_path)
     assert options(locate(file, environ=environ)).namespace == "work"
 
 
@@ -100,10 +100,9 @@ def test_a_pod_with_no_kubeconfig_uses_its_service_account(file, tmp_path, monke
     ("old", "new", "message"),
     [
         ("token: hush", "token: hush: hush", r"line \d+ is not YAML"),
-        ("token: hush", "token: [hush]", "user.token of 'main' is wrong"),
-        ("token: hush", "exec: {args: [hush]}", "user.exec.command of 'main' is wrong"),
+        ("token: hush", "exec: [hush]", "users is not a list of named, well-formed entries"),
         ("token: hush", "token: hush\0", "not YAML in UTF-8"),
-        ("current-context: main", "", "No current context .* Its contexts are: main"),
+        ("current-context: main", "", "no current context .* Its contexts are: main"),
         ("current-context: main", "current-context: x", "no context 'x' .* contexts are: main"),
         ("cluster: main", "cluster: x", "no cluster 'x' .* clusters are: main"),
         ("user: main", "user: x", "no user 'x' .* users are: main"),

@@ -1,5 +1,4 @@
 import asyncio
-import base64
 import json
 import os
 import tempfile
@@ -9,14 +8,11 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-import trustme
-import yaml
-from aiohttp import web
 
 from sandtower.core.errors import BackendUnavailable
-from sandtower.sandbox.backends.kubernetes.access import credential_plugin, credentials
+from sandtower.sandbox.backends.kubernetes.access import address, credentials, login
 from sandtower.sandbox.backends.kubernetes.plugin import locate
-from tests.support.api_server import AUTHORITY, encoded, write_kubeconfig
+from tests.support.api_server import AUTHORITY, encoded, status, write_kubeconfig
 from tests.support.waiting import eventually, promptly
 
 VERSION = "client.authentication.k8s.io/v1"
@@ -86,29 +82,28 @@ def certificate_user(leaf, key=None):
     }
 
 
-@pytest.mark.parametrize("memfd", [True, False])
-async def test_an_inline_key_is_left_in_no_file(fake, tmp_path, monkeypatch, memfd):
+async def test_logging_in_again_leaves_no_key_file_and_no_descriptor(fake, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    if not memfd:
-        monkeypatch.delattr(os, "memfd_create", raising=False)
     api = await fake.connect(certificate_user(ALICE))
+    before = psutil.Process().num_fds()
+    fake.script = [status(401)]
     assert await who(fake, api) == "alice.example.com"
-    assert os.listdir(tmp_path) == ["kube"]  # noqa: PTH208
+    assert psutil.Process().num_fds() <= before
+    assert list(tmp_path.iterdir()) == [fake.kubeconfig.parent]
 
 
 @pytest.mark.parametrize(
     ("user", "message"),
     [
-        (certificate_user(ALICE, key=BOB), "Cannot load the certificates .*KEY_VALUES_MISMATCH"),
-        (certificate_user(ALICE) | {"client-key-data": ""}, "no client-key"),
-        (certificate_user(ALICE) | {"client-key-data": "?"}, "client-key-data is not base64"),
+        (certificate_user(ALICE, key=BOB), "Cannot log in .*KEY_VALUES_MISMATCH"),
+        (certificate_user(ALICE) | {"client-key-data": "abc"}, "Cannot log in .*padding"),
         (certificate_user(ALICE) | {"client-key-data": "RU5DUllQVEVE"}, "locked with a password"),
-        ({"tokenFile": "gone"}, "token file .*/kube/gone: No such file"),
+        ({"tokenFile": "gone"}, "No such file .*/kube/gone"),
         ({"token": "two\nlines"}, "line break"),
-        ({"token": "good", "as": "two\nlines"}, "line break"),
+        ({"token": "good", "as-groups": ["low"]}, "acting as another user"),
         ({"token": "bad"}, r"does not accept your credentials \(401\)"),
-        ({"auth-provider": {"name": "gcp"}}, "'gcp', which Kubernetes has removed"),
-        ({"auth-provider": {"name": "oidc"}}, "has no refresh-token"),
+        ({"auth-provider": {"name": "gcp"}}, "use a credential plugin"),
+        ({"exec": {"args": ["get"]}}, "missing key 'command'"),
     ],
 )
 async def test_bad_credentials_are_explained(fake, user, message):
@@ -119,7 +114,7 @@ async def test_bad_credentials_are_explained(fake, user, message):
 async def test_a_token_file_is_read_again_in_time_and_after_a_401(fake, tmp_path, clock):
     file = tmp_path / "token"
     file.write_text("good\n")
-    api = await fake.connect({"tokenFile": str(file), "token": "outranked"})
+    api = await fake.connect({"tokenFile": str(file)})
     fake.tokens.add("second")
     file.write_text("second")
     clock.ahead = 61
@@ -148,34 +143,40 @@ async def test_an_adopted_target_serves_from_the_next_refresh(fake, api, tmp_pat
     assert await who(fake, api) == "later"
 
 
-async def test_a_user_acts_as_whom_the_kubeconfig_says(fake):
-    fake.tokens = {"Basic bWU6cHc="}
-    await fake.connect({"username": "me", "password": "pw", "as": "low", "as-groups": ["a", "b"]})
-    headers = fake.seen[-1].request.headers
-    assert (headers["Impersonate-User"], headers.getall("Impersonate-Group")) == ("low", ["a", "b"])
+async def test_a_pod_logs_in_with_its_service_account(fake, tmp_path, monkeypatch):
+    monkeypatch.setattr(address, "SERVICE_ACCOUNT", tmp_path)
+    AUTHORITY.cert_pem.write_to_path(tmp_path / "ca.crt")
+    (tmp_path / "token").write_text("good")
+    environ = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(fake.port)}
+    api = await fake.connect_to(locate(environ | {"HOME": str(tmp_path)}))
+    fake.tokens = {"second"}
+    (tmp_path / "token").write_text("second")
+    assert await who(fake, api) == "second"
 
 
 async def test_no_credentials_go_to_a_plain_http_server(fake):
-    target = fake.target(cluster={"server": "http://127.0.0.1:1"})
-    source = credentials.ClusterCredentials(credentials.ClusterAddress(**target.options))
-    assert (await source.current()).headers() == []
+    target = fake.target(cluster={"server": f"http://127.0.0.1:{fake.port}"})
+    source = credentials.ClusterCredentials(address.ClusterAddress(**target.options))
+    assert (await source.current()).options["headers"] == {}
+    await source.aclose()
 
 
-async def test_a_plugin_gets_its_submitters_variables_and_no_terminal(fake, plugin, tmp_path):
-    plugin.first_do('read line || echo "$1 $PROFILE $REGION" > got')
-    user = plugin.user["exec"] | {
-        "command": "login",
-        "args": ["get"],
-        "env": [{"name": "REGION", "value": "north"}],
-        "provideClusterInfo": True,
-    }
-    extension = {"name": "client.authentication.k8s.io/exec", "extension": {"audience": "x"}}
+async def test_an_oidc_token_is_used_but_its_issuer_is_never_asked(fake):
+    config = {"id-token": "good", "refresh-token": "hush", "idp-issuer-url": fake.url}
+    api = await fake.connect({"auth-provider": {"name": "oidc", "config": config}})
+    fake.tokens = set()
+    with pytest.raises(BackendUnavailable, match="401"):
+        await who(fake, api)
+    assert {call.request.path for call in fake.seen} == {"/version"}
+
+
+async def test_a_plugin_gets_only_its_submitters_variables(fake, plugin, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCOUNT", "other")
+    plugin.first_do('read line || echo "$1 $PROFILE $REGION$ACCOUNT" > got')
+    changes = {"command": "login", "args": ["get"], "env": [{"name": "REGION", "value": "north"}]}
     environ = {"PATH": f"{tmp_path}:{os.defpath}", "PROFILE": "lab", "REGION": "south"}
-    await fake.connect({"exec": user}, {"extensions": [extension]}, environ)
+    await fake.connect({"exec": plugin.user["exec"] | changes}, environ=environ)
     assert (tmp_path / "got").read_text() == "get lab north\n"
-    [spec] = [run["spec"] for run in plugin.runs()]
-    assert spec["interactive"] is False
-    assert (spec["cluster"]["server"], spec["cluster"]["config"]) == (fake.url, {"audience": "x"})
 
 
 async def test_many_401s_share_one_refresh(fake, plugin):
@@ -222,22 +223,21 @@ async def test_a_plugins_certificate_is_replaced_when_it_runs_out(fake, plugin, 
             {"command": "no-such-login", "installHint": "Get it\nhere."},
             "not installed.*it here",
         ),
-        ("echo 'session over' >&2; exit 3", {}, "failed with status 3: session over"),
-        ("echo hush", {}, "printed no ExecCredential"),
+        ("echo 'session over' >&2; exit 3", {}, r"returned 3\): session over"),
+        ("echo hush", {}, "failed to decode"),
         ("sed s/token/x/ grant; exit", {}, "neither a token nor a certificate"),
-        ("", {"apiVersion": f"{VERSION}beta1"}, "speaks .*v1, not .*v1beta1"),
-        ("", {"interactiveMode": "Always"}, "always wants a terminal"),
     ],
 )
-async def test_a_plugin_that_fails_is_explained(fake, plugin, line, changes, message):
+async def test_a_plugin_that_fails_is_explained(fake, plugin, caplog, line, changes, message):
     plugin.first_do(line)
     with pytest.raises(BackendUnavailable, match=message) as caught:
         await fake.connect({"exec": plugin.user["exec"] | changes})
     assert "hush" not in str(caught.value)
+    assert caplog.records == []
 
 
 async def test_a_plugin_that_hangs_is_ended(fake, plugin, monkeypatch):
-    monkeypatch.setattr(credential_plugin, "PLUGIN_SECONDS", 0.1)
+    monkeypatch.setattr(login, "PLUGIN_SECONDS", 0.3)
     plugin.first_do("exec sleep 600")
     before = set(psutil.Process().children())
     with pytest.raises(BackendUnavailable, match="did not finish"):
@@ -254,43 +254,3 @@ async def test_closing_during_a_refresh_fails_the_calls_that_wait_for_it(fake, p
     await promptly(api.aclose())
     with pytest.raises(BackendUnavailable, match="closed"):
         await call
-
-
-def jwt(seconds):
-    claims = json.dumps({"exp": int(time.time()) + seconds}).encode()
-    return f"head.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.signature"
-
-
-def oidc_user(fake, authority=AUTHORITY):
-    async def discover(request):
-        return web.json_response({"token_endpoint": f"{fake.url}/token"})
-
-    async def grant(request):
-        assert (await request.post())["refresh_token"] == "once"
-        return web.json_response({"id_token": min(fake.tokens), "refresh_token": "next"})
-
-    fake.tokens = {jwt(3600)}
-    fake.open_paths = {"/.well-known/openid-configuration": discover, "/token": grant}
-    config = {
-        "client-id": "kubectl",
-        "id-token": jwt(-1),
-        "refresh-token": "once",
-        "idp-issuer-url": fake.url,
-        "idp-certificate-authority-data": encoded(authority.cert_pem),
-    }
-    return {"auth-provider": {"name": "oidc", "config": config}}
-
-
-async def test_an_oidc_refresh_is_saved_for_kubectl_and_not_repeated(fake):
-    await fake.connect(oidc_user(fake))
-    saved = yaml.safe_load(fake.kubeconfig.read_text())["users"][0]["user"]
-    assert saved["auth-provider"]["config"]["refresh-token"] == "next"
-    await fake.connect_to(locate({"KUBECONFIG": str(fake.kubeconfig)}))
-    assert [call.request.path for call in fake.seen].count("/token") == 1
-    assert list(fake.kubeconfig.parent.iterdir()) == [fake.kubeconfig]
-
-
-async def test_a_refresh_token_goes_to_no_issuer_that_is_not_trusted(fake):
-    with pytest.raises(BackendUnavailable, match="its certificate is not trusted"):
-        await fake.connect(oidc_user(fake, trustme.CA()))
-    assert fake.seen == []

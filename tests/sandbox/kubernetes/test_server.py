@@ -66,6 +66,8 @@ async def test_an_unknown_authority_is_refused_unless_the_kubeconfig_says_otherw
     assert fake.seen == []
     unchecked = {"certificate-authority-data": "", "insecure-skip-tls-verify": True}
     assert (await fake.connect(cluster=unchecked)).minor == 34
+    with pytest.raises(BackendUnavailable, match="TLS certificate is not trusted"):
+        await fake.connect(cluster=unchecked | {"insecure-skip-tls-verify": "false"})
 
 
 async def test_a_server_or_proxy_that_is_down_is_explained(fake):
@@ -163,23 +165,26 @@ async def test_a_429_holds_back_all_calls_but_urgent_ones(fake, api):
     await asyncio.wait(held)
 
 
-async def test_calls_and_handshakes_queue_but_urgent_ones_do_not(fake, api):
+async def test_calls_and_handshakes_queue_but_urgent_ones_do_not(fake, monkeypatch):
+    monkeypatch.setattr(server, "AT_ONCE", 2)
+    api = await fake.connect()
+    fake.seen.clear()
     released = asyncio.Event()
 
     async def slow(request):
         await released.wait()
         return await status(404)(request)
 
-    fake.script = [slow] * 32
-    calls = [api.request("GET", "/") for _ in range(18)]
-    calls += [api.execute("p", "c", ["true"]) for _ in range(18)]
+    fake.script = [slow] * 4
+    calls = [api.request("GET", "/") for _ in range(3)]
+    calls += [api.execute("p", "c", ["true"]) for _ in range(3)]
     all_calls = asyncio.gather(*calls, return_exceptions=True)
     await eventually(lambda: not fake.script)
     await promptly(api.request("GET", "/urgent", urgent=True))
-    assert len(fake.seen) == 33
+    assert len(fake.seen) == 5
     released.set()
     await all_calls
-    assert len(fake.seen) == 37
+    assert len(fake.seen) == 7
 
 
 async def test_a_watch_gives_whole_events_until_the_server_ends_it(fake, api):

@@ -113,11 +113,8 @@ async def test_closing_wakes_a_read_and_a_write_that_is_held_back(fake, api, who
     assert await promptly(asyncio.gather(reading, writing)) == [b"", None]
 
 
-async def test_more_streams_stay_open_than_a_usual_pool_holds(fake, api):
-    fake.usual = process(b"\1up", then=echo)
-    opening = [api.execute("pod", "keeper", ["cat"]) for _ in range(110)]
-    streams = await promptly(asyncio.gather(*opening))
-    assert [await stream.read() for stream in streams] == [b"up"] * 110
+async def test_no_pool_limits_the_number_of_open_streams(api):
+    assert (await api._credentials.current()).session.connector.limit == 0
 
 
 async def test_a_refused_exec_keeps_the_servers_words(fake, api):

@@ -8,27 +8,25 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
+from pydantic import Field
+
 from sandtower.core.cluster import ClusterSettings
 from sandtower.core.errors import BackendUnavailable, UsageError
 from sandtower.core.hosts import is_loopback, join_host, normal_host
+from sandtower.core.model import Model
 from sandtower.core.proxies import find_proxy, is_connection_variable
 from sandtower.core.text import one_line, well_formed
 from sandtower.sandbox.api import Target
-from sandtower.sandbox.backends.kubernetes.access.kubeconfig import (
-    ChosenContext,
-    KubeCluster,
-    Kubeconfig,
-    KubeEntry,
-    KubeUser,
-)
+from sandtower.sandbox.backends.kubernetes.access.kubeconfig import ChosenContext, choose_context
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_POD_VARIABLES = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 _PORTS = {"http": 80, "https": 443}
 
 
-class ClusterAddress(KubeEntry):
+class ClusterAddress(Model):
     """A target's options. A supervisor has neither its client's variables nor its folder."""
 
     server: str  # a URL in its normal form
@@ -36,7 +34,8 @@ class ClusterAddress(KubeEntry):
     settings: ClusterSettings
     context: ChosenContext
     files: tuple[str, ...] = ()  # the kubeconfigs, if they can be read again
-    environ: dict[str, str] = {}  # all of it for a credential plugin, and else what proxies need
+    service_account: str = ""  # its folder, in a pod that has no kubeconfig
+    environ: dict[str, str] = Field(default={}, repr=False)  # whole only for a credential plugin
     folder: str = "/"  # where a credential plugin runs
 
     def target(self) -> Target:
@@ -51,27 +50,24 @@ class ClusterAddress(KubeEntry):
     def read_again(self) -> Self:
         """With what a later login has written, unless the files now mean another server."""
         with contextlib.suppress(BackendUnavailable):
-            context = Kubeconfig([Path(file) for file in self.files]).choose(self.context.name)
+            context = choose_context([Path(file) for file in self.files], self.context.name)
             if _normal_server(context) == self.server:
                 return self.model_copy(update={"context": context})
         return self
 
-    def proxy_for(self, url: str) -> str | None:
+    def proxy(self) -> str | None:
         """The proxy that the variables name. As for kubectl, they never apply to this machine."""
-        parts = urlsplit(url)
+        parts = urlsplit(self.server)
         host = parts.hostname or ""
-        if is_loopback(host):
-            return None
-        port = parts.port or _PORTS.get(parts.scheme, 0)
-        proxy = find_proxy(self.environ, parts.scheme, host, port)
-        return proxy.url if proxy else None
+        proxy = find_proxy(self.environ, parts.scheme, host, parts.port or 0)
+        return proxy.url if proxy and not is_loopback(host) else None
 
 
 def resolve_cluster(environ: Mapping[str, str], settings: ClusterSettings) -> ClusterAddress:
     wanted = _wanted_files(environ)
     files = [file for file in wanted if _is_there(file)]
     if files:
-        context = Kubeconfig(files).choose(settings.context)
+        context = choose_context(files, settings.context)
     elif not settings.context and _in_pod(environ):
         context = _service_account(environ)
     else:
@@ -85,7 +81,7 @@ def resolve_cluster(environ: Mapping[str, str], settings: ClusterSettings) -> Cl
             f"{one_line(namespace)!r} cannot be a namespace, which has up to 63 small letters, "
             "digits and hyphens. Check kubernetes.namespace and the kubeconfig's context."
         )
-    has_plugin = context.user.plugin is not None
+    has_plugin = "exec" in context.user
     # A pipe or a descriptor of this process would be something else in the supervisor.
     lasting = all(file.is_file() and not file.is_relative_to("/dev/fd") for file in files)
     return ClusterAddress(
@@ -94,10 +90,11 @@ def resolve_cluster(environ: Mapping[str, str], settings: ClusterSettings) -> Cl
         settings=settings,
         context=context,
         files=tuple(map(str, files)) if lasting else (),
+        service_account="" if files else str(SERVICE_ACCOUNT),
         environ={
             well_formed(name): well_formed(value)
             for name, value in environ.items()
-            if has_plugin or is_connection_variable(name)
+            if has_plugin or is_connection_variable(name) or name in _POD_VARIABLES
         },
         folder=well_formed(str(Path.cwd())) if has_plugin else "/",
     )
@@ -117,8 +114,7 @@ def _is_there(file: Path) -> bool:
 
 
 def _in_pod(environ: Mapping[str, str]) -> bool:
-    named = environ.get("KUBERNETES_SERVICE_HOST") and environ.get("KUBERNETES_SERVICE_PORT")
-    return bool(named) and _is_there(SERVICE_ACCOUNT / "token")
+    return all(map(environ.get, _POD_VARIABLES)) and _is_there(SERVICE_ACCOUNT / "token")
 
 
 def _service_account(environ: Mapping[str, str]) -> ChosenContext:
@@ -126,18 +122,12 @@ def _service_account(environ: Mapping[str, str]) -> ChosenContext:
     namespace = environ.get("POD_NAMESPACE", "")
     with contextlib.suppress(OSError):
         namespace = namespace or (SERVICE_ACCOUNT / "namespace").read_text().strip()
-    return ChosenContext(
-        namespace=namespace,
-        cluster=KubeCluster(
-            server=f"https://{host}:{environ['KUBERNETES_SERVICE_PORT']}",
-            certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"),
-        ),
-        user=KubeUser(token_file=str(SERVICE_ACCOUNT / "token")),
-    )
+    server = f"https://{host}:{environ['KUBERNETES_SERVICE_PORT']}"
+    return ChosenContext(namespace=namespace, cluster={"server": server})
 
 
 def _normal_server(context: ChosenContext) -> str:
-    server = context.cluster.server.strip()
+    server = str(context.cluster.get("server", "")).strip()
     with contextlib.suppress(ValueError, UsageError):
         parts = urlsplit(server if "://" in server else f"https://{server}")
         if parts.scheme in _PORTS and parts.hostname and parts.username is None:

@@ -21,9 +21,8 @@ from sandtower.sandbox.backends.kubernetes.access.address import ClusterAddress
 from sandtower.sandbox.backends.kubernetes.access.credentials import ClusterCredentials
 from sandtower.sandbox.backends.kubernetes.access.streams import PROTOCOL, ExecStream
 from sandtower.sandbox.backends.kubernetes.access.transport import (
-    ClusterSessions,
+    ClusterLogin,
     UnwantedAnswer,
-    call_options,
     explain_failure,
 )
 
@@ -46,7 +45,7 @@ _GROUPS = {
 }
 
 _Result = TypeVar("_Result")
-_Call = Callable[[aiohttp.ClientSession, dict[str, Any]], Awaitable[_Result]]
+_Call = Callable[[ClusterLogin], Awaitable[_Result]]
 
 
 class ApiRefusal(Exception):
@@ -82,7 +81,6 @@ class ApiServer:
         self.version = ""
         self.minor = 0
         self._credentials = ClusterCredentials(address)
-        self._sessions = ClusterSessions()
         self._calls = asyncio.Semaphore(AT_ONCE)
         self._handshakes = asyncio.Semaphore(AT_ONCE)
         self._quiet_until = 0.0
@@ -104,7 +102,7 @@ class ApiServer:
         """Use the credentials of a later client of this server, from the next refresh on."""
         address = ClusterAddress.model_validate(target.options)
         if address.server == self.address:
-            self._credentials.adopt(address)
+            self._credentials.address = address
 
     def path(self, kind: str, name: str = "") -> str:
         collection = f"{_GROUPS[kind]}/namespaces/{self.namespace}/{kind}"
@@ -124,17 +122,14 @@ class ApiServer:
 
         A try whose answer was lost may have worked, so a POST can meet its own object as a 409.
         """
-        content = None if body is None else json.dumps(body).encode()
         kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        data = None if body is None else aiohttp.JsonPayload(body, content_type=kind)
 
-        async def call(session: aiohttp.ClientSession, options: dict[str, Any]) -> ApiReply:
-            if content is not None:
-                options["headers"].append(("Content-Type", kind))
-            async with session.request(
-                method, self.address + path, params=query, data=content, **options
+        async def call(login: ClusterLogin) -> ApiReply:
+            async with login.session.request(
+                method, self.address + path, params=query, data=data, **login.options
             ) as response:
-                date = _http_date(response.headers.get("Date", "")) or time.time()
-                return ApiReply(self._parse(await response.read()), date)
+                return ApiReply(self._parse(await response.read()), _server_time(response))
 
         pause, deadline = FIRST_PAUSE, None
         while True:
@@ -154,10 +149,8 @@ class ApiServer:
         """The events of one watch. A caller that stops early should use `contextlib.aclosing`."""
         params = {"watch": "true", "timeoutSeconds": WATCH_SECONDS, **query}
 
-        async def call(
-            session: aiohttp.ClientSession, options: dict[str, Any]
-        ) -> aiohttp.ClientResponse:
-            return await session.get(self.address + path, params=params, **options)
+        async def call(login: ClusterLogin) -> aiohttp.ClientResponse:
+            return await login.session.get(self.address + path, params=params, **login.options)
 
         # The server ends a watch on time, so a longer silence is a cut that nobody announced.
         silence = int(str(params["timeoutSeconds"])) + WATCH_GRACE_SECONDS
@@ -177,9 +170,9 @@ class ApiServer:
         params = [("container", container), *(("command", word) for word in argv)]
         params += [(stream, "true") for stream in ("stdin", "stdout", "stderr")]
 
-        async def call(session: aiohttp.ClientSession, options: dict[str, Any]) -> ExecStream:
-            websocket = await session.ws_connect(
-                url, params=params, protocols=[PROTOCOL], compress=0, **options
+        async def call(login: ClusterLogin) -> ExecStream:
+            websocket = await login.session.ws_connect(
+                url, params=params, protocols=[PROTOCOL], compress=0, **login.options
             )
             stream = ExecStream(websocket, self._chores)
             if websocket.protocol != PROTOCOL:
@@ -198,7 +191,6 @@ class ApiServer:
         for response in list(self._watches):  # A session's close does not wake their readers.
             response.close()
         await self._credentials.aclose()
-        await self._sessions.aclose()
         await asyncio.gather(*self._chores, return_exceptions=True)
 
     async def _read_version(self) -> None:
@@ -230,7 +222,7 @@ class ApiServer:
                 self._check_open()
                 try:
                     async with asyncio.timeout(URGENT_TRY_SECONDS if urgent else TRY_SECONDS):
-                        return await call(self._sessions.session(login), call_options(login))
+                        return await call(login)
                 except (aiohttp.ClientError, OSError) as error:
                     raise explain_failure(error, self.address) from None
                 except UnwantedAnswer as error:
@@ -248,20 +240,12 @@ class ApiServer:
             raise BackendUnavailable(f"The connection to {self.address} has been closed.")
 
     async def _wait_for_quiet(self) -> None:
-        while True:
-            left = self._quiet_until - time.monotonic()
-            if left <= 0:
-                return
-            await asyncio.sleep(left)
+        while time.monotonic() < self._quiet_until:  # noqa: ASYNC110 - a later 429 moves the time
+            await asyncio.sleep(self._quiet_until - time.monotonic())
 
     def _hold_back(self, retry_after: str) -> float:
         """Keep other calls back for as long as a 429 asks, and return those seconds."""
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
-            seconds = float(retry_after)
-        elif date := _http_date(retry_after):
-            seconds = date - time.time()
-        else:
-            seconds = 1.0
+        seconds = float(retry_after) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after) else 1.0
         seconds = min(max(seconds, FIRST_PAUSE), _LONGEST_RETRY_AFTER)
         self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
         return seconds
@@ -314,8 +298,8 @@ class ApiServer:
         )
 
 
-def _http_date(text: str) -> float | None:
+def _server_time(response: aiohttp.ClientResponse) -> float:
     try:
-        return parsedate_to_datetime(text).timestamp()
+        return parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
     except ValueError:
-        return None
+        return time.time()

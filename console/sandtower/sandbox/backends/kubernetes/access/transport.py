@@ -1,11 +1,9 @@
 """The HTTP sessions to an API server, and words for what goes wrong with them."""
 
-import contextlib
+import asyncio.sslproto
 import os
-import ssl
-import sys
-import tempfile
-from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -16,7 +14,12 @@ from sandtower import __version__
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.proxies import find_certificates
 from sandtower.core.text import one_line
-from sandtower.sandbox.backends.kubernetes.access.credentials import ClusterLogin
+from sandtower.core.units import KIB
+from sandtower.sandbox.backends.kubernetes.access.address import ClusterAddress
+
+# asyncio gives each TLS connection a buffer of this size, 256 KiB by default, and every sandbox
+# holds a connection. There is no setting for a single one.
+asyncio.sslproto.SSLProtocol.max_size = 32 * KIB
 
 
 class UnwantedAnswer(Exception):
@@ -29,40 +32,37 @@ class UnwantedAnswer(Exception):
         self.content = content or (response.reason or "").encode()
 
 
+@dataclass(frozen=True, repr=False)
+class ClusterLogin:
+    """The credentials of one moment, as a session and the arguments for each of its calls."""
+
+    session: aiohttp.ClientSession
+    options: dict[str, Any]
+
+
 class ClusterSessions:
     """One session for each set of certificates. An older one stays, since streams still use it."""
 
     def __init__(self) -> None:
         self._sessions: dict[tuple[object, ...], aiohttp.ClientSession] = {}
 
-    def session(self, login: ClusterLogin) -> aiohttp.ClientSession:
-        insecure = login.address.context.cluster.insecure_skip_tls_verify
-        key = (login.authority, login.certificate, login.key, insecure)
+    def open(self, address: ClusterAddress, configuration: Configuration) -> ClusterLogin:
+        """The files that the configuration names are not needed after this."""
+        options = _call_options(address, configuration)
+        authority = configuration.ssl_ca_cert or find_certificates(address.environ).file
+        files = (authority, configuration.cert_file, configuration.key_file)
+        contents = [Path(file).read_bytes() for file in files if file]
+        if any(b"ENCRYPTED" in content for content in contents):  # OpenSSL would prompt for it.
+            raise ValueError("the client key is locked with a password")
+        key = (configuration.verify_ssl, *contents)
         if key not in self._sessions:
-            self._sessions[key] = aiohttp.ClientSession(
-                connector=_connector(login),
-                headers={"User-Agent": f"sandtower/{__version__}", "Accept": "application/json"},
-                timeout=aiohttp.ClientTimeout(),  # Each kind of call sets its own limit.
-                middlewares=[_only_success],
-            )
-        return self._sessions[key]
+            configuration.ssl_ca_cert = authority
+            self._sessions[key] = _new_session(configuration)
+        return ClusterLogin(self._sessions[key], options)
 
     async def aclose(self) -> None:
         while self._sessions:
             await self._sessions.popitem()[1].close()
-
-
-def call_options(login: ClusterLogin) -> dict[str, Any]:
-    """The arguments that a request and a WebSocket's handshake have in common."""
-    address, cluster = login.address, login.address.context.cluster
-    proxy = cluster.proxy_url or address.proxy_for(address.server)
-    if proxy and not proxy.lower().startswith(("http://", "https://")):
-        raise BackendUnavailable(
-            f"The proxy for {address.server} is not an http:// or https:// one, and Sandtower can "
-            "use no other kind. Change proxy-url or HTTPS_PROXY, or add the server to NO_PROXY."
-        )
-    name = cluster.tls_server_name if address.server.startswith("https:") else ""
-    return {"headers": login.headers(), "proxy": proxy, "server_hostname": name or None}
 
 
 def explain_failure(error: Exception, server: str) -> BackendUnavailable:
@@ -106,46 +106,31 @@ async def _only_success(
         raise UnwantedAnswer(response, await response.read())
 
 
-def _connector(login: ClusterLogin) -> aiohttp.BaseConnector | None:
-    if b"ENCRYPTED" in login.key:  # OpenSSL would ask for the password on a terminal.
-        raise BackendUnavailable(
-            "The cluster's client key is locked with a password. Use one that is not."
-        )
-    configuration: Any = Configuration()
-    configuration.verify_ssl = not login.address.context.cluster.insecure_skip_tls_verify
+def _new_session(configuration: Configuration) -> aiohttp.ClientSession:
+    """The client's own session would follow redirects and this process's proxy variables."""
     # The authorities of many clusters lack extensions that Python 3.13 began to demand.
     configuration.disable_strict_ssl_verification = True
-    configuration.connection_pool_maxsize = 0  # Every sandbox holds a connection.
-    with (
-        _nameless_file(login.authority) as authority,
-        _nameless_file(login.certificate) as configuration.cert_file,
-        _nameless_file(login.key) as configuration.key_file,
-    ):
-        configuration.ssl_ca_cert = authority or find_certificates(login.address.environ).file
-        try:
-            session: aiohttp.ClientSession = RESTClientObject(configuration).pool_manager
-        except OSError as error:
-            reason = error.reason if isinstance(error, ssl.SSLError) else error.strerror
-            raise BackendUnavailable(
-                f"Cannot load the certificates for {login.address.server} ({reason or 'not PEM'}). "
-                "Check certificate-authority, client-certificate and client-key in the kubeconfig."
-            ) from error
-    connector = session.connector
-    session.detach()
-    return connector
+    theirs = RESTClientObject(configuration, maxsize=0).pool_manager
+    connector = theirs.connector
+    theirs.detach()
+    return aiohttp.ClientSession(
+        connector=connector,
+        headers={"User-Agent": f"sandtower/{__version__}", "Accept": "application/json"},
+        timeout=aiohttp.ClientTimeout(),  # Each kind of call sets its own limit.
+        middlewares=[_only_success],
+    )
 
 
-@contextlib.contextmanager
-def _nameless_file(content: bytes) -> Iterator[str | None]:
-    """OpenSSL reads keys only from files. This one is in no folder, so no kill can leave it."""
-    if not content:
-        yield None
-        return
-    with contextlib.ExitStack() as stack:
-        if sys.platform == "linux" and hasattr(os, "memfd_create"):
-            descriptor = os.memfd_create("pem")
-            stack.callback(os.close, descriptor)
-        else:
-            descriptor = stack.enter_context(tempfile.TemporaryFile()).fileno()
-        os.pwrite(descriptor, content, 0)
-        yield f"/dev/fd/{descriptor}"
+def _call_options(address: ClusterAddress, configuration: Configuration) -> dict[str, Any]:
+    proxy = configuration.proxy or address.proxy()
+    if proxy and not proxy.lower().startswith(("http://", "https://")):
+        raise BackendUnavailable(
+            f"The proxy for {address.server} is not an http:// or https:// one, and Sandtower can "
+            "use no other kind. Change proxy-url or HTTPS_PROXY, or add the server to NO_PROXY."
+        )
+    token = configuration.api_key.get("BearerToken", "").strip()
+    if not token.isprintable():
+        raise ValueError("the token has a line break or another stray character in it")
+    name = configuration.tls_server_name if address.server.startswith("https:") else None
+    headers = {"Authorization": token} if token else {}
+    return {"headers": headers, "proxy": proxy, "server_hostname": name}
