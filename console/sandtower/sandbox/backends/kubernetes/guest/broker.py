@@ -7,6 +7,7 @@ so there is no moment at which a caller could change what was checked.
 from __future__ import annotations
 
 import _socket as socket
+import errno
 import fcntl
 import os
 import select
@@ -15,20 +16,25 @@ import struct
 _RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
 _NOTICE = struct.Struct("Q32xQ32x")  # of `seccomp_notif`: its id, and the call's second argument
 _AND_SEND = 2
+_CALLER_LEFT = (errno.ENOENT, errno.EINTR, errno.EINPROGRESS)  # it was interrupted or killed
 # A connection that cannot leave gets no refusal, so it is given up after seconds and not minutes.
 _SYN_RETRIES = 1
 
 
 def serve(listener: int) -> None:
-    """Returns when no process has the filter any more."""
+    """Until no process has the filter. Should it fail sooner, each call fails with ENOSYS."""
     waiting = select.poll()
     waiting.register(listener, select.POLLIN)
-    while waiting.poll()[0][1] & (select.POLLIN | select.POLLERR):
-        try:
-            _answer(listener, *_NOTICE.unpack(fcntl.ioctl(listener, _RECEIVE, bytes(_NOTICE.size))))
-        except OSError:
-            continue  # the caller was interrupted or killed
-    os.close(listener)
+    try:
+        while not waiting.poll()[0][1] & (select.POLLHUP | select.POLLNVAL):
+            try:
+                notice = fcntl.ioctl(listener, _RECEIVE, bytes(_NOTICE.size))
+                _answer(listener, *_NOTICE.unpack(notice))
+            except OSError as error:
+                if error.errno not in _CALLER_LEFT:
+                    raise
+    finally:
+        os.close(listener)
 
 
 def _answer(listener: int, notice: int, kind: int) -> None:

@@ -24,13 +24,13 @@ class CodeProcesses:
     """Acts on all of them at once. No other pod has this user, and a signal to all spares us."""
 
     def __init__(self) -> None:
-        self._rules = walls.domain_rules()
+        self.rules = walls.domain_rules()
         self._most = resource.getrlimit(resource.RLIMIT_NPROC)
         self._stopped: set[int] = set()  # those that were so before a pause
 
     def prepare(self, group: int) -> None:
         resource.setrlimit(resource.RLIMIT_NPROC, self._most)
-        walls.enclose(group, self._rules)
+        walls.enclose(group, self.rules)
 
     def limit(self, processes: int) -> None:
         hard = self._most[1]
@@ -75,7 +75,9 @@ def main() -> None:
         time.sleep(0.01)
     _wake_on_mail(porter)
     gifts = [os.open("/sys/fs/cgroup", os.O_PATH), *([] if listener is None else [listener])]
-    mail.post(porter, "ready", gifts)
+    mail.post(
+        porter, {"broker": listener is not None, "domains": processes.rules is not None}, gifts
+    )
     mail.close_all(gifts)
     orders = {name: getattr(processes, name) for name in ("limit", "freeze", "thaw", "clear")}
     try:

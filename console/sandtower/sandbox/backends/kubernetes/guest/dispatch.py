@@ -67,6 +67,7 @@ class CodeDispatcher(Dispatcher):
     def __init__(self) -> None:
         super().__init__(None)
         self._cgroup: int | None = None
+        self._walls: dict[str, bool] | None = None  # the first spawner's, which were surveyed
         self._limit = 0
         self._oom_restarts = 0
         self._node_oom_kills = (_oom_kills(),) * 2  # at the last two ticks
@@ -89,8 +90,12 @@ class CodeDispatcher(Dispatcher):
         if self.spawner or not _is_new_spawner(caller):
             caller.close()
             return
-        greeting, descriptors = mail.collect(caller)
-        if greeting is None:
+        walls, descriptors = mail.collect(caller)
+        self._walls = self._walls or walls
+        # One that went without a wall, as for want of memory, ends and is started again.
+        if walls is None or walls != self._walls:
+            mail.close_all(descriptors)
+            caller.close()
             return
         self._show_cgroup(descriptors[0])
         for listener in descriptors[1:]:
@@ -122,7 +127,7 @@ class CodeDispatcher(Dispatcher):
 
 
 def _is_new_spawner(caller: socket.socket) -> bool:
-    """The runtime started it, and nothing is left that could have reached into it as it began."""
+    """The runtime started it, and no process of the last container has outlived that."""
     pid, user, _ = struct.unpack(
         "iII", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     )

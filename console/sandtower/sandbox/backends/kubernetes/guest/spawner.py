@@ -102,7 +102,8 @@ class Spawner:
             if not pid:
                 return
             code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-            mail.post(self._porter, (self._tickets.pop(pid), code, ""))
+            if pid in self._tickets:  # with CLONE_PARENT, a child can give this process another
+                mail.post(self._porter, (self._tickets.pop(pid), code, ""))
 
 
 def _pipes() -> tuple[list[int], list[int]]:

@@ -41,6 +41,7 @@ def _open_ways() -> list[str]:
         "IPv6": _works(socket.socket, socket.AF_INET6, socket.SOCK_STREAM),
         "netlink": _works(socket.socket, socket.AF_NETLINK, socket.SOCK_RAW),
         "vsock": _works(socket.socket, _AF_VSOCK, socket.SOCK_STREAM),
+        "IP options": _works(socket.socket().setsockopt, socket.IPPROTO_IP, socket.IP_OPTIONS, b""),
         "io_uring": _works(walls.call, walls.IO_URING_SETUP, 1, 0),
         "a seccomp listener": _works(walls.call, seccomp, 1, walls.NEW_LISTENER, 0),
     }
@@ -61,13 +62,22 @@ def _listening_ports() -> list[int]:
     return sorted({int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == _LISTENING})
 
 
+def _is_open(pid: int) -> bool:
+    """Only a refusal shows a wall. Any other error ends the survey."""
+    try:
+        os.readlink(f"/proc/{pid}/fd/0")
+    except PermissionError:
+        return False
+    return True
+
+
 def _can_reach_into(group: int, program: str) -> bool:
     """Before it runs its program, the process is a copy of the spawner, and as closed as that."""
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         for pid in proc.members(group):
             if proc.read(f"/proc/{pid}/cmdline").startswith(program + "\0"):
-                return _works(os.readlink, f"/proc/{pid}/fd/0")
+                return _is_open(pid)
         time.sleep(0.002)
     sys.exit(f"{program} did not start")
 
@@ -78,16 +88,28 @@ def _limits_hold() -> bool:
     return not any(unchanged) and proc.group(os.getpid()) != MARKED_GROUP
 
 
+def _places_searched() -> dict[str, str]:
+    """Where the image's variables send a starting Python for its program and its libraries."""
+    path = os.environ.get("PATH", "").split(":")
+    found_at = next((n for n, at in enumerate(path) if os.path.isfile(f"{at}/python")), len(path))
+    places = dict.fromkeys(path[: found_at + 1], "PATH")
+    for name in ("LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT"):
+        listed = os.environ.get(name, "").replace(":", " ").replace(";", " ").split()
+        places.update(dict.fromkeys(listed, name))
+    return {os.path.realpath(place): name for place, name in places.items()}
+
+
 def main(neighbour: int, program: str) -> None:
     """`neighbour` is the group of another process, which runs `program` as a block would."""
     mounts = [line.split() for line in proc.read("/proc/self/mounts").splitlines()]
     found = {
         "variables": dict(os.environ),
+        "searched": _places_searched(),
         "open_ways": _open_ways(),
         "tcp_is_bound": _tcp_is_bound(),
         "listening": _listening_ports(),
         "reaches_blocks": _can_reach_into(neighbour, program),
-        "reaches_spawner": _works(os.readlink, f"/proc/{os.getppid()}/fd/0"),
+        "reaches_spawner": _is_open(os.getppid()),
         "limits_hold": _limits_hold(),
         "processes": resource.getrlimit(resource.RLIMIT_NPROC)[0],
         "writable": [row[1] for row in mounts if "rw" in row[3].split(",") and _reached(row[1])],

@@ -17,23 +17,22 @@ if TYPE_CHECKING:
     Steps = list[tuple[int, int, int, int]]  # of classic BPF: a code, two jumps and a constant
 
 # The kernel's number for each processor, and those of its system calls there.
+_CALLS = ("socket", "socketpair", "setsockopt", "setrlimit", "prlimit64", "seccomp")
 MACHINES = {
-    "x86_64": (
-        0xC000003E,
-        {"socket": 41, "socketpair": 53, "setrlimit": 160, "prlimit": 302, "seccomp": 317},
-    ),
-    "aarch64": (
-        0xC00000B7,
-        {"socket": 198, "socketpair": 199, "setrlimit": 164, "prlimit": 261, "seccomp": 277},
-    ),
+    "x86_64": (0xC000003E, dict(zip(_CALLS, (41, 53, 54, 160, 302, 317)))),
+    "aarch64": (0xC00000B7, dict(zip(_CALLS, (198, 199, 208, 164, 261, 277)))),
 }
 IO_URING_SETUP = 425  # this and the next three are the same on both
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_X32_CALLS = 0x40000000
+_X32_CALLS = 512  # they have bit 30 set, but before Linux 5.4 those from 512 on did not need it
 
 RLIMIT_LOCKS = 10  # which Linux has not enforced since 2.4, so it can hold a process's group
-NEW_LISTENER = 8
-_AF_UNIX, _AF_INET, _SOCK_STREAM, _TCP = 1, 2, 1, 6
+NEW_LISTENER, _WAIT_KILLABLE = 8, 32
+_AF_UNIX, _AF_INET, _SOCK_STREAM, _IP, _TCP, _TCP_ULP = 1, 2, 1, 0, 6, 31
+# IP_TOS, IP_TTL, IP_MTU_DISCOVER, IP_RECVERR, IP_FREEBIND, IP_BIND_ADDRESS_NO_PORT and
+# IP_LOCAL_PORT_RANGE. Some others get past the binding: even a TCP socket can join a multicast
+# group on any interface, which the kernel announces there, or name a route for its packets.
+_PLAIN_IP_OPTIONS = (1, 2, 10, 11, 15, 24, 51)
 _SET_DUMPABLE, _SET_NO_NEW_PRIVS, _SET_FILTER = 4, 38, 1
 _MOVE_FILES = 1 << 13  # LANDLOCK_ACCESS_FS_REFER
 
@@ -54,6 +53,7 @@ def network_filter(machine: str, tcp: int) -> Steps:
         _native_call(machine)
         + _when(calls["socket"], unix + _when(_AF_INET, inet) + _fail(errno.EAFNOSUPPORT))
         + _when(calls["socketpair"], unix + _fail(errno.EAFNOSUPPORT))
+        + _when(calls["setsockopt"], _socket_options())
         + _when(calls["seccomp"], listens)
         + _when(IO_URING_SETUP, _fail(errno.ENOSYS))  # a ring makes sockets with no system call
         + _give(ALLOW)
@@ -69,7 +69,7 @@ def limits_filter(machine: str) -> Steps:
     return (
         _native_call(machine)
         + _when(calls["setrlimit"], _argument(0) + unless_held)
-        + _when(calls["prlimit"], only_reads + of_itself + refuse)
+        + _when(calls["prlimit64"], only_reads + of_itself + refuse)
         + _give(ALLOW)
     )
 
@@ -83,10 +83,12 @@ def close_network() -> int | None:
     _check(_libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
     major, minor = os.uname().release.replace("-", ".").split(".")[:2]
     if (int(major), int(minor)) >= (5, 14):  # from when a listener can answer with a descriptor
-        try:
-            return _install(network_filter(machine, ASK_BROKER), NEW_LISTENER)
-        except OSError:
-            pass
+        # From 5.19, a signal need not interrupt a call that the broker has begun to answer.
+        for flags in (NEW_LISTENER | _WAIT_KILLABLE, NEW_LISTENER):
+            try:
+                return _install(network_filter(machine, ASK_BROKER), flags)
+            except OSError:
+                continue
     _install(network_filter(machine, ALLOW))
     return None
 
@@ -130,6 +132,14 @@ def _install(steps: Steps, flags: int = 0) -> int:
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
     return call(MACHINES[os.uname().machine][1]["seccomp"], _SET_FILTER, flags, program)
+
+
+def _socket_options() -> Steps:
+    refuse = _fail(errno.ENOPROTOOPT)
+    plain = [step for option in _PLAIN_IP_OPTIONS for step in _when(option, _give(ALLOW))]
+    of_ip = _argument(2) + plain + refuse
+    of_tcp = _argument(2) + _when(_TCP_ULP, refuse) + _give(ALLOW)  # no other protocol on top
+    return _argument(1) + _when(_IP, of_ip) + _when(_TCP, of_tcp) + _give(ALLOW)
 
 
 def _native_call(machine: str) -> Steps:
