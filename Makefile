@@ -61,7 +61,7 @@ check-model: image
 	$(BIN)/python -m benchmarks.real_model $(ARGS)
 
 bench: image
-	$(INSTALL) --group bench
+	$(INSTALL) --group bench --group cluster
 	$(BIN)/python -m benchmarks $(ARGS)
 
 screenshots: image

@@ -22,6 +22,10 @@ from sandtower.settings.home import Home
 from tests.support.tower import Tower
 
 
+class CannotRun(Exception):
+    """This machine lacks what a benchmark needs. The message says what."""
+
+
 @dataclass(frozen=True)
 class Row:
     work: str
@@ -136,13 +140,16 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def machine_cpu_seconds() -> float:
+    user, nice, system, _, _, irq, softirq = Path("/proc/stat").read_text().split()[1:8]
+    return sum(map(int, (user, nice, system, irq, softirq))) / os.sysconf("SC_CLK_TCK")
+
+
 async def machine_load(over: float, pids: Sequence[int] = ()) -> list[float]:
     """Percent of one core used by the whole machine, and then by each process."""
 
     def used() -> list[float]:
-        user, nice, system, _, _, irq, softirq = Path("/proc/stat").read_text().split()[1:8]
-        ticks = sum(map(int, (user, nice, system, irq, softirq)))
-        return [ticks / os.sysconf("SC_CLK_TCK"), *map(cpu_seconds, pids)]
+        return [machine_cpu_seconds(), *map(cpu_seconds, pids)]
 
     began, before = time.monotonic(), used()
     await asyncio.sleep(over)

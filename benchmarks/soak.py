@@ -1,7 +1,7 @@
 """Kills the supervisor at seeded random moments under load, and counts what must never happen.
 
-Each block that the model writes has a number of its own. It appends that number to a file on the
-host, which no crash can roll back, and to one in its workspace, which checkpoints must keep right.
+Each block that the model writes has a number of its own. It tells that number to a witness on the
+host, which no crash rolls back, and adds it to a file in its workspace for checkpoints to keep.
 Meanwhile a background process in each sandbox rewrites a file of 4 MB every 10 ms. A turn's
 snapshot may have to leave that file out. If a kill then takes the sandbox, the model must be told.
 """
@@ -14,9 +14,11 @@ import random
 import re
 import signal
 import tempfile
+import time
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from benchmarks.rig import Row, scratch_home
@@ -34,6 +36,7 @@ from sandtower.sandbox.plugins import plugin
 from sandtower.settings.home import Home
 from sandtower.workspace.store import Store
 from tests.support.archives import contents
+from tests.support.tower import Tower
 from tests.support.writer import BUSY_WRITER, is_whole
 
 KILLS = int(os.environ.get("KILLS", "100"))
@@ -45,19 +48,63 @@ LONGEST_LIFE = 4.5  # seconds, of which a supervisor takes about 1.5 to load Aut
 _NUMBER = re.compile(r"\bn\d+\b")
 
 
+class Witness(NamedTuple):
+    """How the host learns that a block has run."""
+
+    command: str  # reads a block's number, tells the host, and appends it to the file `ran`
+    fields: Mapping[str, Any]  # what a task's spec needs for that
+    ran: Callable[[], Counter[str]]  # how often the host has heard each number
+
+
 class Soak:
-    def __init__(self, home: Home, witness: Path) -> None:
+    """The supervisors of one home, one after another. Each decision takes `hesitation` seconds."""
+
+    def __init__(self, home: Home, witness: Witness, hesitation: float) -> None:
         self.home = home
         self.witness = witness
+        self.hesitation = hesitation
+        self.kills: list[float] = []  # by the wall clock
         self.approved: set[str] = set()
         self.finished: dict[str, int] = defaultdict(int)  # the last turn that each task reported
         self.hit: Counter[str] = Counter()  # the states that kills found tasks in
         self.lost_turns = 0
         self._numbers = itertools.count()
         self._random = random.Random(SEED)
+        self._moments = random.Random(SEED)
         self.model = ChatServer(self._respond)
 
-    async def one_life(self, seconds: float | None) -> None:
+    async def live_and_die(self, longest: float) -> None:
+        await self._one_life(self._moments.uniform(0, longest))
+
+    async def finish(self, kinds: str, sweep: Callable[[], Awaitable[set[str]]]) -> list[Row]:
+        """Let all tasks end, and count. `sweep` returns what it has left, of these `kinds`."""
+        left = await sweep()
+        await self._one_life(None)
+        left |= await sweep()
+        tasks, ran = await _all_tasks(self.home), self.witness.ran()
+        store = Store(self.home.store)
+        found = Counter(fact for task in tasks for fact in _findings(store, task, ran))
+        counts = {
+            "lost turns": self.lost_turns,
+            "blocks run twice on one approval": sum(times > 1 for times in ran.values()),
+            "unapproved runs": len(ran.keys() - self.approved),
+            f"{kinds} left after one sweep": len(left),
+            "tasks not done in the end": sum(task.state != "done" for task in tasks),
+            "tasks whose files and conversation disagree": found["mismatched"],
+            "tasks with a block that the host did not witness": found["unwitnessed"],
+            "busy files that are torn": found["torn"],
+            "busy files that are gone with no word to the model": found["gone unsaid"],
+        }
+        work = f"{len(tasks)} tasks, {len(ran)} blocks run"
+        states = ", ".join(f"{count} {state}" for state, count in self.hit.most_common())
+        return [
+            Row(f"{len(self.kills)} kills of the supervisor", work),
+            Row("  tasks at the moment of a kill", states),
+            Row("  busy files that a kill took, as the model was told", str(found["gone"])),
+            *(Row(f"  {name}", str(count), "0", count == 0) for name, count in counts.items()),
+        ]
+
+    async def _one_life(self, seconds: float | None) -> None:
         """Resume, top up and approve for `seconds`, then kill. With None, until all are done."""
         async with await Connection.open(self.home) as connection:
             await connection.call(cmd.SetSlots(slots=SLOTS))
@@ -68,17 +115,22 @@ class Soak:
             resumed = await connection.call(cmd.Resume(select=select, credentials=Credentials()))
             states = {task.id: task.state for task in resumed.tasks}
             if seconds is not None:
-                if specs := [self._spec()] * (TASKS - len(states)):
-                    await connection.call(cmd.Submit(specs=specs, credentials=Credentials()))
+                await self._submit(connection, TASKS - len(states))
                 loop = asyncio.get_running_loop()
-                loop.call_later(seconds, os.kill, connection.supervisor.pid, signal.SIGKILL)
+                loop.call_later(seconds, self._kill, connection.supervisor.pid)
             with contextlib.suppress(Disconnected):
                 pushes = connection.pushes()
                 while seconds is not None or states:
-                    await self._heed(connection, await anext(pushes), states)
+                    await self._heed(connection, push := await anext(pushes), states)
+                    if seconds is not None and isinstance(push, ev.Ended):
+                        await self._submit(connection, 1)
                 await connection.call(cmd.Shutdown())
             await connection.closed()
             self.hit.update(states.values())
+
+    def _kill(self, pid: int) -> None:
+        os.kill(pid, signal.SIGKILL)
+        self.kills.append(time.time())
 
     async def _heed(self, connection: Connection, push: object, states: dict[str, str]) -> None:
         match push:
@@ -94,24 +146,26 @@ class Soak:
                 del states[push.task]
 
     async def _decide(self, connection: Connection, request: Request) -> None:
+        await asyncio.sleep(self.hesitation)
+        if connection.is_closed:
+            return
         if approve := self._random.random() > 0.15:
             self.approved.add(request.content.split()[1])
         seen = cmd.Seen(id=request.id, sha256=request.sha256)
         with contextlib.suppress(Disconnected):  # pushes that came before the kill still count
             await connection.call(cmd.Decide(requests=[seen], approve=approve))
 
-    def _spec(self) -> TaskSpec:
-        mount = Mount(source=str(self.witness), target="/witness", writable=True)
+    async def _submit(self, connection: Connection, count: int) -> None:
         model = ModelSpec(base_url=self.model.url)
-        return TaskSpec(prompt="Count.", model=model, sandbox=SandboxSpec(mounts=(mount,)))
+        if specs := [TaskSpec(prompt="Count.", model=model, **self.witness.fields)] * count:
+            with contextlib.suppress(Disconnected):
+                await connection.call(cmd.Submit(specs=specs, credentials=Credentials()))
 
     def _respond(self, exchange: Exchange) -> None:
         """Its answer says what it last heard of the busy file, and which blocks have run."""
         messages = exchange.body["messages"]
         if sum(message["role"] == "assistant" for message in messages) < TURNS:
-            code = (
-                f"echo n{next(self._numbers)} | tee -a /witness/ran ran; sleep 0.1\n{BUSY_WRITER}"
-            )
+            code = f"echo n{next(self._numbers)} | {self.witness.command}; sleep 0.1\n{BUSY_WRITER}"
             exchange.reply(f"```sh\n{code}\n```", pace=0.01)
         else:
             results = " ".join(m["content"] for m in messages if m["role"] == "user")
@@ -120,42 +174,35 @@ class Soak:
             exchange.reply(" ".join([busy, *_NUMBER.findall(results)]))
 
 
+@contextlib.asynccontextmanager
+async def soaking(home: Home, witness: Witness, hesitation: float = 0.0) -> AsyncIterator[Soak]:
+    run = Soak(home, witness, hesitation)
+    with contextlib.closing(run.model):
+        try:
+            yield run
+        finally:
+            await Tower(home, None).stop()
+
+
 async def soak() -> list[Row]:
-    moments = random.Random(SEED)
     with scratch_home() as home, tempfile.TemporaryDirectory() as folder:
-        (witness := Path(folder)).chmod(0o777)
-        run = Soak(home, witness)
-        left: set[str] = set()
         backend = await plugin("docker").connect(plugin("docker").locate(os.environ), home.cache)
-        for _ in range(KILLS):
-            await run.one_life(moments.uniform(0, LONGEST_LIFE))
-        left |= await _left_after_a_sweep(backend, home)
-        await run.one_life(None)
-        left |= await _left_after_a_sweep(backend, home)
-        tasks = await _all_tasks(home)
-        ran = Counter((witness / "ran").read_text().split())
-        store = Store(home.store)
-        found = Counter(fact for task in tasks for fact in _findings(store, task, ran))
-        run.model.close()
-        await backend.aclose()
-    counts = {
-        "lost turns": run.lost_turns,
-        "blocks run twice on one approval": sum(times > 1 for times in ran.values()),
-        "unapproved runs": len(ran.keys() - run.approved),
-        "containers or volumes left after one sweep": len(left),
-        "tasks not done in the end": sum(task.state != "done" for task in tasks),
-        "tasks whose files and conversation disagree": found["mismatched"],
-        "tasks with a block that the file on the host lacks": found["unwitnessed"],
-        "busy files that are torn": found["torn"],
-        "busy files that are gone with no word to the model": found["gone unsaid"],
-    }
-    states = ", ".join(f"{count} {state}" for state, count in run.hit.most_common())
-    return [
-        Row(f"{KILLS} kills of the supervisor", f"{len(tasks)} tasks, {len(ran)} blocks run"),
-        Row("  tasks at the moment of a kill", states),
-        Row("  busy files that a kill took, as the model was told", str(found["gone"])),
-        *(Row(f"  {name}", str(count), "0", count == 0) for name, count in counts.items()),
-    ]
+        async with contextlib.aclosing(backend), soaking(home, _mounted(Path(folder))) as run:
+            for _ in range(KILLS):
+                await run.live_and_die(LONGEST_LIFE)
+            return await run.finish(
+                "containers or volumes", lambda: _left_after_a_sweep(backend, home)
+            )
+
+
+def _mounted(folder: Path) -> Witness:
+    folder.chmod(0o777)
+    mount = Mount(source=str(folder), target="/witness", writable=True)
+    return Witness(
+        "tee -a /witness/ran ran",
+        {"sandbox": SandboxSpec(mounts=(mount,))},
+        lambda: Counter((folder / "ran").read_text().split()),
+    )
 
 
 def _findings(store: Store, task: Task, witnessed: Container[str]) -> Iterator[str]:
