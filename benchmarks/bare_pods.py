@@ -27,7 +27,11 @@ class BarePods:
     async def run(self, plan: manifest.PodPlan, code: str, count: int) -> None:
         """Make so many pods at once, run the code in each, and delete them."""
         watch = await self._api.list_namespaced_pod(
-            self._namespace, watch=True, _preload_content=False, _request_timeout=3600
+            self._namespace,
+            watch=True,
+            resource_version="0",
+            _preload_content=False,
+            _request_timeout=3600,
         )
         with contextlib.closing(watch):
             async with asyncio.TaskGroup() as group:
@@ -38,6 +42,8 @@ class BarePods:
     async def _follow(self, lines: AsyncIterator[bytes]) -> None:
         async for line in lines:
             event = json.loads(line)
+            if event["type"] == "ERROR":
+                raise RuntimeError(f"The watch on the bare pods failed: {event['object']}")
             name = event["object"]["metadata"]["name"]
             if event["type"] == "DELETED":
                 self._gone[name].set()

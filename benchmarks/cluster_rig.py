@@ -46,6 +46,8 @@ def _named_or_new() -> Iterator[Cluster]:
 async def left_after(seconds: float, look: Callable[[], list[str]]) -> list[str]:
     """What `look` still finds after so long. Returns as soon as it finds nothing."""
     deadline = time.monotonic() + seconds
-    while (found := await asyncio.to_thread(look)) and time.monotonic() < deadline:
+    while found := await asyncio.to_thread(look):
+        if time.monotonic() >= deadline:
+            break
         await asyncio.sleep(0.25)
     return found
