@@ -134,7 +134,7 @@ class Soak:
 
     async def _heed(self, connection: Connection, push: object, states: dict[str, str]) -> None:
         match push:
-            case ev.Requested():
+            case ev.Requested(asked=True):
                 await self._decide(connection, push.request)
             case ev.Checkpointed():
                 self.finished[push.task] = push.turn
