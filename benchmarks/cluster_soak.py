@@ -20,6 +20,11 @@ KILLS = int(os.environ.get("KILLS", "30"))
 LONGEST_LIFE = float(os.environ.get("LONGEST_LIFE", "25"))  # seconds; a pod takes several to start
 HESITATION = 0.2  # before each decision, so that kills also find tasks waiting
 LONGEST_SURVIVAL = 45.0  # the tether's time, and what the cluster takes to act on it
+_REPORT = """
+import urllib.request
+print(number := input())
+urllib.request.urlopen("http://{host}/" + number)
+"""
 
 
 class ServerWitness:
@@ -36,9 +41,9 @@ class ServerWitness:
 
     def at(self, port: int) -> Witness:
         host = f"127.0.0.1:{port}"
-        request = f'import urllib.request as u; u.urlopen("http://{host}/" + input())'
+        program = _REPORT.format(host=host)
         network = NetworkSpec(mode="allowlist", allow=(host,))
-        return Witness(f"tee -a ran | python -c '{request}'", {"network": network}, self._ran.copy)
+        return Witness(f"tee -a ran | python -c '{program}'", {"network": network}, self._ran.copy)
 
 
 class PodLives:

@@ -51,7 +51,7 @@ _NUMBER = re.compile(r"\bn\d+\b")
 class Witness(NamedTuple):
     """How the host learns that a block has run."""
 
-    command: str  # reads a block's number, tells the host, and appends it to the file `ran`
+    command: str  # reads a block's number, tells the host, adds it to the file `ran`, and prints it
     fields: Mapping[str, Any]  # what a task's spec needs for that
     ran: Callable[[], Counter[str]]  # how often the host has heard each number
 
