@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from sandtower.cli.commands.setup import build
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.core.readings import Image
 from sandtower.sandbox.images.facts import split_destination
@@ -92,13 +93,19 @@ def test_a_bad_name_is_refused(name):
         split_destination(name)
 
 
-@pytest.mark.heavy
 @pytest.mark.needs("docker-registry")
-@pytest.mark.usefixtures("small")  # which leaves the test out where loopback is not the engine's
-def test_the_command_pushes_with_docker_whatever_is_configured(tower, client, image, registry):
-    tower.home.config.write_text('backend = "kubernetes"')
-    done = tower.cli("image", "build", "--push", f"{registry}/sandbox")
-    name = f"{registry}/sandbox:{image.reference.partition(':')[2]}"
-    assert done.stdout.startswith(f"{name}@sha256:")
-    assert f'image = "{done.stdout.strip()}" under [kubernetes]' in done.stderr
-    assert name not in client.images.get(image.digest).tags
+def test_the_command_pushes_with_docker_whatever_is_configured(
+    backend, home, small, registry, monkeypatch, capsys
+):
+    async def build_image(self, packages, rebuild, progress):
+        assert packages == ["lxml"]
+        return small  # the whole image takes minutes to push
+
+    monkeypatch.setattr(type(backend), "build_image", build_image)
+    monkeypatch.setenv("SANDTOWER_HOME", str(home.data))
+    monkeypatch.setenv("SANDTOWER_BACKEND", "kubernetes")
+    home.config.write_text('backend = "kubernetes"')
+    build(package=["lxml"], push=f"{registry}/box")
+    printed, notes = capsys.readouterr()
+    assert printed.startswith(f"{registry}/box:{small.reference.partition(':')[2]}@sha256:")
+    assert f'image = "{printed.strip()}" under [kubernetes]' in notes

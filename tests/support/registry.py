@@ -57,7 +57,7 @@ def private_registry(architecture):
                 self.send_header("WWW-Authenticate", 'Basic realm="tests"')
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
+            self.wfile.write(b"" if self.command == "HEAD" else body)
 
         do_HEAD = do_POST = do_GET
 
