@@ -58,8 +58,8 @@ class KubernetesBackend:
     @target.setter
     def target(self, target: Target) -> None:
         self._target = target
-        self._settings = ClusterAddress.model_validate(target.options).settings
-        self.info = self.info.model_copy(update={"claims": tuple(self._settings.claims.values())})
+        self.settings = ClusterAddress.model_validate(target.options).settings
+        self.info = self.info.model_copy(update={"claims": tuple(self.settings.claims.values())})
         self.namespace.server.adopt(target)
 
     def validate(self, spec: SandboxSpec) -> None:
@@ -73,15 +73,15 @@ class KubernetesBackend:
         self, name: str | None, progress: Progress, environ: Mapping[str, str] = {}
     ) -> Image:
         try:
-            return (await self._images.describe(name, self._settings, progress)).image
+            return (await self._images.describe(name, self.settings, progress)).image
         except ImageMissing as error:
             raise explain_missing(
-                name or self._settings.image or own_recipe().tag, error
+                name or self.settings.image or own_recipe().tag, error
             ) from error
 
     async def find_image(self, name: str | None) -> Image | None:
         try:
-            return (await self._images.describe(name, self._settings, _unheard, pull=False)).image
+            return (await self._images.describe(name, self.settings, _unheard, pull=False)).image
         except ImageMissing:
             return None
 
@@ -96,7 +96,7 @@ class KubernetesBackend:
         return await self.image(None, progress)
 
     async def image_variables(self, image: Image) -> Collection[str]:
-        return (await self._images.describe(image.reference, self._settings, _unheard)).variables
+        return (await self._images.describe(image.reference, self.settings, _unheard)).variables
 
     async def start(
         self, spec: SandboxSpec, image: Image, task: str, owner: Owner, limits: Limits
@@ -113,7 +113,7 @@ class KubernetesBackend:
 
         name = image.reference
         plan = manifest.PodPlan(
-            spec, name, task, owner.labels(task), self._settings, can_be_pulled(name)
+            spec, name, task, owner.labels(task), self.settings, can_be_pulled(name)
         )
         try:
             return (await self.starter.start(plan, greet))[1]
@@ -133,7 +133,7 @@ class KubernetesBackend:
         await remnant.kill()
 
     async def doctor(self) -> list[Finding]:
-        return await doctor.examine_cluster(self.namespace.server, self._settings)
+        return await doctor.examine_cluster(self.namespace.server, self.settings)
 
     async def aclose(self) -> None:
         await self.namespace.aclose()
