@@ -29,5 +29,3 @@ async def configured(site, home, settings):
     home.config.write_text(f"[kubernetes]\n{settings}\n")
     async with open_home_backend(home, os.environ) as backend:
         yield BackendSite(backend, site.image, site.owners)
-
-

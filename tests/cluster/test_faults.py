@@ -41,7 +41,11 @@ async def test_a_block_runs_on_through_a_cut_and_restarts_and_loses_no_output(cl
     async with site.open() as sandbox:
         block = await Running.start(sandbox, TICKING)
         node = sandbox.receipt.node
-        for fault in (cluster.cut_streams, cluster.restart_api_server, lambda: cluster.restart_kubelet(node)):
+        for fault in (
+            cluster.cut_streams,
+            cluster.restart_api_server,
+            lambda: cluster.restart_kubelet(node),
+        ):
             await asyncio.to_thread(fault)
             heard = len(block.pieces)
             await eventually(lambda heard=heard: len(block.pieces) > heard + 5, "more output")

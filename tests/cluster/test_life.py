@@ -125,8 +125,15 @@ async def test_an_evicted_task_goes_on_and_a_deleted_one_does_not(cluster, space
     for task in (evicted, deleted):
         await tower.printed(task, "begun")
     first = await tower.task(evicted)
-    drain = ("drain", first.receipt.node, "--dry-run=client", f"--pod-selector=sandtower/task={evicted}")
-    assert first.container in await asyncio.to_thread(cluster.kubectl, *drain, "--delete-emptydir-data")
+    drain = (
+        "drain",
+        first.receipt.node,
+        "--dry-run=client",
+        f"--pod-selector=sandtower/task={evicted}",
+    )
+    assert first.container in await asyncio.to_thread(
+        cluster.kubectl, *drain, "--delete-emptydir-data"
+    )
     await asyncio.to_thread(evict, cluster, space, first.container)
     victim = (await tower.task(deleted)).container
     await asyncio.to_thread(cluster.kubectl, "-n", space.name, "delete", "pod", victim)
@@ -150,13 +157,17 @@ async def test_a_container_that_is_killed_whole_for_memory_keeps_its_files(site)
         assert (await shell(sandbox, "cat note")).output == "kept\n"
         samples = []
         sandbox.on_sample = samples.append
-        await eventually(lambda: any(sample.memory for sample in samples), "the new cgroup's figures")
+        await eventually(
+            lambda: any(sample.memory for sample in samples), "the new cgroup's figures"
+        )
         assert await sandbox.drift() == []
 
 
 async def test_a_change_from_outside_is_noticed(cluster, space, site):
     async with site.open() as sandbox:
-        more = {"spec": {"initContainers": [{"name": "code", "resources": {"limits": {"cpu": "2"}}}]}}
+        more = {
+            "spec": {"initContainers": [{"name": "code", "resources": {"limits": {"cpu": "2"}}}]}
+        }
         patch = ("patch", "pod", sandbox.name, "--subresource=resize", "-p", json.dumps(more))
         await asyncio.to_thread(cluster.kubectl, "-n", space.name, *patch)
         assert await eventually(sandbox.drift) == ["cpus is 2, not 1"]

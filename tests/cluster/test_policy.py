@@ -33,6 +33,8 @@ async def test_one_that_is_enforced_is_accepted_and_named_on_the_receipt(cluster
 
 
 async def test_a_closed_network_with_no_policy_behind_it_is_not_believed(cluster, space, site):
-    await asyncio.to_thread(cluster.kubectl, "-n", space.name, "delete", "networkpolicy", "deny-all")
+    await asyncio.to_thread(
+        cluster.kubectl, "-n", space.name, "delete", "networkpolicy", "deny-all"
+    )
     with cluster.policy_enforced(space):
         assert "no NetworkPolicy denies all its traffic" in await refusal(site)

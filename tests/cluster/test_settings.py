@@ -21,7 +21,9 @@ def claim(cluster, space, folder):
     size = {"accessModes": ["ReadOnlyMany"], "storageClassName": ""}
     volume = {**size, "capacity": {"storage": "1Mi"}, "hostPath": {"path": str(folder)}}
     wish = {**size, "resources": {"requests": {"storage": "1Mi"}}, "volumeName": space.name}
-    cluster.api.create("/api/v1/persistentvolumes", {"metadata": {"name": space.name}, "spec": volume})
+    cluster.api.create(
+        "/api/v1/persistentvolumes", {"metadata": {"name": space.name}, "spec": volume}
+    )
     claims = f"/api/v1/namespaces/{space.name}/persistentvolumeclaims"
     cluster.api.create(claims, {"metadata": {"name": "datasets"}, "spec": wish})
     try:
@@ -91,8 +93,12 @@ async def test_a_host_mount_is_refused_at_submission(space, tower, tmp_path):
     assert await asyncio.to_thread(tower.json, "ps", "--all") == []
 
 
-async def test_the_service_account_has_the_role(cluster, space, cluster_home, tmp_path, monkeypatch):
-    token = await asyncio.to_thread(cluster.kubectl, "-n", space.name, "create", "token", "sandtower")
+async def test_the_service_account_has_the_role(
+    cluster, space, cluster_home, tmp_path, monkeypatch
+):
+    token = await asyncio.to_thread(
+        cluster.kubectl, "-n", space.name, "create", "token", "sandtower"
+    )
     (tmp_path / "token").write_text(token.strip())
     (tmp_path / "namespace").write_text(space.name)
     (tmp_path / "ca.crt").write_bytes((cluster.folder / "ca.crt").read_bytes())
@@ -116,7 +122,11 @@ async def test_the_service_account_has_the_role(cluster, space, cluster_home, tm
 
 
 async def test_a_role_that_lacks_a_right_is_named_and_leaves_nothing(cluster, space, cluster_home):
-    role = json.loads(await asyncio.to_thread(cluster.kubectl, "-n", space.name, "get", "role", "sandtower", "-ojson"))
+    role = json.loads(
+        await asyncio.to_thread(
+            cluster.kubectl, "-n", space.name, "get", "role", "sandtower", "-ojson"
+        )
+    )
     for rule in role["rules"]:
         if "jobs" in rule["resources"]:
             rule["verbs"].remove("patch")

@@ -1,18 +1,14 @@
 """A pod that cannot start yet waits, and the cluster's reason is told."""
 
 import asyncio
-import contextlib
-import os
 
 import pytest
 
 from sandtower.core.errors import SandtowerError
 from sandtower.protocol import commands as cmd
 from sandtower.sandbox.backends.kubernetes import pod
-from sandtower.settings.backend import open_home_backend
 from tests.cluster.steps import configured, is_empty
 from tests.support.endpoint import shell
-from tests.support.sites import BackendSite
 from tests.support.waiting import eventually
 
 UNREACHABLE = "127.0.0.1:1/absent:1"  # the node's own loopback, where nothing listens

@@ -46,7 +46,9 @@ async def test_each_limit_is_told_as_the_outcome_and_can_be_raised(site):
 async def test_a_busy_block_shows_in_the_figures_and_its_stack(sandbox):
     samples = []
     sandbox.on_sample = samples.append
-    source = "held = b'x' * (64 << 20)\ndef spin():\n    print('ready')\n    while True: pass\nspin()"
+    source = (
+        "held = b'x' * (64 << 20)\ndef spin():\n    print('ready')\n    while True: pass\nspin()"
+    )
     block = await Running.start(sandbox, source)
     await eventually(lambda: any(s.ready and s.cpu and s.memory > 64 * MIB for s in samples))
     (stack,) = await sandbox.stacks()
@@ -59,7 +61,9 @@ async def test_a_server_outlasts_its_block_and_only_allowed_hosts_are_reached(sa
     await shell(sandbox, "echo served > page; python -m http.server 8123 >/dev/null 2>&1 &")
 
     async def serves():
-        return (await python(sandbox, get.format("http://localhost:8123/page"))).output == "served\n\n"
+        return (
+            await python(sandbox, get.format("http://localhost:8123/page"))
+        ).output == "served\n\n"
 
     await eventually(serves)
     gateway = Gateway(sandbox, policy, {})
@@ -131,7 +135,9 @@ async def test_a_terminal_has_a_size_and_takes_ctrl_c(sandbox):
 async def test_large_and_shut_files_go_in_and_come_out_whole(sandbox):
     files = {"deep/er/noise": random.Random(1).randbytes(12 * MIB), "shut/in": b"secret", "é": b""}
     await sandbox.put_archive(tar_of({"noise": files["deep/er/noise"], "é": b""}))
-    source = "mkdir -p deep/er shut; mv noise deep/er; printf secret > shut/in; chmod 0 shut/in shut"
+    source = (
+        "mkdir -p deep/er shut; mv noise deep/er; printf secret > shut/in; chmod 0 shut/in shut"
+    )
     assert (await shell(sandbox, source)).outcome == "ok"
 
     def unpack(stream):
@@ -146,7 +152,9 @@ async def test_large_and_shut_files_go_in_and_come_out_whole(sandbox):
 async def test_a_pause_holds_the_code_still(site, sandbox):
     if "pause" not in site.backend.info.abilities:
         return
-    source = "import time\nprint('ready')\nwhile True: open('beat', 'a').write('.'); time.sleep(.001)"
+    source = (
+        "import time\nprint('ready')\nwhile True: open('beat', 'a').write('.'); time.sleep(.001)"
+    )
     block = await Running.start(sandbox, source)
 
     async def size():

@@ -10,10 +10,20 @@ pytestmark = pytest.mark.real
 def test_inputs_snapshots_a_resume_a_fork_and_a_check(tower, endpoint, tmp_path):
     (tmp_path / "given.txt").write_text("given\n")
     steps = (shell("cat given.txt > made; echo one >> made"), shell("echo two >> made; cat made"))
-    run = ("run", endpoint.script("Count.", *steps), "--base-url", endpoint.url, "--approve", "auto")
+    run = (
+        "run",
+        endpoint.script("Count.", *steps),
+        "--base-url",
+        endpoint.url,
+        "--approve",
+        "auto",
+    )
     options = ("--input", tmp_path / "given.txt", "--check", "grep -q two made", "--max-turns", "1")
     (task,) = tower.json(*run, *options, status=1)
-    assert (task["state"], tower.cli("cat", task["id"], "made").stdout) == ("failed", "given\none\n")
+    assert (task["state"], tower.cli("cat", task["id"], "made").stdout) == (
+        "failed",
+        "given\none\n",
+    )
 
     (resumed,) = tower.json("resume", task["id"], "--max-turns", "5")
     assert (resumed["state"], resumed["grade"]) == ("done", "passed")

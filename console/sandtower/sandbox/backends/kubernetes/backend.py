@@ -75,9 +75,7 @@ class KubernetesBackend:
         try:
             return (await self._images.describe(name, self.settings, progress)).image
         except ImageMissing as error:
-            raise explain_missing(
-                name or self.settings.image or own_recipe().tag, error
-            ) from error
+            raise explain_missing(name or self.settings.image or own_recipe().tag, error) from error
 
     async def find_image(self, name: str | None) -> Image | None:
         try:
