@@ -42,7 +42,7 @@ spec:
             - |
               mkdir -p -m 700 "$SANDTOWER_HOME"
               [ -e "$SANDTOWER_HOME/config.toml" ] || echo "$FIRST_CONFIG" >"$SANDTOWER_HOME/config.toml"
-              trap 'sandtower shutdown --drain; exit' TERM
+              trap 'sandtower shutdown --drain; exit 0' TERM
               sandtower slots || true # a mistake in config.toml must not lock you out of the pod
               sleep infinity &
               wait
