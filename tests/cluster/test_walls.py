@@ -131,7 +131,7 @@ async def check_network(sandbox):
             "IPv6": outcome(socket.socket, socket.AF_INET6),
             "mark": outcome(resource.setrlimit, 10, (1, 1)),
             # The spawner has the network's filter, and each of the others has that of limits too.
-            "own filters": {filters(text) - filters(keepers[0]) for text in ours},
+            "own filters": {filters(text) - filters(keepers[-1]) for text in ours},
         })
         """,
     )

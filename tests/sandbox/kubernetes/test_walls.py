@@ -7,6 +7,7 @@ import os
 import random
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -200,7 +201,7 @@ def test_the_numbers_are_those_that_libseccomp_knows(machine):
 
 def test_a_broker_that_cannot_use_its_listener_closes_it_and_does_not_spin():
     no_listener, writer = os.pipe()
-    with open(writer, "wb", buffering=0) as pipe:
+    with os.fdopen(writer, "wb", buffering=0) as pipe:
         pipe.write(b"always readable")
         with pytest.raises(OSError, match="ioctl"):
             broker.serve(no_listener)
@@ -217,7 +218,7 @@ def test_a_spawner_that_comes_back_without_a_wall_is_turned_away(lacking, tmp_pa
 
     def is_admitted(raised):
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with ours, theirs, open(os.devnull) as cgroup:
+        with ours, theirs, Path(os.devnull).open() as cgroup:
             mail.post(theirs, raised, [cgroup.fileno()])
             dispatcher.admit(ours)
             theirs.close()

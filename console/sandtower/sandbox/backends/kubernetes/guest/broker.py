@@ -18,7 +18,8 @@ _NOTICE = struct.Struct("Q32xQ32x")  # of `seccomp_notif`: its id, and the call'
 _AND_SEND = 2
 _CALLER_LEFT = (errno.ENOENT, errno.EINTR, errno.EINPROGRESS)  # it was interrupted or killed
 # A connection that cannot leave gets no refusal, so it is given up after seconds and not minutes.
-_SYN_RETRIES = 1
+# Any fewer would fail the callers of a busy server on the loopback, whose full queue drops theirs.
+_SYN_RETRIES = 3
 
 
 def serve(listener: int) -> None:
