@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
+from typing import Any
 
 import docker.errors
 from docker import auth
@@ -14,6 +15,7 @@ from sandtower.core.errors import BackendUnavailable, SandtowerError
 from sandtower.core.racing import to_the_end
 from sandtower.core.readings import Image
 from sandtower.core.text import one_line
+from sandtower.core.units import format_size
 from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.docker.engine import Engine
 from sandtower.sandbox.backends.docker.image import daemon
@@ -27,7 +29,7 @@ _REFUSED = re.compile(r"unauthorized|denied|auth credentials|authenticat|authori
 _UNTRUSTED = re.compile(r"x509|certificate|HTTP response to HTTPS", re.I)
 _UNREACHABLE = re.compile(r"dial tcp|no such host|timeout|connection re|\bEOF\b", re.I)
 _SENT = ("Pushed", "Layer already exists", "Mounted from")
-_BETWEEN_COMPLAINTS = 15.0  # seconds
+_BETWEEN_LINES = 10.0  # seconds
 
 
 async def push_image(
@@ -75,25 +77,45 @@ async def _push(
     stream = await engine.call(
         engine.api.push, repository, tag, stream=True, decode=True, auth_config=login
     )
-    layers: dict[str, bool] = {}
-    digest, quiet_until = None, 0.0
+    digest, teller = None, _Teller(progress)
     async for message in daemon.messages(engine, stream):
         if error := daemon.error_in(message):
             raise ImageRefused(one_line(error, 300))
-        status, layer = str(message.get("status", "")), message.get("id")
-        if found := _DIGEST.search(status):
+        if found := _DIGEST.search(str(message.get("status"))):
             digest = found[1]
-        elif status.startswith("Retrying in "):  # counted down, each second
-            if time.monotonic() >= quiet_until:
-                quiet_until = time.monotonic() + _BETWEEN_COMPLAINTS
-                progress("The registry did not take a layer. The engine tries it again.")
-        elif layer and not layers.get(layer):
-            layers[layer] = status.startswith(_SENT)
-            if layers[layer]:
-                progress(f"Pushed layer {sum(layers.values())} of {len(layers)}")
+        elif "id" in message:
+            teller.note(message)
     if digest is None:
         raise ImageRefused("the engine broke off the push")
     return digest
+
+
+class _Teller:
+    """Tells of each layer that is done, and now and then of those that take long."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._done: dict[str, bool] = {}
+        self._sent: dict[str, int] = {}
+        self._told_at = time.monotonic()
+
+    def note(self, message: Mapping[str, Any]) -> None:
+        layer, status = message["id"], str(message.get("status"))
+        if self._done.get(layer):
+            return
+        self._done[layer] = status.startswith(_SENT)
+        if sent := (message.get("progressDetail") or {}).get("current"):
+            self._sent[layer] = sent
+        if self._done[layer]:
+            line = f"Pushed layer {sum(self._done.values())} of {len(self._done)}"
+        elif time.monotonic() - self._told_at < _BETWEEN_LINES:
+            return
+        elif status.startswith("Retrying"):
+            line = "The registry did not take a layer. The engine tries it again."
+        else:
+            line = f"Pushed {format_size(sum(self._sent.values()))} so far"
+        self._told_at = time.monotonic()
+        self._progress(line)
 
 
 def _advice(words: str, repository: str) -> str:
