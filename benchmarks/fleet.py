@@ -10,7 +10,7 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 from statistics import median, quantiles
 from unittest.mock import patch
@@ -20,7 +20,9 @@ from benchmarks.fleet_model import PIECES_A_SECOND
 from benchmarks.rig import Footprint, Row, cpu_seconds, ratio_row, scratch_home, seconds
 from benchmarks.terminal import console
 from sandtower.client.connection import Connection
+from sandtower.client.view import Fleet
 from sandtower.core.spec import ApprovalMode, ApprovalSpec, Budget, ModelSpec, TaskSpec
+from sandtower.core.state import Task
 from sandtower.protocol import commands as cmd
 from tests.support.tower import Tower
 
@@ -30,15 +32,14 @@ WAITING = TASKS - STREAMING - RUNNING
 
 _ROOT = Path(__file__).parent.parent
 _BLOCK = "```sh\nsleep 3000\n```"
-_LONGEST_START = 600
+_LONGEST_START = 300
 _STATES = {"waiting": WAITING, "running": RUNNING, "thinking": STREAMING}
-_FAILED = cmd.Selection(states=("failed",))
 
 
 async def fleet() -> list[Row]:
     async with _model() as url, _supervisor() as (tower, pid):
         began = time.monotonic()
-        streaming = await _start(tower, url)
+        streaming = await asyncio.wait_for(_start(tower, url), _LONGEST_START)
         started = time.monotonic() - began
         with console(tower.home) as terminal:
             await terminal.shows(f" 1 of {TASKS:,} ")
@@ -50,7 +51,7 @@ async def fleet() -> list[Row]:
             after = await _counters(tower, streaming, [pid, terminal.pid])
             footprint = Footprint.of(pid)
         span, pieces, ours, screen = (now - then for now, then in zip(after, before, strict=True))
-        states = await _states(tower)
+        states = _states(await tower.call(cmd.ListTasks()))
         await tower.call(cmd.Kill(select=cmd.Selection(states=tuple(_STATES))))
         with console(tower.home) as terminal:
             await terminal.shows(r" 1 of \d")
@@ -84,33 +85,56 @@ async def fleet() -> list[Row]:
 async def _start(tower: Tower, url: str) -> list[str]:
     """Returns the ids of the streaming tasks, once every task is at its work."""
 
-    def spec(prompt: str, mode: ApprovalMode) -> TaskSpec:
-        model, budget = ModelSpec(base_url=url), Budget(block_timeout=3600)
-        return TaskSpec(prompt=prompt, model=model, approval=ApprovalSpec(mode=mode), budget=budget)
+    def spec(model: str, prompt: str, mode: ApprovalMode) -> TaskSpec:
+        return TaskSpec(
+            prompt=prompt,
+            model=ModelSpec(name=model, base_url=url),
+            approval=ApprovalSpec(mode=mode),
+            budget=Budget(block_timeout=3600),
+        )
 
     await tower.call(cmd.SetSlots(slots=TASKS))
-    specs = [spec(_BLOCK, "ask")] * WAITING + [spec(_BLOCK, "auto")] * RUNNING
-    ids = await tower.submit(*specs, *[spec("Talk.", "ask")] * STREAMING)
-    async with asyncio.timeout(_LONGEST_START):
-        while (states := await _states(tower)) != _STATES:
-            if "failed" in states:
-                [first, *_] = await tower.call(cmd.ListTasks(select=_FAILED))
-                raise RuntimeError(f"A task has failed: {first.error}")
-            await asyncio.sleep(2)
-    return ids[len(specs) :]
+    async with await Connection.open(tower.home) as connection:
+        view, pushes = Fleet(await connection.call(cmd.Attach())), connection.pushes()
+
+        async def start(specs: list[TaskSpec], state: str) -> list[str]:
+            ids = await tower.submit(*specs)
+            left = set(ids)
+            while left:
+                view.apply(push := await anext(pushes))
+                if task := view.tasks.get(getattr(push, "task", "")):
+                    if task.ended:
+                        raise RuntimeError(f"A task is {task.state}: {task.error}")
+                    if task.container and task.state == state:
+                        left.discard(task.id)
+            return ids
+
+        await start([spec("brief", _BLOCK, "ask")] * WAITING, "waiting")
+        await start([spec("brief", _BLOCK, "auto")] * RUNNING, "running")
+        # Replies that begin late and in turn look like a server's queue, and the pace would then
+        # wait for one of them to end. That cannot be while half of the calls have their reply.
+        streaming: list[str] = []
+        while count := min(len(streaming) + 3, STREAMING - len(streaming)):
+            streaming += await start([spec("endless", "Talk.", "ask")] * count, "thinking")
+            while len(await _live_texts(tower, streaming)) < len(streaming):  # noqa: ASYNC110
+                await asyncio.sleep(0.2)
+    return streaming
 
 
-async def _states(tower: Tower) -> Counter[str]:
-    tasks = await tower.call(cmd.ListTasks())
+async def _live_texts(tower: Tower, tasks: Sequence[str]) -> list[str]:
+    return [live.text for live in await tower.call(cmd.Watch(tasks=tuple(tasks)))]
+
+
+def _states(tasks: Iterable[Task]) -> Counter[str]:
     return Counter(task.state if task.container or task.ended else "unplaced" for task in tasks)
 
 
 async def _counters(tower: Tower, streaming: Sequence[str], pids: Sequence[int]) -> list[float]:
     """The time, the sum of the latest pieces' numbers, and the CPU time of each process."""
-    texts = await tower.call(cmd.Watch(tasks=tuple(streaming)))
+    texts = await _live_texts(tower, streaming)
     if len(texts) != len(streaming):
-        raise RuntimeError(f"Only {len(texts)} of {len(streaming)} replies have begun.")
-    pieces = sum(int(re.findall(r"\d+", live.text[-20:])[-1]) for live in texts)
+        raise RuntimeError(f"Only {len(texts)} of {len(streaming)} replies go on.")
+    pieces = sum(int(re.findall(r"\d+", text[-20:])[-1]) for text in texts)
     return [time.monotonic(), pieces, *map(cpu_seconds, pids)]
 
 

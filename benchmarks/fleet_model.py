@@ -33,7 +33,11 @@ async def _serve() -> None:
     turns: list[list[asyncio.StreamWriter]] = [[] for _ in range(_TURNS)]
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        head = await reader.readuntil(b"\r\n\r\n")
+        try:
+            head = await reader.readuntil(b"\r\n\r\n")
+        except asyncio.IncompleteReadError:  # the caller gave up connecting, and will try again
+            writer.close()
+            return
         length = int(re.findall(rb"(?i)content-length: (\d+)", head)[0])
         prompt = json.loads(await reader.readexactly(length))["messages"][1]["content"]
         writer.write(_HEAD)
