@@ -1,5 +1,6 @@
 """Whole batches at one pace. The seconds here are simulated."""
 
+import bisect
 import random
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from sandtower.core.spec import ModelSpec
 from sandtower.models.faults import Fault
 from sandtower.models.pace.health import Health
+from sandtower.models.pace.pace import BURST, BURST_TIME, MOST_STARTING
 from tests.models.simulation import REFUSED_CONNECTION, Batch
 from tests.support.limits import (
     AtOnce,
@@ -86,6 +88,26 @@ def test_an_endpoint_without_a_limit_is_not_slowed(first_token):
     outcome = finished(tasks=128, first_token=first_token, writing=(1, 10))
     assert (outcome.most_in_flight, outcome.limits_learnt) == (64, set())
     assert outcome.started[63] <= 1.1
+
+
+def most_within(seconds, times):
+    times = sorted(times)
+    return max(bisect.bisect(times, at + seconds) - n for n, at in enumerate(times))
+
+
+def test_a_large_fleet_starts_in_steps_and_all_of_it_is_soon_at_work():
+    outcome = finished(tasks=600, slots=600, calls=1, first_token=(20, 30))
+    assert most_within(0.05, outcome.started) == MOST_STARTING
+    assert outcome.most_in_flight == 600
+    assert outcome.started[-1] < 5
+
+
+def test_the_calls_that_an_outage_held_up_do_not_all_go_at_a_stroke():
+    outage = During(5, 60, REFUSED_CONNECTION)
+    outcome = finished(limit=outage, tasks=300, slots=300, calls=2, writing=(8, 9))
+    afterwards = [at for at in outcome.answered if at > 60]
+    assert len(afterwards) == 300
+    assert most_within(BURST_TIME / 2, afterwards) <= BURST
 
 
 @pytest.mark.parametrize(

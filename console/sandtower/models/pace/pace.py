@@ -29,6 +29,10 @@ _LEAD = 1.5  # seconds before its first call could go that a task is started
 _HEAD_START = 10.0  # seconds by which the call of a task under way goes before a new task's
 _TOGETHER = 1.0  # calls sent within this long may reach the server in either order
 _EAGER_ROUNDS = 8  # of failures, after which an outage is likelier than a run of bad prompts
+# Starting a task or a call is work for the event loop. With thousands at a stroke, its turns would
+# take so long that every attempt to connect timed out, and the endpoint would be taken to be down.
+MOST_STARTING = 64  # tasks that have yet to make their first call
+BURST, BURST_TIME = 64, 0.25  # calls in flight that were sent within so many seconds
 _BRIEF = 2.0  # a longer Retry-After is not about the calls in flight
 
 
@@ -77,7 +81,8 @@ class Pace:
         self._concurrency = Concurrency()
         self._queueing = LineDetector(self._concurrency)
         self._allowances = {"requests": Allowance(), "tokens": Allowance()}
-        self._members: dict[str, ModelSpec] = {}
+        self._members: set[str] = set()
+        self._ceilings: dict[str, ModelSpec] = {}  # of the members that were given one
         self._expected: dict[str, float] = {}  # tasks yet to call, and until when they count
         self._waiting: list[Ticket] = []
         self._in_flight: list[Ticket] = []
@@ -113,6 +118,8 @@ class Pace:
         """Whether a task that started now would do more than wait."""
         now = self._loop.time()
         expected = sum(until > now for until in self._expected.values())
+        if expected >= MOST_STARTING:
+            return False
         if self._health.failures > 1:
             # Failing calls may have a fault of their own. So once all that wait have been tried,
             # one new task starts, and its call is the next probe.
@@ -134,7 +141,9 @@ class Pace:
         return self._health.verdict(task, model, waiting_since, self._loop.time())
 
     def join(self, task: str, model: ModelSpec) -> None:
-        self._members[task] = model
+        self._members.add(task)
+        if model.max_calls or model.calls_per_minute:
+            self._ceilings[task] = model
         self._expected[task] = self._loop.time() + _TEAM_DUE
 
     def team_ready(self, task: str) -> None:
@@ -145,7 +154,8 @@ class Pace:
             self._expected[task] = due
 
     def leave(self, task: str) -> None:
-        del self._members[task]
+        self._members.remove(task)
+        self._ceilings.pop(task, None)
         self._expected.pop(task, None)
         self._dispatch()
 
@@ -172,6 +182,10 @@ class Pace:
         )
 
     # For a call
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._in_flight)
 
     def enter(self, ticket: Ticket) -> None:
         """`ticket.admitted` then gives None when the call may go, or the error that ends it."""
@@ -321,6 +335,8 @@ class Pace:
             self._allowances["tokens"].ready_at((ahead + 1) * tokens, now),
             self._health.next_try if self._health.down else 0.0,
         ]
+        if len(self._in_flight) >= BURST:
+            times.append(self._in_flight[-BURST].sent + BURST_TIME)
         if ceiling := self._most_a_minute():
             gap = 60 / ceiling
             times.append(max(self._last_sent + gap, now) + ahead * gap)
@@ -330,11 +346,11 @@ class Pace:
         return sum(not ticket.replying for ticket in self._in_flight)
 
     def _most_at_once(self) -> int | None:
-        given = (model.max_calls for model in self._members.values())
+        given = (model.max_calls for model in self._ceilings.values())
         return _lowest([self._concurrency.limit, *given])
 
     def _most_a_minute(self) -> float | None:
-        return _lowest([model.calls_per_minute for model in self._members.values()])
+        return _lowest([model.calls_per_minute for model in self._ceilings.values()])
 
 
 def _lowest(limits: list[N | None]) -> N | None:
