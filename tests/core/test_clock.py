@@ -1,9 +1,11 @@
 import asyncio
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sandtower.core import clock
 from sandtower.core.clock import Stopwatch
 from tests.support.waiting import promptly
 
@@ -44,6 +46,20 @@ def test_restart_forgets_and_a_failure_releases_its_hold():
     watch.restart()
     time.now += 1
     assert watch.elapsed == 1
+
+
+async def test_a_held_one_is_not_looked_at_until_a_charge_uses_it_up():
+    readings = []
+    watch = Stopwatch(5, now=lambda: readings.append(None) or 100.0)
+    with watch.held(), mock.patch.object(clock, "_TICK", 0):
+        expiry = asyncio.create_task(watch.expired())
+        await asyncio.sleep(0)
+        readings.clear()
+        for _ in range(5):
+            await asyncio.sleep(0)
+        assert not readings
+        watch.charge(5)
+        await promptly(expiry)
 
 
 async def test_it_expires_only_when_released_and_past_its_present_limit():

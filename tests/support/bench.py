@@ -177,6 +177,8 @@ class Bench:
     def waiting_for_pace(self):
         return contextlib.nullcontext()
 
+    is_watched = False
+
     def stream(self, agent, text, reasoning):
         if text:
             (self.thoughts if reasoning else self.pieces).append((agent, text))

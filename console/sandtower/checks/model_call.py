@@ -71,6 +71,10 @@ class _LoneCall:
     def waiting_for_pace(self) -> AbstractContextManager[None]:
         return contextlib.nullcontext()
 
+    @property
+    def is_watched(self) -> bool:
+        return False
+
     def stream(self, agent: str, text: str, reasoning: bool) -> None:
         """Nobody watches the reply arrive."""
 

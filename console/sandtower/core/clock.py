@@ -35,6 +35,7 @@ class Stopwatch:
         self._starved = 0.0
         self._waited = 0.0
         self._overdrawn = False
+        self._may_expire = asyncio.Event()  # wakes `expired`, which does not tick while it is held
 
     @property
     def elapsed(self) -> float:
@@ -60,7 +61,7 @@ class Stopwatch:
             follower.set_starved(share)
 
     def restart(self) -> None:
-        self._tick()
+        self._last = self._now()
         self._elapsed = self._waited = 0.0
         self._overdrawn = False
 
@@ -68,6 +69,7 @@ class Stopwatch:
         """For work that was done while it was held. This can make it expire even so."""
         self._elapsed += seconds
         self._overdrawn = self.elapsed >= self.limit
+        self._may_expire.set()
 
     def take_back(self, seconds: float) -> None:
         self._elapsed = max(self.elapsed - seconds, 0.0)
@@ -79,6 +81,7 @@ class Stopwatch:
     def release(self) -> None:
         self._tick()
         self._holds -= 1
+        self._may_expire.set()
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -93,7 +96,11 @@ class Stopwatch:
             left = self.limit - self.elapsed
             if left <= 0 and (self._overdrawn or not self._holds):
                 return
-            await asyncio.sleep(_TICK if self._holds or self._starved else min(left, _TICK))
+            if self._holds and not self._overdrawn:
+                self._may_expire.clear()
+                await self._may_expire.wait()
+            else:
+                await asyncio.sleep(_TICK if self._starved else min(left, _TICK))
 
     def _tick(self) -> None:
         now = self._now()
@@ -101,6 +108,9 @@ class Stopwatch:
         if self._holds:
             return
         span = gap if gap <= _LONGEST_GAP else _TICK
+        if not self._starved:
+            self._elapsed += span
+            return
         most = max(MOST_WAITING * self.limit, self._waited)
         waited = min(self._waited + span * self._starved, most)
         self._elapsed += span - (waited - self._waited)

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from sandtower.core.events import Compacted, Noted, Replied, Retrying
 from sandtower.core.model import Model
@@ -47,8 +46,7 @@ class Reply(Model):
     usage: TokenUsage | None = None  # None if the endpoint did not say
 
 
-@dataclass(frozen=True)
-class ReplyPiece:
+class ReplyPiece(NamedTuple):
     """A part of a reply. An empty one is only a sign of life."""
 
     text: str = ""
@@ -66,6 +64,9 @@ class Watcher(Protocol):
     def on_headers(self, headers: Mapping[str, str]) -> None: ...
 
     def on_piece(self, piece: ReplyPiece) -> None: ...
+
+    async def rest(self) -> None:
+        """Await this between pieces, so that they can gather while many replies arrive."""
 
 
 class Endpoint(Protocol):
@@ -98,6 +99,10 @@ class CallingTask(Protocol):
 
     @property
     def pace(self) -> Pace: ...
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether somebody sees its replies arrive."""
 
     async def interruption(self) -> None:
         """Returns when the operator interrupts. The call is then dropped, and begun anew."""

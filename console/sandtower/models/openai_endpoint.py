@@ -109,8 +109,10 @@ class OpenAIEndpoint:
             watcher.on_headers(response.headers)
             async for data in response.iter_bytes():
                 watcher.on_piece(reader.feed(data))
+                if not reader.done:
+                    await watcher.rest()
                 # Reading a chunked body to its end lets the connection be used again.
-                if reader.done and "transfer-encoding" not in response.headers:
+                elif "transfer-encoding" not in response.headers:
                     break
         return reader.finish()
 

@@ -37,7 +37,9 @@ class ReplyReader(ABC):
         if b"\n" not in data:
             return ReplyPiece()
         *lines, self._rest = self._rest.split(b"\n")
-        pieces = [piece for line in lines if (piece := self._read_line(line))]
+        pieces = [piece for line in lines if line and (piece := self._read_line(line))]
+        if len(pieces) == 1:
+            return pieces[0]
         return ReplyPiece(
             "".join(piece.text for piece in pieces),
             "".join(piece.reasoning for piece in pieces),

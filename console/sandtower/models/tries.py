@@ -130,7 +130,7 @@ class Sender:
             # A call that timed out may only have been slow, so the next is given twice as long.
             silence = model.idle_timeout * 2 ** min(tries.timeouts, _MOST_DOUBLINGS)
             cap = BLOCKS_IN_A_REPLY * task.spec.limits.code
-            watch = ReplyWatch(pace, ticket, show, silence, cap)
+            watch = ReplyWatch(task, ticket, show, silence, cap)
             lessons = _with_settings(pace.lessons, model)
             outcome = await watch.run(self._endpoint, _with_effort(prompt, model), lessons)
             if isinstance(outcome, Reply):

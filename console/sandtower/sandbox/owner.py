@@ -177,7 +177,9 @@ def _is_held(path: Path) -> bool:
 
 
 def _clear_dead(folder: Path) -> None:
-    for path in folder.glob("*.lock"):
+    # This process's own locks are not tried, since it may hold thousands.
+    names = {name.removesuffix(".lock") for name in os.listdir(folder)}  # noqa: PTH208
+    for name in names.difference(_held):
         with contextlib.suppress(OSError):
-            if _ID.fullmatch(path.stem) and not _is_held(path):
-                path.unlink()
+            if _ID.fullmatch(name) and not _is_held(_lock_file(folder, name)):
+                _lock_file(folder, name).unlink()

@@ -6,6 +6,7 @@ another; anything printed is the reason why none does.
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -19,7 +20,8 @@ from filelock import FileLock, Timeout
 from sandtower.core.errors import SandtowerError
 from sandtower.settings.home import Home, unwritable
 
-_DESCRIPTORS = 10240  # a sandbox takes several, and macOS allows no more
+# A live task takes up to ten, and macOS allows no more than 10,240.
+_DESCRIPTORS = 10240 if sys.platform == "darwin" else 1 << 17
 _LONGEST_LOG = 1 << 20
 _PATIENCE = 50.0
 
@@ -72,10 +74,16 @@ async def _supervise(home: Home) -> None:
             loop.add_signal_handler(number, supervisor.leave, True)
         loop.add_signal_handler(signal.SIGHUP, lambda: None)
         _detach(home.log)
+        _collect_less_often()
         await supervisor.run()
     # Now, rather than after threads that a user's team may never end. Clients see their sockets
     # close at the moment the lock is free.
     os._exit(0)
+
+
+def _collect_less_often() -> None:
+    """By default the timers of a large fleet pass for long-lived, and set off full collections."""
+    gc.set_threshold(20_000, 5, 1)
 
 
 def _detach(log: Path) -> None:

@@ -40,10 +40,12 @@ class ApprovalQueue:
         self._ledger = ledger
         self._notifier = notifier
         self._waiting: dict[str, _Pending] = {}
+        self._by_task: dict[str, list[_Pending]] = {}  # each task is asked about once a second
 
     def pending(self, task: str | None = None) -> list[Request]:
         """Oldest first."""
-        return [w.request for w in self._waiting.values() if task in (None, w.request.task)]
+        waiting = self._waiting.values() if task is None else self._by_task.get(task, ())
+        return [entry.request for entry in waiting]
 
     def get(self, request_id: str) -> Request | None:
         waiting = self._waiting.get(request_id)
@@ -128,7 +130,7 @@ class ApprovalQueue:
             self._ledger.journal.require_room()
         self._ledger.emit(*decisions)
         for entry, decided in zip(waiting, decisions, strict=True):
-            del self._waiting[decided.request]
+            self._remove(decided.request)
             entry.answer.set_result(decided)
 
     def withdraw(self, task: str, kind: RequestKind | None = None) -> None:
@@ -166,6 +168,7 @@ class ApprovalQueue:
         with waiting(request):
             self._ledger.emit(ev.Requested(task=request.task, request=request, asked=True))
             self._waiting[request.id] = _Pending(request, answer)
+            self._by_task.setdefault(request.task, []).append(self._waiting[request.id])
             self._notifier.tell_of_request(approval, request, credentials)
             try:
                 if approval.expiry is not None:
@@ -184,9 +187,17 @@ class ApprovalQueue:
             self.conclude([expired])
         return expired
 
+    def _remove(self, request_id: str) -> _Pending:
+        entry = self._waiting.pop(request_id)
+        task = entry.request.task
+        if others := [other for other in self._by_task.pop(task) if other is not entry]:
+            self._by_task[task] = others
+        return entry
+
     def _withdraw(self, request: Request) -> None:
-        if (waiting := self._waiting.pop(request.id, None)) is None:
+        if request.id not in self._waiting:
             return
+        waiting = self._remove(request.id)
         withdrawn = ev.Decided(
             task=request.task, request=request.id, decision="withdrawn", by="sandtower"
         )

@@ -64,6 +64,9 @@ class Broadcaster:
     def has_console(self) -> bool:
         return any(listener.tasks is None for listener in self.listeners)
 
+    def is_watched(self, task: str) -> bool:
+        return any(task in listener.watched for listener in self.listeners)
+
     def publish(self, task: str, whole: str, summary: str) -> None:
         """Push an event, after any live text that came before it."""
         self.flush(task)
@@ -81,7 +84,7 @@ class Broadcaster:
                 listener.push(frame, droppable=pulse)
 
     def stream(self, task: str, agent: str | None, text: str, reasoning: bool, fresh: bool) -> None:
-        if not any(task in listener.watched for listener in self.listeners):
+        if not self.is_watched(task):
             return
         if (unsent := self._texts.get(task)) is None:
             asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.flush, task)

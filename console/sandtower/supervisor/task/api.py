@@ -135,6 +135,10 @@ class SupervisedTaskApi:
     def waiting_for_pace(self) -> AbstractContextManager[None]:
         return self._context.activity.waiting_for_pace()
 
+    @property
+    def is_watched(self) -> bool:
+        return self._context.services.broadcaster.is_watched(self.id)
+
     def stream(self, agent: str, text: str, reasoning: bool) -> None:
         if not self._closed:
             self._lease.start()

@@ -17,7 +17,7 @@ def glance(context: TaskContext) -> Observation:
     """What is known without asking the sandbox."""
     activity, recent = context.activity, context.recent
     running = None if recent.tool else recent.running  # a block that waits for a tool is not stuck
-    return Observation.model_construct(
+    return Observation(
         task=context.task,
         now=time.time(),
         requests=tuple(context.services.approvals.pending(context.id)),

@@ -89,6 +89,9 @@ class _Relay:
     def on_piece(self, piece: ReplyPiece) -> None:
         self._link.tell("piece", self._watcher, piece.text)
 
+    async def rest(self) -> None:
+        """This process reads for one task only, and needs none."""
+
 
 class TeamWorker:
     """Answers the supervisor's calls: it runs the team, and any model client of its own."""

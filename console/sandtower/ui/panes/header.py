@@ -78,19 +78,12 @@ class PageHeader(LineLabel):
         if link.fleet is None or not link.connected:
             return []
         summary = link.summary
-        held = (*summary.waiting, *summary.stuck, *summary.working)
         questions = sum(task.causes[:1] == ["question"] for task in summary.troubled)
         counts = (
-            (sum(bool(task.alarms) for task in held), "ALARM", "S", "alarm bold", "attention"),
+            (summary.alarmed, "ALARM", "S", "alarm bold", "attention"),
             (len(link.requests), "APPROVAL", "S", "badge bold", "approvals"),
             (len(summary.stuck), "STUCK", "", "warn bold", "attention"),
-            (
-                questions + sum(bool(task.question) for task in held),
-                "QUESTION",
-                "S",
-                "warn bold",
-                "attention",
-            ),
+            (questions + summary.asking, "QUESTION", "S", "warn bold", "attention"),
             (len(summary.troubled) - questions, "TO TRIAGE", "", "warn", "attention"),
             (link.fleet.status.orphans, "ORPHAN", "S", "warn", "reaper"),
         )

@@ -26,6 +26,8 @@ class Summary:
     retried: set[str] = field(default_factory=set)  # ids
     nodes: set[str] = field(default_factory=set)  # that live tasks run on
     longest_node: int = 0  # in characters, of any task
+    alarmed: int = 0  # these two count the tasks that hold a slot
+    asking: int = 0
     tokens: int = 0
     cost: float = 0.0
     usage_known: bool = True
@@ -60,6 +62,9 @@ class Summary:
                 summary.cost += task.cost_counted
                 summary.usage_known &= task.usage_known
                 summary.cost_known &= task.cost_known
+        for task in (*summary.waiting, *summary.stuck, *summary.working):
+            summary.alarmed += bool(task.alarms)
+            summary.asking += bool(task.question)
         summary.ended.sort(key=lambda task: -task.since)
         summary._judge_ended(live_retries, before._in_need)
         return summary
