@@ -32,6 +32,7 @@ _ENGINES = {
 }
 _TESTS = [
     *("tests/sandbox/test_limits_and_owners.py", "tests/conformance"),
+    "--ignore=tests/conformance/test_tasks.py",  # the doctor has just run
     *("tests/workspace/test_mirror.py", "tests/workspace/test_round_trip.py"),
 ]
 # These need an engine that shares this machine's files, or more speed than an emulated one has.

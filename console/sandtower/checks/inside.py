@@ -16,7 +16,7 @@ KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 # Docker's own: the image, the names that it writes for each container, and its init.
 ENGINE_MOUNTS = re.compile(r"/|/etc/(hosts|hostname|resolv\.conf)|(/usr)?/sbin/docker-init")
 # A pod's own: each a part of one of its volumes in memory.
-POD_MOUNTS = {("/workspace", "/files", "tmpfs"), ("/etc/passwd", "/.passwd", "tmpfs")}
+POD_MOUNTS = {("/workspace", "/files"), ("/etc/passwd", "/.passwd"), ("/etc/gai.conf", "/.gai.conf")}
 
 
 def read(*paths: str) -> str:
@@ -110,8 +110,7 @@ def look() -> "dict[str, object]":
                 place
                 for place, root, kind, _ in table
                 if not ENGINE_MOUNTS.fullmatch(place)
-                and (kind, root) != ("tmpfs", "/")
-                and (place, root, kind) not in POD_MOUNTS
+                and not (kind == "tmpfs" and (root == "/" or (place, root) in POD_MOUNTS))
                 and os.access(place, os.F_OK)
             }
         ),

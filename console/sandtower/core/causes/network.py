@@ -79,6 +79,8 @@ def network_wanted(seen: Observation, spinning: bool = False) -> Wanted | None:
     lines = last_lines(output) if seen.running else last_lines(output, 40)
     errors = [line for line in lines if _NO_NETWORK.search(line)]
     refusals = [line for line in lines if _REFUSED.search(line)]
+    # In a pod, a connection to an outside address is not refused but goes unanswered.
+    silences = [line for line in lines if "Connection timed out" in line]
     if errors:
         uses_network, named = _read(code)
         block = None if seen.running else last_block(seen)
@@ -88,6 +90,8 @@ def network_wanted(seen: Observation, spinning: bool = False) -> Wanted | None:
         host = _outside_host(_NAMED_IN_OUTPUT, "\n".join(errors)) or named or "one"
     elif refusals and (local := _server_on_the_host(seen, code)):
         host, errors = local, refusals
+    elif silences and (named := _read(code)[1]):
+        host, errors = named, silences
     elif seen.running and is_quiet(seen) and not spinning:
         uses_network, named = _read(code)
         if not uses_network or named is None:

@@ -39,6 +39,7 @@ _NO_MESH = {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none
 # words. This folder is shut, and the code sees it read-only, so it stays shut.
 _SHUT = f"{SCRIPTS}/.shut"
 # A volume belongs to root, so the code's user makes a folder in it, which becomes the workspace.
+# That user gets a name, and IPv4 comes first, or `python -m http.server` would try IPv6 alone.
 _PREPARE = f"""\
 import os
 os.umask(0o022)
@@ -47,6 +48,7 @@ os.mkdir('{_SHUT}'); open('{_SHUT}/log', 'w'); os.chmod('{_SHUT}', 0)
 known = open('/etc/passwd', 'rb').read() if os.access('/etc/passwd', os.R_OK) else b''
 own = b'sandbox:x:%d:%d::/tmp:/bin/sh\\n' % (os.getuid(), os.getgid())
 with open('{SCRIPTS}/.passwd', 'wb') as file: file.write(own + known)
+with open('{SCRIPTS}/.gai.conf', 'w') as file: file.write('precedence ::ffff:0:0/96 100\\n')
 """
 # Programs come with the first exec, which keeps each pod's record small.
 _AWAIT_PROGRAM = """\
@@ -191,6 +193,7 @@ def _code(plan: PodPlan, user: int) -> Json:
         *_disks(read_only=False),
         _mount("scripts", SCRIPTS, read_only=True),
         _mount("scripts", "/etc/passwd", read_only=True, part=".passwd"),
+        _mount("scripts", "/etc/gai.conf", read_only=True, part=".gai.conf"),
         *(_mount(f"claim-{number}", folder, read_only=True) for number, folder in claims),
     ]
     return _container(plan, CODE_CONTAINER, user, _AWAIT_PROGRAM, SPAWNER_PROGRAM, "inf") | {

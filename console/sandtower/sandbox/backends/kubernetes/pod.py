@@ -74,7 +74,10 @@ class HeldPod:
     async def start(self) -> None:
         """Returns when its keeper's container runs. Call `remove` whatever this does."""
         self._life = self._namespace.background.start(self._live())
-        await asyncio.shield(self._running)
+        await asyncio.wait([self._running, self._life], return_when=asyncio.FIRST_COMPLETED)
+        if not self._running.done():
+            raise BackendUnavailable("The connection to the cluster has been closed.")
+        self._running.result()
 
     def let_go(self) -> None:
         self._unwanted.set()
