@@ -16,7 +16,11 @@ KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 # Docker's own: the image, the names that it writes for each container, and its init.
 ENGINE_MOUNTS = re.compile(r"/|/etc/(hosts|hostname|resolv\.conf)|(/usr)?/sbin/docker-init")
 # A pod's own: each a part of one of its volumes in memory.
-POD_MOUNTS = {("/workspace", "/files"), ("/etc/passwd", "/.passwd"), ("/etc/gai.conf", "/.gai.conf")}
+POD_MOUNTS = {
+    ("/workspace", "/files"),
+    ("/etc/passwd", "/.passwd"),
+    ("/etc/gai.conf", "/.gai.conf"),
+}
 
 
 def read(*paths: str) -> str:

@@ -30,7 +30,9 @@ def test_what_a_pod_cannot_have_is_refused(spec, words):
         manifest.validate(SandboxSpec(**spec))
 
 
-@given(st.integers(0, 1 << 20), st.sampled_from([("", 1), ("k", 1000), ("Mi", 1 << 20), ("e3", 1000)]))
+@given(
+    st.integers(0, 1 << 20), st.sampled_from([("", 1), ("k", 1000), ("Mi", 1 << 20), ("e3", 1000)])
+)
 def test_a_quantity_is_read_in_any_spelling(number, unit):
     assert status.quantity(f"{number}{unit[0]}") == number * unit[1]
 
@@ -42,7 +44,10 @@ def test_a_fraction_and_a_missing_quantity():
 @pytest.mark.parametrize(
     ("message", "kind"),
     [
-        ("0/3 nodes are available: 1 node(s) had untolerated taint {a: b}, 2 Insufficient cpu.", "room"),
+        (
+            "0/3 nodes are available: 1 node(s) had untolerated taint {a: b}, 2 Insufficient cpu.",
+            "room",
+        ),
         ("0/1 nodes are available: 1 Too many pods.", "room"),
         ("0/2 nodes are available: 2 node(s) had untolerated taint {a: b}.", "taint"),
         ('0/2 nodes are available: persistentvolumeclaim "x" not found.', "other"),
@@ -55,7 +60,11 @@ def test_the_schedulers_words_are_kept_without_its_note_on_preemption(message, k
 
 
 def test_a_pod_that_its_kubelet_turned_away_was_not_killed():
-    turned_away = {"phase": "Failed", "reason": "OutOfpods", "message": "Node didn't have enough\x1b"}
+    turned_away = {
+        "phase": "Failed",
+        "reason": "OutOfpods",
+        "message": "Node didn't have enough\x1b",
+    }
     reason = status.disruption({"status": turned_away})
     assert reason.startswith("Node didn't have enough")
     assert "\x1b" not in reason
