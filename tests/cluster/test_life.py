@@ -1,6 +1,7 @@
 """What becomes of pods when their owner dies, and of tasks when their pod is taken."""
 
 import asyncio
+import contextlib
 import json
 import sys
 import time
@@ -11,6 +12,7 @@ import pytest
 from sandtower.core.errors import SandboxLost
 from sandtower.core.spec import SandboxSpec
 from sandtower.reaper.reaper import Reaper
+from sandtower.sandbox.backends.kubernetes import pod
 from sandtower.sandbox.backends.kubernetes.guest.names import GRACE
 from sandtower.sandbox.backends.kubernetes.link import PodLink
 from sandtower.sandbox.backends.kubernetes.manifest import PodPlan
@@ -18,7 +20,7 @@ from sandtower.sandbox.backends.kubernetes.pod import HeldPod
 from sandtower.sandbox.owner import INSTALLATION_LABEL
 from tests.cluster.steps import COUNTING, evict, is_empty
 from tests.support.sandboxes import Running, shell
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, promptly
 
 # It holds a paused sandbox with a file in it, a busy one, and one that no node has room for.
 OWNER = """
@@ -27,7 +29,7 @@ from pathlib import Path
 from sandtower.settings.home import Home
 from tests.support.sandboxes import Running, shell
 from tests.support.sites import open_site
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, promptly
 
 async def main():
     async with open_site(Home.at(Path(sys.argv[1])), os.environ) as site:
@@ -104,9 +106,9 @@ async def test_the_tether_is_never_longer_than_the_grace(cluster, space, site):
     async with site.open():
         listed = await asyncio.to_thread(cluster.kubectl, "-n", space.name, "get", "jobs", "-ojson")
         (job,) = json.loads(listed)["items"]
-        (pod,) = await site.remnants()
+        (first,) = await site.remnants()
         # The Job is as old as its first pod, give or take the clocks' whole seconds.
-        age = time.time() - pod.created
+        age = time.time() - first.created
         assert job["spec"]["activeDeadlineSeconds"] <= age + GRACE + 5
 
 
@@ -171,3 +173,13 @@ async def test_a_change_from_outside_is_noticed(cluster, space, site):
         patch = ("patch", "pod", sandbox.name, "--subresource=resize", "-p", json.dumps(more))
         await asyncio.to_thread(cluster.kubectl, "-n", space.name, *patch)
         assert await eventually(sandbox.drift) == ["cpus is 2, not 1"]
+
+
+async def test_a_container_that_keeps_dying_is_given_up(site, monkeypatch):
+    async with site.open() as sandbox:
+        assert (await shell(sandbox, "kill -9 -1")).exit_code == 137
+        assert (await shell(sandbox, "true")).outcome == "ok"
+        monkeypatch.setattr(pod, "RESTART_PATIENCE", 0)
+        with contextlib.suppress(SandboxLost):
+            await shell(sandbox, "kill -9 -1")
+        assert "died so often" in await promptly(sandbox.lost)

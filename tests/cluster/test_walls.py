@@ -96,8 +96,9 @@ async def test_without_landlock_earlier_processes_end_before_each_block(site):
             return await commands(sandbox) == ["sleep 999"]
 
         await eventually(is_left, "the process to outlast its block")
-        command = await ask(sandbox, f"print(repr(read('/proc/{left}/cmdline')))")
-        assert command == ""
+        output = (await shell(sandbox, f"tr -d '\\0' 2>/dev/null < /proc/{left}/cmdline")).output
+        assert output.startswith("What earlier blocks left running was ended")
+        assert "sleep" not in output
         assert any("no Landlock" in line for line in sandbox.receipt.weaker)
         await check_network(sandbox)
 

@@ -161,6 +161,16 @@ CASES = {
         False,
     ),
     "reading a log of such failures": (seen("thinking", block("ok", NO_DNS)), "healthy", False),
+    "an outside address that a pod cannot reach": (
+        seen("thinking", block("error", "[Errno 110] Connection timed out\n", FETCH)),
+        "network",
+        False,
+    ),
+    "a local server that is slow": (
+        seen("thinking", block("error", "[Errno 110] Connection timed out\n", LOCAL)),
+        "healthy",
+        False,
+    ),
     "retrying aloud": (printing(NO_DNS, code=FETCH), "network", True),
     "retrying in silence": (running(code=FETCH), "network", False),
     "spinning in code with a URL": (running(code=FETCH, figures=BUSY), "cpu", False),

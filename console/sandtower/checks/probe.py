@@ -51,7 +51,7 @@ async def probe(
         progress("Looking at a sandbox from inside")
         sight, runtime = await unless_held_up(backend, _in_sandbox(backend, home, spec, image))
         as_run = spec.model_copy(update={"runtime": runtime})
-        ours = score(sight, as_run, os.environ, own, backend.info.claims)
+        ours = score(sight, as_run, os.environ, own, backend.target.folders)
         rows = [
             ProbeRow(check=check, sandtower=found, ok=ok) for check, (found, ok) in ours.items()
         ]

@@ -23,7 +23,6 @@ class BackendInfo(Model):
     memory: int | None
     abilities: tuple[Ability, ...] = ()  # what can be done to its running sandboxes
     grace: float = 0.0  # seconds for which a sandbox waits for an owner that it cannot hear
-    claims: tuple[str, ...] = ()  # the folders that it mounts in every sandbox, read-only
     details: dict[str, JsonValue] = {}  # whatever else it wants `status --json` to show
 
 

@@ -21,6 +21,7 @@ from sandtower.sandbox.runtime.wardens import WardenClient
 
 _Ending = Literal["exited", "timeout", "interrupted"]
 
+_CLEARED = b"What earlier blocks left running was ended, as it is here before each block.\n"
 _STACKS_SECONDS = 8.0
 # How long the processes that a block left are watched: asleep, busy, and multiplying.
 _ASLEEP, _BUSY, _MULTIPLYING = 0.05, 0.4, 5.0
@@ -127,6 +128,8 @@ class BlockRun:
         return "exited"
 
     async def _start(self) -> WardenClient:
+        if self._parts.handle.needs_clearing:
+            await self._tell_of_clearing()
         self.warden = warden = await take_warden(self._parts)
         self.script, self.spared = warden.script(self._code.language), [warden.pid]
         warden.listen(self._output)
@@ -138,6 +141,11 @@ class BlockRun:
             if not warden.program.ended.is_set():
                 raise NoRoom(str(error)) from error
         return warden
+
+    async def _tell_of_clearing(self) -> None:
+        entries = await self._parts.handle.if_awake(self._parts.keeper.processes()) or []
+        if any(inspection.role(entry, None) == "background" for entry in entries):
+            self._output.feed(_CLEARED)
 
     def _release_warden(self) -> None:
         if self.warden:

@@ -59,7 +59,6 @@ class KubernetesBackend:
     def target(self, target: Target) -> None:
         self._target = target
         self.settings = ClusterAddress.model_validate(target.options).settings
-        self.info = self.info.model_copy(update={"claims": tuple(self.settings.claims.values())})
         self.namespace.server.adopt(target)
 
     def validate(self, spec: SandboxSpec) -> None:

@@ -17,6 +17,7 @@ from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal
 from sandtower.sandbox.backends.kubernetes.guest.names import GRACE
 from sandtower.sandbox.backends.kubernetes.link import PodLink
 from sandtower.sandbox.backends.kubernetes.manifest import (
+    CODE_CONTAINER,
     Json,
     PodPlan,
     code_resources,
@@ -30,6 +31,7 @@ _log = logging.getLogger(__name__)
 
 SLOW_SECONDS = 15.0  # after which a pod that has a node and gives no reason is looked into
 PULL_PATIENCE = 300.0
+RESTART_PATIENCE = 28.0  # the kubelet waits 0, 10, 20 and then 40 seconds, up to five minutes
 _LOOK_SECONDS = 5.0
 
 
@@ -179,10 +181,19 @@ class HeldPod:
             raise await self._cause_of_end()
 
     async def _until_over(self) -> NoReturn:
+        down_since = None
         while not (self.followed.gone or status.is_over(self.record)):
             if not self.link.has_answered:
                 await self._require_alive()
-            await self.followed.change()
+            if status.is_running(self.record, CODE_CONTAINER):
+                down_since = None
+            elif (
+                time.monotonic() - (down_since := down_since or time.monotonic()) > RESTART_PATIENCE
+            ):
+                raise SandboxLost(
+                    "Its code's container died so often that it was not started again."
+                )
+            await self.followed.change(1 if down_since else None)
         raise await self._cause_of_end()
 
     async def _keep_link(self) -> NoReturn:

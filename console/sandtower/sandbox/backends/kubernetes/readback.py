@@ -25,7 +25,7 @@ _HOST_NAMESPACES = ("hostNetwork", "hostPID", "hostIPC")
 
 _WEAKER = (
     "The pod has a network interface. A filter keeps the code's TCP on the loopback, and allows "
-    "no UDP, IPv6 or 32-bit program.",
+    "no UDP, IPv6 or 32-bit program. A signal can make a call of socket() fail.",
     "The process limit is the user's and not a cgroup's, so a hit is inferred. The node may have "
     "a lower one.",
     "Running out of memory on cgroup v2, or `kill -9 -1`, ends all the code's processes and not "

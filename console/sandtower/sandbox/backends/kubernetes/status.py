@@ -29,8 +29,8 @@ def node_of(pod: Json) -> str:
     return one_line(pod["spec"].get("nodeName", ""))
 
 
-def is_running(pod: Json) -> bool:
-    return "running" in container_status(pod, KEEPER_CONTAINER).get("state", {})
+def is_running(pod: Json, container: str = KEEPER_CONTAINER) -> bool:
+    return "running" in container_status(pod, container).get("state", {})
 
 
 def is_over(pod: Json) -> bool:
