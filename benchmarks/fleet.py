@@ -6,7 +6,6 @@ The supervisor, its teams, its HTTP client and the console are real. FLEET_TASKS
 import asyncio
 import contextlib
 import os
-import re
 import sys
 import time
 from collections import Counter
@@ -32,25 +31,32 @@ WAITING = TASKS - STREAMING - RUNNING
 
 _ROOT = Path(__file__).parent.parent
 _BLOCK = "```sh\nsleep 3000\n```"
-_LONGEST_START = 300
+_LONGEST_WAIT = 300
 _STATES = {"waiting": WAITING, "running": RUNNING, "thinking": STREAMING}
 
 
 async def fleet() -> list[Row]:
-    async with _model() as url, _supervisor() as (tower, pid):
+    async with _model() as (url, model), _supervisor() as (tower, pid):
         began = time.monotonic()
-        streaming = await asyncio.wait_for(_start(tower, url), _LONGEST_START)
+        streaming = await asyncio.wait_for(_start(tower, url), _LONGEST_WAIT)
         started = time.monotonic() - began
         with console(tower.home) as terminal:
             await terminal.shows(f" 1 of {TASKS:,} ")
             terminal.press("G")  # the streaming tasks are the last
             await terminal.shows(f" {TASKS:,} of {TASKS:,} ")
             await asyncio.sleep(2)
-            before = await _counters(tower, streaming, [pid, terminal.pid])
+            before = _clocks(pid, terminal.pid)
+            model.stdin.write(b"go\n")
+            await asyncio.sleep(2)
             loaded = await walk(terminal, TASKS, -1)
-            after = await _counters(tower, streaming, [pid, terminal.pid])
+            model.stdin.write(b"stop\n")
+            last = int(await model.stdout.readline())
+            stopped = time.monotonic()
+            await asyncio.wait_for(_taken_in(tower, streaming, last), _LONGEST_WAIT)
+            after = _clocks(pid, terminal.pid)
             footprint = Footprint.of(pid)
-        span, pieces, ours, screen = (now - then for now, then in zip(after, before, strict=True))
+        span, ours, screen = (now - then for now, then in zip(after, before, strict=True))
+        pieces, behind = last * STREAMING, after[0] - stopped
         states = _states(await tower.call(cmd.ListTasks()))
         await tower.call(cmd.Kill(select=cmd.Selection(states=tuple(_STATES))))
         with console(tower.home) as terminal:
@@ -70,11 +76,12 @@ async def fleet() -> list[Row]:
         Row("  starting them", seconds(started)),
         Row(
             "  pieces taken in",
-            f"{pieces / span:,.0f} a second, of {offered:,}",
-            "99%",
-            pieces / span >= 0.99 * offered,
+            f"{pieces / span:,.0f} a second, of {offered:,}; the last {seconds(behind)} late",
+            "2 s late",
+            behind <= 2,
         ),
         Row("  the supervisor's CPU", f"{ours / span:.0%} of a core", "one core", ours < span),
+        Row("  for each piece, with all else", f"{1e6 * ours / pieces:.0f} µs"),
         Row("  its memory", str(footprint), "2 GB", footprint.megabytes <= 2000),
         Row("  the console's CPU", f"{screen / span:.0%} of a core"),
         ratio_row("  key to paint, p50", median(loaded), median(idle), "idle", None),
@@ -116,8 +123,7 @@ async def _start(tower: Tower, url: str) -> list[str]:
         streaming: list[str] = []
         while count := min(len(streaming) + 3, STREAMING - len(streaming)):
             streaming += await start([spec("endless", "Talk.", "ask")] * count, "thinking")
-            while len(await _live_texts(tower, streaming)) < len(streaming):  # noqa: ASYNC110
-                await asyncio.sleep(0.2)
+            await _taken_in(tower, streaming, 0)
     return streaming
 
 
@@ -129,13 +135,18 @@ def _states(tasks: Iterable[Task]) -> Counter[str]:
     return Counter(task.state if task.container or task.ended else "unplaced" for task in tasks)
 
 
-async def _counters(tower: Tower, streaming: Sequence[str], pids: Sequence[int]) -> list[float]:
-    """The time, the sum of the latest pieces' numbers, and the CPU time of each process."""
-    texts = await _live_texts(tower, streaming)
-    if len(texts) != len(streaming):
-        raise RuntimeError(f"Only {len(texts)} of {len(streaming)} replies go on.")
-    pieces = sum(int(re.findall(r"\d+", text[-20:])[-1]) for text in texts)
-    return [time.monotonic(), pieces, *map(cpu_seconds, pids)]
+async def _taken_in(tower: Tower, streaming: Sequence[str], number: int) -> None:
+    """Returns when every reply ends with the piece of this number."""
+    while True:
+        texts = await _live_texts(tower, streaming)
+        if sum(text.rstrip().endswith(f"word{number}") for text in texts) == len(streaming):
+            return
+        await asyncio.sleep(0.2)
+
+
+def _clocks(*pids: int) -> list[float]:
+    """The time, and then the CPU time of each process."""
+    return [time.monotonic(), *map(cpu_seconds, pids)]
 
 
 def _p95(times: Sequence[float]) -> float:
@@ -143,12 +154,14 @@ def _p95(times: Sequence[float]) -> float:
 
 
 @contextlib.asynccontextmanager
-async def _model() -> AsyncIterator[str]:
+async def _model() -> AsyncIterator[tuple[str, asyncio.subprocess.Process]]:
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "benchmarks.fleet_model", stdout=asyncio.subprocess.PIPE
+        *(sys.executable, "-m", "benchmarks.fleet_model"),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
     )
     try:
-        yield f"http://127.0.0.1:{int(await process.stdout.readline())}/v1"
+        yield f"http://127.0.0.1:{int(await process.stdout.readline())}/v1", process
     finally:
         process.kill()
         await process.wait()

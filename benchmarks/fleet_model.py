@@ -2,12 +2,14 @@
 
 A prompt that is a block of code gets that block as its reply. Any other gets a reply without end,
 whose pieces are numbered, so that a task's live text tells how many of them it has taken in.
+Only piece 0 comes at once. A line on stdin sets the rest going, and a second line stops them, at
+which the number of the last is printed.
 """
 
 import asyncio
-import itertools
 import json
 import re
+import sys
 import time
 
 PIECES_A_SECOND = 20  # of each endless reply
@@ -45,12 +47,16 @@ async def _serve() -> None:
             writer.write(_piece(prompt, "stop") + _chunk("[DONE]") + b"0\r\n\r\n")
             writer.close()
         else:
+            writer.write(_piece("word0 "))
             min(turns, key=len).append(writer)
 
     server = await asyncio.start_server(answer, "127.0.0.1", 0, backlog=4096)
     print(server.sockets[0].getsockname()[1], flush=True)
-    due = time.monotonic()
-    for number in itertools.count(1):
+    await asyncio.to_thread(sys.stdin.readline)
+    stop = asyncio.create_task(asyncio.to_thread(sys.stdin.readline))
+    due, number = time.monotonic(), 0
+    while not stop.done():
+        number += 1
         piece = _piece(f"word{number}" + (" " if number % 9 else "\n"))
         for writers in turns:
             due += 1 / (PIECES_A_SECOND * _TURNS)
@@ -58,6 +64,8 @@ async def _serve() -> None:
             for writer in writers:
                 if not writer.is_closing():
                     writer.write(piece)
+    print(number, flush=True)
+    await server.serve_forever()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic_core import from_json
+
 from sandtower.core.text import well_formed
 from sandtower.models import quirks
 from sandtower.models.api import Finish, Reply, ReplyPiece, TokenUsage
@@ -126,7 +128,10 @@ def _count(counts: Mapping[str, Any], *names: str) -> int:
 
 
 def _parse(payload: bytearray) -> Json:
-    document = json.loads(payload.decode(errors="replace"))
+    try:
+        document = from_json(payload)
+    except ValueError:  # the slower parser also takes broken UTF-8 and lone surrogates
+        document = json.loads(payload.decode(errors="replace"))
     if isinstance(document, list):
         document = document[0]
     if document.get("error") or "error" in (document.get("object"), document.get("type")):
