@@ -56,6 +56,11 @@ class AdminApi:
 
         def watch_briefly() -> None:
             nonlocal newest
+            if not newest:  # a watch would send these in no order, and may end before the last
+                listed = self.get(path, **query)
+                for item in listed["items"]:
+                    handle("ADDED", item)
+                newest = int(listed["metadata"]["resourceVersion"])
             asked = {**query, "watch": "1", "timeoutSeconds": "1", "resourceVersion": newest}
             with self._call("GET", path, params=asked, stream=True) as response:
                 for event in map(json.loads, response.iter_lines(chunk_size=None)):

@@ -25,6 +25,12 @@ def faking_nodes(api: AdminApi, count: int, pods_each: int) -> Iterator[list[str
     def renew_leases() -> None:
         for name in names:
             api.patch(f"{_LEASES}/{name}", {"spec": {"renewTime": _now()}})
+        # On a busy machine a renewal can come too late, and only a new status mends that.
+        for node in api.get(_NODES, labelSelector=FAKE)["items"]:
+            name, conditions = node["metadata"]["name"], node["status"]["conditions"]
+            if name in names and any(found["status"] == "Unknown" for found in conditions):
+                ready = {"status": {"conditions": [_condition("Ready")]}}
+                api.patch(f"{_NODES}/{name}/status", ready)
 
     def act_as_kubelet(change: str, pod: Object) -> None:
         if change != "DELETED" and pod["spec"].get("nodeName") in names:
