@@ -89,7 +89,7 @@ async def test_a_pod_that_nobody_enters_ends_while_one_in_use_lives_on_with_no_c
         plan = PodPlan(SandboxSpec(), site.image.reference, site.task, {}, site.backend.settings)
         unentered = HeldPod(site.backend.namespace, plan, lambda _: None)
         await unentered.start()
-        assert "its owner never came" in str(await eventually(lambda: unentered.fault))
+        assert "could not be reached" in str(await eventually(lambda: unentered.fault))
         await unentered.remove()
         assert (await shell(sandbox, "echo alive")).output == "alive\n"
         assert await sandbox.drift() == []
@@ -142,7 +142,7 @@ async def test_an_evicted_task_goes_on_and_a_deleted_one_does_not(cluster, space
 
     done = await tower.ended(evicted)
     assert (done.state, done.answer.split()[-1]) == ("done", "1")
-    assert any("Eviction API" in note.text for note in await tower.events(evicted, "noted"))
+    assert any("Eviction API" in note.text for note in await tower.events(evicted, "note"))
     failed = await tower.ended(deleted)
     assert failed.state == "failed"
     assert "deleted from outside" in failed.error

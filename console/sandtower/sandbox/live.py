@@ -110,7 +110,12 @@ class Sandbox:
         self._keeper.start(self._listening, kernel)
         self._background.start(self._watch_lifeline())
         async with asyncio.timeout(_START_SECONDS):
-            await self._verifier.verify((await self._wardens.open_first()).status)
+            try:
+                await self._verifier.verify((await self._wardens.open_first()).status)
+            except ProgramFailed:
+                if self._keeper.program.ended.is_set() and self._backend.info.grace:
+                    await self._handle.failure()  # which is about to be known, and says more
+                raise
         if kernel:  # IPython loads while the files are copied in
             self.expect_block("python")
         if not self._backend.info.grace:  # such a back end listens for silence itself

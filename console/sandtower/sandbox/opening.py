@@ -57,6 +57,9 @@ async def open_sandbox(
             await sandbox.close()
             if isinstance(error, TimeoutError):
                 raise SandtowerError(_TOO_SLOW, "sandbox") from error
+            # A back end that outlasts a cut has heard from the container, so Python did start.
+            if isinstance(error, SandboxLost) and backend.info.grace and not sandbox.last_words:
+                raise
             if isinstance(error, ProgramFailed | SandboxLost):
                 raise _did_not_start(sandbox.last_words or str(error), spec, image) from error
             raise

@@ -223,3 +223,11 @@ async def test_closing_ends_a_watch_and_refuses_later_calls(fake, api):
         await promptly(waiting)
     with pytest.raises(BackendUnavailable, match="closed"):
         await promptly(api.request("GET", "/", patience=600))
+
+
+async def test_a_server_that_has_just_come_back_is_not_believed_when_it_forbids(fake, api):
+    fake.script = [status(403)]
+    with pytest.raises(ApiRefusal):
+        await api.request("POST", api.path("pods"), {})
+    fake.script = [cut, status(403), page('{"made": true}')]
+    assert (await api.request("POST", api.path("pods"), {}, patience=60)).body == {"made": True}

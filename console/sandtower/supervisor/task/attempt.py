@@ -5,7 +5,7 @@ import contextlib
 from typing import Self
 
 from sandtower.core import events as ev
-from sandtower.core.errors import BackendUnavailable, SandboxLost
+from sandtower.core.errors import BackendUnavailable, SandboxKilled, SandboxLost
 from sandtower.core.racing import Background, first_of
 from sandtower.core.readings import HostTraffic, Image, Sample
 from sandtower.sandbox.api import Backend, Paused, Shell
@@ -109,7 +109,7 @@ class Attempt:
         return self._lease.is_used
 
     async def answer(self) -> str:
-        """A lost sandbox raises its back end's cause: SandboxKilled if somebody removed it."""
+        """Raises SandboxKilled, and not only SandboxLost, if somebody removed the sandbox."""
         # The sandbox starts while the model thinks, unless the model may be a long time coming.
         if not self._context.pace.troubled:
             self._lease.start()
@@ -118,8 +118,9 @@ class Attempt:
         except (SandboxLost, BackendUnavailable) as error:
             self._worth_saving = False
             self._context.recent.sandbox_fault = str(error)
-            if self.sandbox:
-                raise await self.sandbox.cause_of_loss() from error
+            cause = await self.sandbox.cause_of_loss() if self.sandbox else None
+            if isinstance(cause, SandboxKilled):
+                raise cause from error
             raise
         self._worth_saving = False  # the answer was committed with its files
         return answer

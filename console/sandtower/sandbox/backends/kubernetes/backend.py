@@ -47,8 +47,9 @@ class KubernetesBackend:
         )
         self.namespace = Namespace(server)
         self.starter = PodStarter(self.namespace)
-        self._images = ClusterImages(self.starter, server.address, cache)
-        self._policy = PolicyProof(self.namespace, self.starter)
+        owners = cache.parent / "owners"  # the home's own, which the reaper sweeps
+        self._images = ClusterImages(self.starter, server.address, cache, owners)
+        self._policy = PolicyProof(self.namespace, self.starter, owners)
         self.target = target
 
     @property

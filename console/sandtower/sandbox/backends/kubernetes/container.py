@@ -1,6 +1,5 @@
 """One sandbox's pod, as the runtime uses it."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import IO, TypeVar
 
@@ -23,7 +22,6 @@ from sandtower.sandbox.runtime.environment import container_environment
 T = TypeVar("T")
 
 _PRINT_PROCESS_LIMIT = "import resource; print(resource.getrlimit(resource.RLIMIT_NPROC)[0])"
-_CAUSE_SECONDS = 3.0
 
 
 class PodContainer:
@@ -42,7 +40,7 @@ class PodContainer:
         self._spec = pod.plan.spec
         self._environment = survey.variables | container_environment(survey.variables, self._spec)
         self._frozen = False
-        self._ending = namespace.background.start(self._end_with_lifeline())
+        namespace.background.start(self._end_with_lifeline())
 
     async def spawn(self, argv: Sequence[str], role: Role) -> PodChannel:
         return self._start(argv, role, {}, terminal=False)
@@ -62,12 +60,10 @@ class PodContainer:
         return readback.receipt(spec, self._pod, self._survey, inside)
 
     async def lost(self) -> SandboxLost:
-        if self.lifeline.ended.is_set():
-            await asyncio.wait([self._ending], timeout=_CAUSE_SECONDS)
         fault = self._pod.fault
         if isinstance(fault, SandboxLost):
             return type(fault)(str(fault))
-        return SandboxLost(str(fault or "The sandbox's pod can no longer be used."))
+        return SandboxLost(str(fault or "The sandbox's keeper has ended."))
 
     async def remove(self) -> None:
         await self._pod.remove()

@@ -39,7 +39,8 @@ class KnownImage(Model):
 class ClusterImages:
     """A name may come to mean other bytes. Each sandbox tells which it got, and `note` checks."""
 
-    def __init__(self, starter: PodStarter, cluster: str, cache: Path) -> None:
+    def __init__(self, starter: PodStarter, cluster: str, cache: Path, owners: Path) -> None:
+        self._owners = owners
         self._starter = starter
         self._cluster = cluster
         self._cache = cache
@@ -53,8 +54,7 @@ class ClusterImages:
             async with aiofiles.open(self._file(reference), "rb") as file:
                 return KnownImage.model_validate_json(await file.read())
         progress(f"Looking at what {reference} holds, in a pod")
-        # Beside the cache is the home's own folder of owners, which the reaper sweeps.
-        async with claimed(self._cache.parent / "owners") as owner:
+        async with claimed(self._owners) as owner:
             pulls = pull and can_be_pulled(reference)
             plan = PodPlan(_SMALL, reference, IMAGE_TASK, owner.labels(IMAGE_TASK), settings, pulls)
             try:
@@ -96,7 +96,7 @@ def explain_missing(reference: str, error: ImageMissing) -> SandtowerError:
 
 
 async def _look_inside(pod: HeldPod) -> KnownImage:
-    listing = pod.link.start(LISTING_COMMAND, users.SCANNER)
+    listing = pod.link.start(LISTING_COMMAND, users.SCANNER, None)
     output = b""
     while data := await listing.read():
         output += data

@@ -15,7 +15,7 @@ from sandtower.core.text import one_line
 from sandtower.core.units import MIB
 from sandtower.sandbox.api import Role
 from sandtower.sandbox.backends.kubernetes import programs
-from sandtower.sandbox.backends.kubernetes.access.refusals import explain
+from sandtower.sandbox.backends.kubernetes.access.refusals import FORBIDDEN, explain
 from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiServer
 from sandtower.sandbox.backends.kubernetes.access.streams import ExecStream
 from sandtower.sandbox.backends.kubernetes.channels import PodChannel
@@ -35,9 +35,9 @@ from sandtower.sandbox.runtime import programs as runtime_programs
 BEAT_SECONDS = 4.0
 SILENCE = 10.0  # after which a stream counts as cut
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
+_HANDSHAKE_SECONDS = 15.0  # with the wait behind those of a whole fleet
 _GOODBYE_SECONDS = 2.0
 _LARGEST_ANSWER = 4 * MIB
-_FORBIDDEN = 403
 
 
 class PodLink:
@@ -54,31 +54,36 @@ class PodLink:
         self._hung_up = asyncio.Event()
         self._hung_up.set()
         self._heard_at = 0.0
+        self._trouble = ""
         self._fault: SandtowerError | None = None
 
     async def keep(self, patience: float = GRACE) -> NoReturn:
         """Raises once the porter has not been heard for `patience` seconds."""
-        self._heard_at, pause, trouble = time.monotonic(), _FIRST_PAUSE, ""
+        self._heard_at, pause = time.monotonic(), _FIRST_PAUSE
         while (left := self._heard_at + patience - time.monotonic()) > 0:
             heard_at = self._heard_at
             try:
-                async with asyncio.timeout(min(left, SILENCE)):
+                async with asyncio.timeout(min(left, _HANDSHAKE_SECONDS)):
                     argv = runtime_programs.command("door")
                     stream = await self._server.execute(self._pod, KEEPER_CONTAINER, argv)
-                trouble = await self._carry(stream)
+                self._trouble = await self._carry(stream)
             except (ApiRefusal, BackendUnavailable, TimeoutError) as error:
-                trouble = str(error)
-                # An API server that has only just started refuses everybody for a moment.
+                self._trouble = str(error)
+                # Once it has let us in, a refusal may pass, and the pod is worth waiting for.
                 if (
                     isinstance(error, ApiRefusal)
-                    and error.status == _FORBIDDEN
+                    and error.status == FORBIDDEN
                     and not self.has_answered
                 ):
                     raise explain(error, "enter a pod") from error
             pause = min(2 * pause, _LONGEST_PAUSE) if self._heard_at == heard_at else _FIRST_PAUSE
             await asyncio.sleep(pause * random.uniform(0.5, 1))
-        last = f" The last try gave: {one_line(trouble, 300).rstrip('.')}." if trouble else ""
-        raise SandboxLost(f"Its pod could not be reached for {patience:.0f} seconds.{last}")
+        raise self.unreached()
+
+    def unreached(self) -> SandboxLost:
+        trouble = one_line(self._trouble, 300).rstrip(".")
+        last = f" The last try gave: {trouble}." if trouble else ""
+        return SandboxLost(f"Its pod could not be reached for too long.{last}")
 
     def order(self, as_code: bool, name: str, *arguments: object) -> PodChannel:
         """For the spawner of the code's container, or else for that of the keeper's."""
@@ -93,17 +98,19 @@ class PodLink:
         self,
         argv: Sequence[str],
         role: Role,
-        environment: Mapping[str, str] | None = None,
+        environment: Mapping[str, str] | None = {},
         terminal: bool = False,
     ) -> PodChannel:
-        """With no `environment`, the process has its container's own, the cluster's included."""
+        """With None, it has its container's variables. No code may run beside such a process."""
         variables = None if environment is None else dict(environment)
         as_code = role.name not in ("keeper", "service")
         return self.order(as_code, "start", list(argv), role.group, variables, terminal)
 
-    def run(self, role: Role, name: str, *arguments: object) -> PodChannel:
+    def run(
+        self, role: Role, name: str, *arguments: object, environment: Mapping[str, str] | None = {}
+    ) -> PodChannel:
         """Start one of the programs in `guest`."""
-        channel = self.start(runtime_programs.command(name), role)
+        channel = self.start(runtime_programs.command(name), role, environment)
         runtime_programs.load(channel, programs.program(name, *arguments))
         return channel
 

@@ -12,7 +12,12 @@ from sandtower.core.errors import UsageError
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.units import MIB
 from sandtower.sandbox.api import WORKSPACE
-from sandtower.sandbox.backends.kubernetes.guest.names import GRACE, PORTER_PROGRAM, SPAWNER_PROGRAM
+from sandtower.sandbox.backends.kubernetes.guest.names import (
+    GRACE,
+    PORTER_PROGRAM,
+    SPAWNER_PROGRAM,
+    UNHEARD,
+)
 from sandtower.sandbox.backends.limits import require_some_of_each
 from sandtower.sandbox.guest.layout import MARKED_GROUP, SCRIPTS
 from sandtower.sandbox.runtime import users
@@ -20,7 +25,7 @@ from sandtower.sandbox.runtime import users
 Json = dict[str, Any]
 
 MANAGED = {"app.kubernetes.io/managed-by": "sandtower"}
-ROLE_LABEL, TASK_LABEL = "sandtower/role", "sandtower/task"
+_ROLE_LABEL, _TASK_LABEL = "sandtower/role", "sandtower/task"
 PREPARE_CONTAINER, CODE_CONTAINER, KEEPER_CONTAINER = "prepare", "code", "keeper"
 
 _USERS = range(1 << 20, 1 << 30)
@@ -51,13 +56,13 @@ with open('{SCRIPTS}/.passwd', 'wb') as file: file.write(own + known)
 with open('{SCRIPTS}/.gai.conf', 'w') as file: file.write('precedence ::ffff:0:0/96 100\\n')
 """
 # Programs come with the first exec, which keeps each pod's record small.
-_AWAIT_PROGRAM = """\
+_AWAIT_PROGRAM = f"""\
 import os, sys, time
 end = time.monotonic() + float(sys.argv[2])
 while not os.path.exists(sys.argv[1]):
  time.sleep(.02)
- if time.monotonic() > end: sys.exit('its owner never came')
-exec(open(sys.argv[1], 'rb').read(), {})
+ if time.monotonic() > end: sys.exit({UNHEARD})
+exec(open(sys.argv[1], 'rb').read(), dict())
 """
 
 
@@ -76,7 +81,7 @@ class PodPlan:
 
     @property
     def labels(self) -> dict[str, str]:
-        return {**MANAGED, **_NO_MESH, ROLE_LABEL: self.role, TASK_LABEL: _as_name(self.task)}
+        return {**MANAGED, **_NO_MESH, _ROLE_LABEL: self.role, _TASK_LABEL: _as_name(self.task)}
 
 
 def validate(spec: SandboxSpec) -> None:

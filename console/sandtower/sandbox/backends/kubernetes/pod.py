@@ -68,6 +68,7 @@ class HeldPod:
         self._running.add_done_callback(drop_error)
         self._unwanted = asyncio.Event()
         self._life: asyncio.Task[None] | None = None
+        self._creating: asyncio.Task[None] | None = None
 
     @property
     def record(self) -> Json:
@@ -101,7 +102,13 @@ class HeldPod:
             fault = error
         finally:
             self._end(fault)
-            await to_the_end(self._held.aclose())
+            await to_the_end(self._clean_up())
+
+    async def _clean_up(self) -> None:
+        """A request in flight cannot be called back, so it is seen through, and then undone."""
+        if self._creating:
+            await asyncio.wait([self._creating])
+        await self._held.aclose()
 
     def _end(self, fault: Exception) -> None:
         self._tell(None)
@@ -117,31 +124,32 @@ class HeldPod:
         size = json.dumps([code_resources(plan.spec, plan.settings), plan.spec.runtime])
         with explained("create a pod"):
             await namespace.quota.create(
-                size, lambda: to_the_end(self._create()), lambda why: self._tell(Wait("quota", why))
+                size, self._try_to_create, lambda why: self._tell(Wait("quota", why))
             )
         await self._until_running()
         self._tell(None)
 
+    async def _try_to_create(self) -> None:
+        self._creating = asyncio.create_task(self._create())
+        self._creating.add_done_callback(drop_error)
+        await asyncio.shield(self._creating)
+
     async def _create(self) -> None:
-        """A request in flight cannot be called back, so it is seen through, and then undone."""
-        namespace, server = self._namespace, self._namespace.server
-        manifest = pod_manifest(
-            self.plan, await namespace.tether.owner(), namespace.shunned_nodes()
-        )
-        name = manifest["metadata"]["name"]
-        async with contextlib.AsyncExitStack() as attempt:
-            followed = attempt.enter_context(namespace.watch.following(name))
-            try:
-                reply = await server.request("POST", server.path("pods"), manifest, patience=GRACE)
-            except ApiRefusal as refusal:
-                if refusal.reason != "AlreadyExists":  # from a try whose answer was lost
-                    raise
-                reply = await server.request("GET", server.path("pods", name), patience=GRACE)
-            namespace.watch.note_created(reply.body)
-            self._held.push_async_exit(attempt.pop_all())
-        self._held.push_async_callback(self._delete)
-        self.name, self.manifest, self.followed = name, manifest, followed
-        self.link = PodLink(server, name)
+        namespace = self._namespace
+        owner = await namespace.tether.owner(self.plan.image)
+        self.manifest = pod_manifest(self.plan, owner, namespace.shunned_nodes())
+        self.name = self.manifest["metadata"]["name"]
+        self.link = PodLink(namespace.server, self.name)
+        undo = await self._held.enter_async_context(contextlib.AsyncExitStack())
+        self.followed = undo.enter_context(namespace.watch.following(self.name))
+        undo.push_async_callback(self._delete)  # also if no answer comes, since it may be there
+        try:
+            reply = await namespace.server.create("pods", self.manifest, GRACE)
+        except ApiRefusal:
+            self.followed.gone = True
+            await undo.aclose()
+            raise
+        namespace.watch.note_created(reply.body)
 
     async def _until_running(self) -> None:
         placed_at = failing_since = time.monotonic()
@@ -175,7 +183,7 @@ class HeldPod:
         """Until it has answered, the death of any container means that it never will."""
         if self.followed.gone or status.disruption(self.record) or _is_deleted(self.record):
             raise await self._cause_of_end()
-        if words := status.last_words(self.record):
+        if (words := status.last_words(self.record)) and not status.went_unheard(self.record):
             raise StartFailed(words)
         if status.is_over(self.record):
             raise await self._cause_of_end()
@@ -211,8 +219,11 @@ class HeldPod:
         record, node = self.record, status.node_of(self.record) or "no node"
         if reason := status.disruption(record):
             return PodTaken(f"The cluster took its pod from {node}: {reason.rstrip('.')}.")
+        if status.went_unheard(record):
+            late = PodTaken("Its pod had ended before the cluster said that it ran.")
+            return self.link.unreached() if self._running.done() else late
         if not (self.followed.gone or _is_deleted(record)):
-            words = status.last_words(record) or "its keeper left"
+            words = status.last_words(record) or "its main process exited"
             return SandboxLost(f"Its pod on {node} ended: {words.rstrip('.')}.")
         if await self._namespace.tether.has_snapped(
             self.manifest["metadata"]["ownerReferences"][0]

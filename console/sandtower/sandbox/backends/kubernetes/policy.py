@@ -9,6 +9,7 @@ import dataclasses
 import json
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from sandtower.core.errors import SandtowerError
 from sandtower.core.spec import SandboxSpec
@@ -21,6 +22,7 @@ from sandtower.sandbox.backends.kubernetes.manifest import Json, PodPlan
 from sandtower.sandbox.backends.kubernetes.namespace import Namespace
 from sandtower.sandbox.backends.kubernetes.pod import HeldPod, PodTaken
 from sandtower.sandbox.backends.kubernetes.starter import PodStarter
+from sandtower.sandbox.owner import claimed
 from sandtower.sandbox.runtime import users
 
 _API_SERVER = "the API server"
@@ -32,7 +34,8 @@ _WITNESS_SECONDS = 60.0
 class PolicyProof:
     """Each node's witness is heard once."""
 
-    def __init__(self, namespace: Namespace, starter: PodStarter) -> None:
+    def __init__(self, namespace: Namespace, starter: PodStarter, owners: Path) -> None:
+        self._owners = owners
         self._namespace = namespace
         self._starter = starter
         self._witnesses: dict[tuple[str, str | None], asyncio.Task[None]] = {}
@@ -61,7 +64,11 @@ class PolicyProof:
         async def reach(pod: HeldPod) -> list[str]:
             return await _reached_once_settled(pod, lambda names: _API_SERVER in names)
 
-        if _API_SERVER not in await self._starter.ask(plan, reach):
+        # It has an owner of its own, since the task that called it may end while others wait.
+        async with claimed(self._owners) as owner:
+            own = dataclasses.replace(plan, annotations=owner.labels(plan.task))
+            reached = await self._starter.ask(own, reach)
+        if _API_SERVER not in reached:
             raise _refusal(
                 "the policy cannot be tried, as even a pod that it lets out reached nothing"
             )
@@ -99,7 +106,7 @@ def selects(selector: Json, labels: Mapping[str, str]) -> bool:
 async def _reached_once_settled(pod: HeldPod, is_right: Callable[[list[str]], bool]) -> list[str]:
     deadline, node = time.monotonic() + SETTLING_SECONDS, pod.record["status"]["hostIP"]
     while True:
-        trial = pod.link.run(users.SERVICE, "reach", node, _CONNECT_SECONDS)
+        trial = pod.link.run(users.SERVICE, "reach", node, _CONNECT_SECONDS, environment=None)
         reached: list[str] = json.loads(await pod.link.result(trial, "try the network policy"))
         if is_right(reached) or time.monotonic() > deadline:
             return reached

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sandtower.core.text import one_line
+from sandtower.sandbox.backends.kubernetes.guest.names import UNHEARD
 from sandtower.sandbox.backends.kubernetes.manifest import CODE_CONTAINER, KEEPER_CONTAINER, Json
 
 _PULL_FAULTS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
@@ -90,6 +91,12 @@ def disruption(pod: Json) -> str | None:
     if target := condition(pod, "DisruptionTarget"):
         return words_of(target)
     return words_of(pod["status"]) if pod["status"].get("reason") else None
+
+
+def went_unheard(pod: Json) -> bool:
+    """Whether it ended itself, because it heard nothing of its owner."""
+    ended = container_status(pod, KEEPER_CONTAINER).get("state", {}).get("terminated", {})
+    return bool(ended.get("exitCode") == UNHEARD)
 
 
 def last_words(pod: Json) -> str | None:

@@ -40,7 +40,7 @@ async def survey_pod(pod: HeldPod) -> WallSurvey:
     link = pod.link
     limit = link.order(True, "limit", pod.plan.spec.pids)
     with contextlib.closing(link.start(["sh", "-c", "read _"], _NEIGHBOUR)):
-        survey = link.run(users.SCANNER, "survey", _NEIGHBOUR.group, "sh")
+        survey = link.run(users.SCANNER, "survey", _NEIGHBOUR.group, "sh", environment=None)
         await link.result(limit, "limit its processes")
         printed = await link.result(survey, "try its walls")
     found = WallSurvey.model_validate_json(printed)

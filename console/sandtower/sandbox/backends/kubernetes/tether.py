@@ -15,7 +15,7 @@ from datetime import datetime
 
 from sandtower.core.errors import BackendUnavailable
 from sandtower.core.racing import Background, to_the_end
-from sandtower.sandbox.backends.kubernetes.access.refusals import CONFLICT, NOT_FOUND
+from sandtower.sandbox.backends.kubernetes.access.refusals import NOT_FOUND
 from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiReply, ApiServer
 from sandtower.sandbox.backends.kubernetes.guest.names import GRACE
 from sandtower.sandbox.backends.kubernetes.manifest import (
@@ -24,6 +24,7 @@ from sandtower.sandbox.backends.kubernetes.manifest import (
     container_security,
     pod_security,
 )
+from sandtower.sandbox.backends.kubernetes.status import condition
 
 RENEWAL_SECONDS = 8.0
 _RETRY_SECONDS = 1.0
@@ -39,7 +40,7 @@ class Tether:
         self._tying = asyncio.Lock()
         self._owner: Json | None = None  # the Lease, as a pod refers to it
         self._renewing: asyncio.Task[None] | None = None
-        self._age = 0.0  # of the Job by the server's clock, less our own monotonic clock
+        self._created_at = 0.0  # of the Job, by our monotonic clock as the server's corrects it
         self._renewed_at = 0.0  # by the wall clock, which also counts a closed laptop's time
 
     @contextlib.asynccontextmanager
@@ -51,14 +52,16 @@ class Tether:
             self._holders -= 1
             await to_the_end(self._untie_if_unused())
 
-    async def owner(self) -> Json:
-        """For a new pod's `ownerReferences`. Raises ApiRefusal."""
+    async def owner(self, image: str) -> Json:
+        """For a new pod's `ownerReferences`. Raises ApiRefusal.
+
+        The Job names the pod's image, since a cluster's rules on registries hold for Jobs too.
+        """
         async with self._tying:
             if self._owner and time.time() - self._renewed_at > GRACE - RENEWAL_SECONDS:
                 await self._renew(self._owner["name"])
-            if self._owner is None:
-                await to_the_end(self._tie())
-            assert self._owner
+            while self._owner is None:
+                await self._tie(image)
             return self._owner
 
     async def has_snapped(self, owner: Json) -> bool:
@@ -69,30 +72,21 @@ class Tether:
             return True
         return "deletionTimestamp" in lease.body["metadata"]
 
-    async def _tie(self) -> None:
+    async def _tie(self, image: str) -> None:
         name = f"sandtower-tether-{secrets.token_hex(4)}"
         try:
-            job = await self._create("jobs", _job(name))
-            lease = await self._create("leases", _lease(name, _reference(job.body)))
-            self._note_age(job)
+            job = await self._server.create("jobs", _job(name, image), GRACE)
+            lease = await self._server.create("leases", _lease(name, _reference(job.body)), GRACE)
+            self._note_time(job)
             self._owner = _reference(lease.body)
             await self._renew(name)  # now, so that a role which cannot is told at once
-        except ApiRefusal:
+        except (ApiRefusal, BackendUnavailable):
             self._owner = None
             await self._delete(name)
             raise
         if self._renewing:
             self._renewing.cancel()
         self._renewing = self._background.start(self._keep_renewing())
-
-    async def _create(self, kind: str, body: Json) -> ApiReply:
-        server = self._server
-        try:
-            return await server.request("POST", server.path(kind), body, patience=GRACE)
-        except ApiRefusal as refusal:
-            if (refusal.status, refusal.reason) != (CONFLICT, "AlreadyExists"):
-                raise
-        return await server.request("GET", server.path(kind, body["metadata"]["name"]))
 
     async def _keep_renewing(self) -> None:
         pause = RENEWAL_SECONDS
@@ -105,7 +99,7 @@ class Tether:
                 pause = RENEWAL_SECONDS
 
     async def _renew(self, name: str) -> None:
-        deadline = round(self._age + time.monotonic() + GRACE)
+        deadline = round(time.monotonic() - self._created_at + GRACE)
         body, path = {"spec": {"activeDeadlineSeconds": deadline}}, self._server.path("jobs", name)
         try:
             job = await self._server.request("PATCH", path, body, urgent=True)
@@ -115,14 +109,14 @@ class Tether:
             job = None
         if self._owner is None or self._owner["name"] != name:
             return
-        if job is None or job.body["status"].get("conditions"):  # which only its end gives it
+        if job is None or _has_expired(job.body):
             self._owner = None
         else:
-            self._note_age(job)
+            self._note_time(job)
 
-    def _note_age(self, job: ApiReply) -> None:
+    def _note_time(self, job: ApiReply) -> None:
         created = datetime.fromisoformat(job.body["metadata"]["creationTimestamp"]).timestamp()
-        self._age, self._renewed_at = job.date - created - time.monotonic(), time.time()
+        self._created_at, self._renewed_at = time.monotonic() - (job.date - created), time.time()
 
     async def _untie_if_unused(self) -> None:
         if self._holders or not self._owner:
@@ -140,11 +134,15 @@ class Tether:
                 await self._server.request("DELETE", path, {"propagationPolicy": "Background"})
 
 
-def _job(name: str) -> Json:
+def _has_expired(job: Json) -> bool:
+    return any(condition(job, kind) for kind in ("FailureTarget", "Failed"))
+
+
+def _job(name: str, image: str) -> Json:
     least = {"cpu": "1m", "memory": "8Mi"}
     never_run = {
         "name": "none",
-        "image": "none.invalid/never-run:1",
+        "image": image,
         "securityContext": container_security(),
         "resources": {"requests": least, "limits": least},
     }

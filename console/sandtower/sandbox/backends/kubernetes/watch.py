@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from sandtower.core.errors import SandtowerError
-from sandtower.core.racing import Background
+from sandtower.core.racing import Background, first_of
 from sandtower.sandbox.backends.kubernetes.access.refusals import explain
 from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiServer
 from sandtower.sandbox.backends.kubernetes.manifest import MANAGED, Json
@@ -15,6 +15,7 @@ from sandtower.sandbox.backends.kubernetes.manifest import MANAGED, Json
 _SELECTOR = {"labelSelector": ",".join(f"{key}={value}" for key, value in MANAGED.items())}
 _PAGE = 500
 _TOO_OLD = 410
+_NEWS_SECONDS = 10.0  # after which a watch that has not told of a new pod counts as cut
 _PAUSES = (0.1, 0.5, 1.0, 1.0, 2.0)  # between tries, of which the last repeats
 
 
@@ -49,21 +50,27 @@ class PodWatch:
         self._pods: dict[str, Json] = {}
         self._followed: dict[str, list[FollowedPod]] = {}
         self._started = self._has_listed = False
-        self._tried = asyncio.Event()
+        self._tried, self._working = asyncio.Event(), asyncio.Event()
+        self._news_due: asyncio.TimerHandle | None = None
+        self._deaf = asyncio.Event()
         self._version = ""  # from which to go on, or none if the pods must be listed
         self._fault: SandtowerError | None = None
         self._failing_since = 0.0
 
-    async def pods(self, patience: float = 0.0) -> dict[str, Json]:
-        """By name. Raises if the watch has been failing for `patience` seconds."""
+    async def pods(self, patience: float = 5.0) -> dict[str, Json]:
+        """By name. A watch that has worked before gets `patience` seconds to work again."""
         if not self._started:
             self._started = True
             self._background.start(self._run())
         await self._tried.wait()
-        self.check(patience if self._has_listed else 0.0)
+        if self._fault and self._has_listed:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._working.wait(), patience)
+        self.check(0)
         return self._pods
 
     def check(self, patience: float) -> None:
+        """Raises if the watch has been failing for `patience` seconds."""
         if self._fault and time.monotonic() - self._failing_since >= patience:
             raise type(self._fault)(str(self._fault), self._fault.code)
 
@@ -84,6 +91,9 @@ class PodWatch:
         followers = self._followed[record["metadata"]["name"]]
         if not followers[0].record:
             self._put(record)
+            # A connection can die with no word, as in a closed laptop. Now there must be news.
+            loop = asyncio.get_running_loop()
+            self._news_due = self._news_due or loop.call_later(_NEWS_SECONDS, self._deaf.set)
 
     async def _run(self) -> NoReturn:
         failures = 0
@@ -91,7 +101,9 @@ class PodWatch:
             try:
                 if not self._version:
                     await self._list()
-                await self._follow()
+                await first_of(self._follow(), self._deaf.wait())
+                if self._deaf.is_set():
+                    self._version = ""
             except ApiRefusal as refusal:
                 self._version = ""
                 if refusal.status != _TOO_OLD:
@@ -117,11 +129,14 @@ class PodWatch:
             self._put(record)
         self._version, self._fault = body["metadata"]["resourceVersion"], None
         self._has_listed = True
+        self._note_news()
+        self._working.set()
         self._tried.set()
 
     async def _follow(self) -> None:
         query = {**_SELECTOR, "resourceVersion": self._version, "allowWatchBookmarks": "true"}
         async for event in self._server.watch(self._server.path("pods"), query):
+            self._note_news()
             record = event["object"]
             self._version = record["metadata"]["resourceVersion"]
             if event["type"] == "DELETED":
@@ -129,8 +144,14 @@ class PodWatch:
             elif event["type"] != "BOOKMARK":
                 self._put(record)
 
+    def _note_news(self) -> None:
+        self._deaf.clear()
+        if self._news_due:
+            self._news_due.cancel()
+            self._news_due = None
+
     def _put(self, record: Json) -> None:
-        record["metadata"].pop("managedFields", None)  # which is half of it
+        record["metadata"].pop("managedFields", None)  # large, and of no use here
         name = record["metadata"]["name"]
         self._pods[name] = record
         for pod in self._followed.get(name, ()):
@@ -148,4 +169,5 @@ class PodWatch:
         if self._fault is None:
             self._failing_since = time.monotonic()
         self._fault = fault
+        self._working.clear()
         self._tried.set()

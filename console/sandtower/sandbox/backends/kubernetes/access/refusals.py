@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sandtower.core.errors import SandtowerError, UsageError
 from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal
 
-NOT_FOUND, CONFLICT = 404, 409
+FORBIDDEN, NOT_FOUND = 403, 404
 
 # All come as a 403, so only the words tell them apart.
 _PASSING = ("exceeded quota", "status unknown for quota", "error looking up service account")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 import random
 import re
 import time
@@ -32,6 +33,7 @@ URGENT_TRY_SECONDS = 8.0  # short enough to try a renewal again before the tethe
 WATCH_SECONDS = 120
 WATCH_GRACE_SECONDS = 15.0
 FIRST_PAUSE = 0.25
+WAKING_SECONDS = 8.0  # a server that has just started refuses all until it has read its roles
 
 _LONGEST_PAUSE = 4.0
 _LONGEST_RETRY_AFTER = 300.0
@@ -84,6 +86,7 @@ class ApiServer:
         self._calls = asyncio.Semaphore(AT_ONCE)
         self._handshakes = asyncio.Semaphore(AT_ONCE)
         self._quiet_until = 0.0
+        self._failed_at = -math.inf
         self._chores: set[asyncio.Task[None]] = set()
         self._watches: weakref.WeakSet[aiohttp.ClientResponse] = weakref.WeakSet()
         self._closed = False
@@ -142,6 +145,16 @@ class ApiServer:
                     raise
             await asyncio.sleep(min(left, pause * random.uniform(0.5, 1)))
             pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def create(self, kind: str, record: Mapping[str, Any], patience: float) -> ApiReply:
+        """Its name must be new, so that one which exists comes from a try whose answer was lost."""
+        try:
+            return await self.request("POST", self.path(kind), record, patience=patience)
+        except ApiRefusal as refusal:
+            if refusal.reason != "AlreadyExists":
+                raise
+        path = self.path(kind, record["metadata"]["name"])
+        return await self.request("GET", path, patience=patience)
 
     async def watch(
         self, path: str, query: Mapping[str, str | int]
@@ -224,6 +237,7 @@ class ApiServer:
                     async with asyncio.timeout(URGENT_TRY_SECONDS if urgent else TRY_SECONDS):
                         return await call(login)
                 except (aiohttp.ClientError, OSError) as error:
+                    self._failed_at = time.monotonic()
                     raise explain_failure(error, self.address) from None
                 except UnwantedAnswer as error:
                     answer = error
@@ -232,6 +246,8 @@ class ApiServer:
             elif answer.status == 401 and not refreshed:
                 self._credentials.refuse(login)
                 refreshed = True
+            elif answer.status == 403 and time.monotonic() < self._failed_at + WAKING_SECONDS:
+                await asyncio.sleep(FIRST_PAUSE)
             else:
                 raise self._error(answer)
 

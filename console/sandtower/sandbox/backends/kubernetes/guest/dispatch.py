@@ -82,11 +82,11 @@ class CodeDispatcher(Dispatcher):
     def tick(self) -> None:
         self._node_oom_kills = self._node_oom_kills[1], _oom_kills()
         if self.spawner and not self._unsent:
-            self.order(None, "wake")
+            self.order(None, "wake")  # any message continues a spawner that the code has stopped
         self._send()
 
     def admit(self, caller: socket.socket) -> None:
-        """Any block can knock here."""
+        """Take a new spawner. The caller may be any process of the code's user."""
         if self.spawner or not _is_new_spawner(caller):
             caller.close()
             return
@@ -127,7 +127,7 @@ class CodeDispatcher(Dispatcher):
 
 
 def _is_new_spawner(caller: socket.socket) -> bool:
-    """The runtime started it, and no process of the last container has outlived that."""
+    """Whether the runtime started the caller, and no other process of its user is alive."""
     pid, user, _ = struct.unpack(
         "iII", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     )

@@ -3,6 +3,7 @@
 from sandtower.sandbox.guest.layout import SCRIPTS
 
 GRACE = 35.0  # seconds for which a pod waits for an owner that it cannot hear
+UNHEARD = 75  # the exit code with which it then ends
 OWNER = "owner"  # the caller whose silence ends the pod
 
 # The code's container sees this folder read-only.

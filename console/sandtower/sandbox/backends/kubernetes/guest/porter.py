@@ -13,7 +13,6 @@ from sandtower.sandbox.backends.kubernetes.guest.dispatch import CodeDispatcher,
 from sandtower.sandbox.backends.kubernetes.guest.errand import Errand
 from sandtower.sandbox.backends.kubernetes.guest.line import FrameLine, Garbled
 from sandtower.sandbox.backends.kubernetes.guest.names import (
-    BEAT,
     DOOR_SOCKET,
     GRACE,
     LARGEST_FRAME,
@@ -21,9 +20,12 @@ from sandtower.sandbox.backends.kubernetes.guest.names import (
     OWNER,
     QUIT,
     SPAWNER_SOCKET,
+    UNHEARD,
 )
 from sandtower.sandbox.backends.kubernetes.guest.spawner import Spawner
 from sandtower.sandbox.guest import proc
+
+_BEAT_SECONDS = 2.0
 
 
 class PorterClient:
@@ -32,7 +34,7 @@ class PorterClient:
     def __init__(self) -> None:
         self.line = FrameLine()
         self.errands: dict[int, Errand] = {}
-        self.heard_at = time.monotonic()
+        self.heard_at = self._beat_at = time.monotonic()
         self.streams: list[int] = []  # an exec's stdin and stdout, and what holds the exec open
 
     def connect(self, streams: list[int]) -> None:
@@ -50,6 +52,10 @@ class PorterClient:
         try:
             if data := os.read(self.streams[0], LARGEST_FRAME):
                 self.heard_at = time.monotonic()
+                # On any bytes, since the owner's own beat may be far behind a slow upload.
+                if self.heard_at > self._beat_at + _BEAT_SECONDS:
+                    self._beat_at = self.heard_at
+                    self.line.beat()
                 return self.line.hear(data)
         except BlockingIOError:
             return []
@@ -73,24 +79,24 @@ class Porter:
 
     def __init__(self, own_spawner: socket.socket) -> None:
         self._own, self._code = Dispatcher(own_spawner), CodeDispatcher()
-        self._door = _listen(DOOR_SOCKET, 0o600)
-        self._hatch = _listen(SPAWNER_SOCKET, 0o666)
+        self._for_doors = _listen(DOOR_SOCKET, 0o600)
+        self._for_spawner = _listen(SPAWNER_SOCKET, 0o666)
         self._clients = {OWNER: PorterClient()}
         self._ticked = time.monotonic()
 
     def run(self) -> None:
         # The keeper reads the code's cgroup as it starts, so nobody is served before that is known.
         while not self._code.spawner:
-            if not select.select([self._hatch], [], [], GRACE)[0]:
+            if not select.select([self._for_spawner], [], [], GRACE)[0]:
                 sys.exit("the code's container did not start its program")
-            self._code.admit(_accept(self._hatch))
+            self._code.admit(_accept(self._for_spawner))
         while True:
             self._serve(self._wait())
             if time.monotonic() >= self._ticked + 1:
                 self._tick()
 
     def _wait(self) -> list[int]:
-        sockets = (self._door, self._hatch, self._own.spawner, self._code.spawner)
+        sockets = (self._for_doors, self._for_spawner, self._own.spawner, self._code.spawner)
         to_read, to_write = [one.fileno() for one in sockets if one], []
         for client in self._clients.values():
             to_read += client.streams[:1]
@@ -116,15 +122,13 @@ class Porter:
                 if errand.closed:
                     del client.errands[number]
             client.write()
-        if self._hatch.fileno() in readable:
-            self._code.admit(_accept(self._hatch))
-        if self._door.fileno() in readable:
-            self._let_in(_accept(self._door))
+        if self._for_spawner.fileno() in readable:
+            self._code.admit(_accept(self._for_spawner))
+        if self._for_doors.fileno() in readable:
+            self._let_in(_accept(self._for_doors))
 
     def _obey(self, client: PorterClient, kind: int, number: int, payload: bytes) -> None:
-        if kind == BEAT:
-            client.line.beat()
-        elif kind == QUIT:
+        if kind == QUIT:
             os._exit(0)
         elif kind == ORDER:
             as_code, name, arguments = eval(payload)
@@ -144,7 +148,7 @@ class Porter:
         for name, client in list(self._clients.items()):
             if self._ticked - client.heard_at > GRACE:
                 if name == OWNER:
-                    sys.exit(f"its owner was not heard for {GRACE:.0f} seconds")
+                    os._exit(UNHEARD)
                 client.disconnect()
                 for errand in self._clients.pop(name).errands.values():
                     errand.close()

@@ -17,6 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_TO_FIND_PYTHON = ("PATH", "LD_LIBRARY_PATH")
 _TAKE_TERMINAL = 0x540E  # TIOCSCTTY
 
 
@@ -90,7 +91,10 @@ class Spawner:
             for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             self._prepare(group)
-            os.execvpe(argv[0], argv, os.environ if environment is None else environment)
+            least = {name: os.environ[name] for name in _TO_FIND_PYTHON if name in os.environ}
+            os.execvpe(
+                argv[0], argv, os.environ if environment is None else {**least, **environment}
+            )
         except OSError as error:
             os.write(2, f"{argv[0]} could not start: {error}\n".encode())
         finally:
