@@ -39,13 +39,13 @@ class Stopwatch:
 
     @property
     def elapsed(self) -> float:
-        self._tick()
+        self.tick()
         return self._elapsed
 
     @property
     def waited(self) -> float:
         """The time that was spent waiting for a core, and so was not counted."""
-        self._tick()
+        self.tick()
         return self._waited
 
     @property
@@ -55,7 +55,7 @@ class Stopwatch:
 
     def set_starved(self, share: float) -> None:
         """From now on, this share of the time goes to waiting for a core."""
-        self._tick()
+        self.tick()
         self._starved = share
         for follower in self._followers:
             follower.set_starved(share)
@@ -75,11 +75,11 @@ class Stopwatch:
         self._elapsed = max(self.elapsed - seconds, 0.0)
 
     def hold(self) -> None:
-        self._tick()
+        self.tick()
         self._holds += 1
 
     def release(self) -> None:
-        self._tick()
+        self.tick()
         self._holds -= 1
         self._may_expire.set()
 
@@ -102,7 +102,7 @@ class Stopwatch:
             else:
                 await asyncio.sleep(_TICK if self._starved else min(left, _TICK))
 
-    def _tick(self) -> None:
+    def tick(self) -> None:
         now = self._now()
         gap, self._last = now - self._last, now
         if self._holds:

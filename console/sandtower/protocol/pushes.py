@@ -59,7 +59,7 @@ class Vitals(Model):
 
 
 class Pulse(Model):
-    """Once a second, for every task that holds a slot."""
+    """For every task that holds a slot: each second, or every other in a very large fleet."""
 
     type: Literal["pulse"] = "pulse"
     vitals: dict[str, Vitals]

@@ -100,7 +100,7 @@ class Owner:
         try:
             if _installation(self.folder) != self.installation:
                 return "unknown", "its owner belongs to another installation, as on another host"
-            if _is_held(_lock_file(self.folder, self.id)):
+            if self.id in _held or _is_held(_lock_file(self.folder, self.id)):
                 return "owned", "its owner is alive and holds its lock"
         except FileNotFoundError:
             return "unknown", "its owner's home is not here: on another host, or deleted"

@@ -17,6 +17,7 @@ from sandtower.supervisor.services import Services
 
 log = logging.getLogger(__name__)
 
+_LARGE_FLEET = 1000  # tasks, above which only every other round has vitals
 _READ_BACKS = 2  # in one round, across the fleet
 _READ_BACK_SECONDS = 1.5  # at least, between two of one sandbox
 _STALE_SECONDS = 5.0
@@ -33,12 +34,19 @@ class Monitor:
         self._services = services
         self._scheduler = scheduler
         self._read_back_at: dict[str, float] = {}
+        self._rests = False  # in this round
         self._swept_at: float | None = None
         self._counted_at = -math.inf
 
     async def pulse(self) -> None:
+        running = self._scheduler.running
+        self._rests = len(running) > _LARGE_FLEET and not self._rests
+        if self._rests:
+            for live in running.values():
+                live.tick()
+            return
         # Made even with nobody to tell: reading the clocks is what keeps them ticking.
-        vitals = {task: live.vitals() for task, live in self._scheduler.running.items()}
+        vitals = {task: live.vitals() for task, live in running.items()}
         backend = self._services.link.backend
         if backend and backend.info.cpus:  # the load of one of many machines says nothing
             samples = [found.sample for found in vitals.values() if found.sample]

@@ -1,5 +1,6 @@
 """Figures from the files of cgroup v1 and v2, and from those of the host that a container sees."""
 
+import functools
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,8 +40,13 @@ _SATURATED = 90.0  # percent of all cores
 UNLIMITED = -1
 
 
+@functools.cache
+def _path(file: str) -> str:
+    return posixpath.join(_ROOT, file)
+
+
 def _paths(table: Mapping[str, _Places]) -> list[str]:
-    return sorted({posixpath.join(_ROOT, file) for places in table.values() for file, _ in places})
+    return sorted({_path(file) for places in table.values() for file, _ in places})
 
 
 # What the keeper reads. Of a long file, it sends only the line with this key.
@@ -134,7 +140,7 @@ def memory_in_use(memory: int | None, inactive: int | None) -> int | None:
 
 def _figure(files: Mapping[str, str], places: _Places) -> int | None:
     for file, key in places:
-        if text := files.get(posixpath.join(_ROOT, file)):
+        if text := files.get(_path(file)):
             return _number(f"\n{text}".partition(f"\n{key} ")[2] if key else text)
     return None
 

@@ -211,6 +211,11 @@ class LiveTask:
     def live_text(self) -> LiveText:
         return self._context.activity.live_text()
 
+    def tick(self) -> None:
+        """Keep its clocks going, as reading its vitals would."""
+        self._context.activity.step.tick()
+        self._context.activity.quiet.tick()
+
     def vitals(self) -> Vitals:
         seen, attempt = observe.glance(self._context), self._life.attempt
         return Vitals(

@@ -98,9 +98,8 @@ def count_prompts(members: list[Request]) -> int:
     return len({(context.prompt_sha256, context.message) for context in contexts})
 
 
-def summary(request: Request, group: list[Request], width: int) -> Line:
-    """A request's row in the queue."""
-    members, prompts = len(group), count_prompts(group)
+def summary(request: Request, members: int, prompts: int, width: int) -> Line:
+    """A request's row in the queue, for a group with so many members and prompts."""
     if request.kind == "code":
         count = request.content.removesuffix("\n").count("\n") + 1
         cut = may_be_cut(request) and digest(request.content) != request.sha256

@@ -9,7 +9,7 @@ from sandtower.ui.actions import SCOPES
 from sandtower.ui.draw.border import Border
 from sandtower.ui.draw.line import Line, Span, fit, join, measure, tint
 from sandtower.ui.draw.request_parts import Part, claims, rehearsal_heading, rule
-from sandtower.ui.draw.review import DIFF, Review, count_prompts, summary
+from sandtower.ui.draw.review import DIFF, Review, summary
 from sandtower.ui.draw.shares import Claim, share
 from sandtower.ui.draw.viewport import Place, Viewport
 from sandtower.ui.flows.context import RunFlow
@@ -157,7 +157,8 @@ class ApprovalsPane(ScrollingPane):
         return lines + [[]] * (height - len(lines))
 
     def _other_prompts(self) -> Line:
-        if (prompts := count_prompts(members := self.queue.shown_group)) < 2:
+        members, prompts = self.queue.shown_group, self.queue.shown_prompts
+        if prompts < 2:
             return []
         return [Span(f"▲ these {len(members)} tasks have {prompts} prompts; this is one", "warn")]
 
@@ -196,7 +197,8 @@ class ApprovalsPane(ScrollingPane):
         lines = []
         for index in self._listed:
             members, selected = queue.groups[index], index == queue.index
-            row = summary(shown if selected else members[0], members, width - 1)
+            request = shown if selected else members[0]
+            row = summary(request, len(members), queue.prompts[index], width - 1)
             line = fit([Span("▌" if selected else " ", "warn"), *row], width)
             lines.append(tint(line, "selected" if self.active else "chosen") if selected else line)
         return lines

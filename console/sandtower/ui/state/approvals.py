@@ -12,7 +12,7 @@ from sandtower.core.requests import Request
 from sandtower.core.state import Task
 from sandtower.protocol.pushes import Push
 from sandtower.protocol.summaries import may_be_cut
-from sandtower.ui.draw.review import Review
+from sandtower.ui.draw.review import Review, count_prompts
 from sandtower.ui.state.guard import Keyboard, KeyGuard
 from sandtower.ui.state.link import SupervisorLink
 
@@ -54,12 +54,14 @@ class ReviewQueue:
         self, link: SupervisorLink, keyboard: Keyboard, tell: Callable[[str, str], None]
     ) -> None:
         self.groups: list[Group] = []
+        self.prompts: list[int] = []  # how many each group has
         self.focused = False  # whether its pane has the focus
         self.index = 0  # of the selected request's group
         self.selected: Review | None = None
         self.loading = False  # whether `selected` is a summary, whose whole is being fetched
         self.shown: Review | None = None
         self.shown_group: Group = []
+        self.shown_prompts = 0
         self.guard, self.group_guard = KeyGuard(keyboard), KeyGuard(keyboard)
         self.sent: set[str] = set()  # decided here, and not yet gone from the fleet
         self.rehearsing: set[str] = set()  # the requests whose rehearsal this console awaits
@@ -67,6 +69,7 @@ class ReviewQueue:
         self.drafts: dict[str, str] = {}  # the last edit, in case a rule refuses it
         self._link, self._tell = link, tell
         self._version: object = None
+        self._first_of_task: dict[str, tuple[int, Request]] = {}  # with its group's index
         self._listed: Request | None = None  # the selected request as the fleet has it
         link.listeners.append(self._hear)
 
@@ -80,6 +83,8 @@ class ReviewQueue:
         waiting = (r for r in self._link.requests.values() if r.id not in self.sent)
         self.groups = group(waiting, self._link.tasks)
         places = {r.id: (index, r) for index, members in enumerate(self.groups) for r in members}
+        self.prompts = [count_prompts(members) for members in self.groups]
+        self._first_of_task = {place[1].task: place for place in reversed(places.values())}
         # If the selected request has gone, another of its group takes its place.
         for request in [self.selected.request, *fellows] if self.selected else []:
             if request.id in places:
@@ -93,15 +98,14 @@ class ReviewQueue:
 
     def choose_task(self, task: str) -> None:
         self.refresh()
-        for index, members in enumerate(self.groups):
-            if request := next((r for r in members if r.task == task), None):
-                self._select(index, request)
-                return
+        if place := self._first_of_task.get(task):
+            self._select(*place)
 
     def mark_shown(self, focused: bool) -> None:
         """The selected request is being drawn. Its keys arm only while the pane has the focus."""
         self.shown = None if self.loading else self.selected
         self.shown_group = self.groups[self.index] if self.groups else []
+        self.shown_prompts = self.prompts[self.index] if self.groups else 0
         if self.shown and focused:
             # A rehearsal or a message that arrives is something new to read.
             self.guard.show(self.shown.request)
