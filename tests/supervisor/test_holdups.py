@@ -183,9 +183,29 @@ async def test_a_throwaway_shell_says_what_it_waits_for(tower, memory, monkeypat
 async def test_the_note_on_a_lost_sandbox_gives_the_cause(tower, memory):
     task = await tower.start(*WORK, approve="ask")
     await tower.request(task)
+    assert (await tower.task(task)).node
+    memory.quota = 0
     memory.container_of(task).evict("The pod was evicted: the node was low on memory.")
-    (note,) = await eventually(lambda: tower.events(task, "note"), "a note")
+    note, *_ = await eventually(lambda: tower.events(task, "note"), "a note")
     assert "evicted: the node was low on memory. The task carries on" in note.text
+    assert (await held(tower, task, OVER_QUOTA)).node is None
+
+
+@pytest.mark.parametrize(
+    ("sandbox", "words"),
+    [
+        ({"image": BAD_IMAGE}, "run a new one"),
+        ({"gpus": "1", "memory": 2 * LARGEST}, "gpu_resource"),
+    ],
+)
+async def test_a_remedy_does_not_count_on_a_resume_to_change_what_it_cannot(tower, sandbox, words):
+    task = await tower.start(*WORK, sandbox=SandboxSpec(**sandbox))
+    await pending_in_all(tower, 1)
+
+    async def told():
+        return words in (await tower.call(cmd.Why(task=task))).remedy
+
+    await eventually(told)
 
 
 async def test_what_the_back_end_cannot_honour_is_refused_at_once(tower):

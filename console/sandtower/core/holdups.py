@@ -19,10 +19,11 @@ _AWAITED = {
 
 
 class HoldupGroup(Model):
-    """How many sandboxes are held up in one way, and the reason of the one that waits longest."""
+    """How many sandboxes are held up in one way, with the earliest of them and the latest."""
 
     count: int
     first: Holdup
+    last: Holdup
 
     def describe(self) -> str:
         return (
@@ -36,10 +37,10 @@ def describe_holdup(holdup: Holdup) -> str:
 
 def group_holdups(holdups: Iterable[Holdup]) -> tuple[HoldupGroup, ...]:
     by_kind = defaultdict(list)
-    for holdup in holdups:
+    for holdup in sorted(holdups, key=lambda holdup: holdup.since):
         by_kind[holdup.kind].append(holdup)
     return tuple(
-        HoldupGroup(count=len(alike), first=min(alike, key=lambda holdup: holdup.since))
+        HoldupGroup(count=len(alike), first=alike[0], last=alike[-1])
         for _, alike in sorted(by_kind.items())
     )
 

@@ -208,6 +208,8 @@ def _changes(task: Task, event: ev.Event) -> dict[str, Any]:
             cleared = _revived(task) if task.ended else {}
             if event.state not in ("waiting", "paused"):
                 cleared["question"] = None
+            if event.state == "starting" and task.state not in ("starting", "paused"):
+                cleared["node"] = None  # it has left its sandbox, or has none yet
             return {"state": event.state, "detail": event.detail, "since": since, **cleared}
         case ev.SpecChanged():
             # An ended task's result stands, whatever its settings have become.

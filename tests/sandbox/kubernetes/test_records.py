@@ -54,7 +54,7 @@ def test_a_fraction_and_a_missing_quantity():
     ],
 )
 def test_the_schedulers_words_are_kept_without_its_note_on_preemption(message, kind):
-    said = f"{message} preemption: 0/2 nodes are available: 2 No victims found."
+    said = f"{message} no new claims to deallocate, preemption: No victims found."
     pod = {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "message": said}]}}
     assert status.wait_of(pod) == (kind, message)
 

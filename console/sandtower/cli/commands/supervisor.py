@@ -53,6 +53,8 @@ def _details(found: Status) -> dict[str, str | None]:
     backend = None
     if found.backend:
         backend = f"{found.backend_name.capitalize()} {found.backend.version}".strip()
+        if namespace := found.backend.details.get("namespace"):
+            backend += f", namespace {namespace}"
     return {
         "slots": _slots(found),
         "models": "\n".join(map(_pace, found.endpoints)),

@@ -45,11 +45,26 @@ def _remedy(task: Task, holdup: Holdup) -> Advice:
     smaller = act("change_limits", f"set {task.id} --memory SIZE --cpus N", "less memory or CPU")
     again = "run its program again" if task.spec.outside else resume(task.id)
     afresh = advise(kill(task.id), " and ", again, ".")
+    box = task.spec.sandbox
     match holdup.kind:
+        case "room" | "quota" if box.gpus:
+            return advise(
+                f"{_BY_ITSELF} there is room for it, GPUs included. If the cluster's GPUs have "
+                "another name, set `gpu_resource` under [kubernetes] in config.toml, then ",
+                afresh,
+                " To do without them, run a new task.",
+            )
+        case "image" if box.image:
+            return advise(
+                f"{_BY_ITSELF} the image is pulled. A task keeps the image that it was given, so "
+                "if the name is wrong, run a new one. If the registry wants a login, set "
+                "`pull_secrets` under [kubernetes] in config.toml, then ",
+                afresh,
+            )
         case "quota":
             return advise(
                 f"{_BY_ITSELF} other sandboxes end, or the namespace's quota is raised. "
-                "To ask for less, use ",
+                "If the quota is one of memory or CPU, you can ask for less with ",
                 smaller,
                 ".",
             )

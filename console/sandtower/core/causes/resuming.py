@@ -46,6 +46,9 @@ def _mend_first(task: Task) -> list[str | Act]:
     match task.error_code:
         case "batch_cost_budget":
             return ["Go on outside its batch with ", act("fork", fork)]
+        case "cluster":
+            anew = ". For another --runtime, --gpus or --image, run a new task instead"
+            return ["Mend what the cluster refused, then ", resume(task.id), anew]
         case "files" if task.kept:
             return ["Mend it in ", shell(task.id), ", then ", resume(task.id)]
         case "hardening":

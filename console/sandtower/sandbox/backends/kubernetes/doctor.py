@@ -7,7 +7,7 @@ from sandtower.core.errors import SandtowerError
 from sandtower.core.findings import Finding, fail, ok, warn
 from sandtower.core.spec import SandboxSpec
 from sandtower.core.text import one_line
-from sandtower.sandbox.backends.kubernetes.access.refusals import explained
+from sandtower.sandbox.backends.kubernetes.access.refusals import BIND_THE_ROLE, explained
 from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal, ApiServer
 from sandtower.sandbox.backends.kubernetes.manifest import PodPlan
 from sandtower.sandbox.backends.kubernetes.policy import gap_in_policies
@@ -61,8 +61,8 @@ async def _rights(server: ApiServer) -> Finding:
             *(lack(*on, verb) for on, verbs in RIGHTS.items() for verb in verbs)
         )
     if lacking := ", ".join(filter(None, lacks)):
-        fix = "Apply deploy/role.yaml there, and bind the role to your user."
-        return fail("role", f"In {server.namespace}, you may not: {lacking}.", fix)
+        detail = "you have no rights" if all(lacks) else f"you may not: {lacking}"
+        return fail("role", f"In {server.namespace}, {detail}.", f"{BIND_THE_ROLE}.")
     return ok("role", "You have every right that Sandtower uses.")
 
 
@@ -99,7 +99,7 @@ async def _quotas(server: ApiServer) -> Finding:
     try:
         quotas = (await server.request("GET", server.path("resourcequotas"))).body["items"]
     except ApiRefusal:
-        quotas = []
+        return warn("quota", "The quotas cannot be listed.", f"{BIND_THE_ROLE}.")
     uses = [
         f"{name} {quota['status'].get('used', {}).get(name, 0)} of {most}"
         for quota in quotas

@@ -25,9 +25,9 @@ _HOST_NAMESPACES = ("hostNetwork", "hostPID", "hostIPC")
 
 _WEAKER = (
     "The pod has a network interface. A filter keeps the code's TCP on the loopback, and allows "
-    "no UDP, IPv6 or 32-bit program. A signal can make a call of socket() fail.",
-    "The process limit is the user's and not a cgroup's, so a hit is inferred. The node may have "
-    "a lower one.",
+    "no UDP, IPv6 or 32-bit program. Making a socket can fail with EINTR if a signal arrives.",
+    "The process limit is the user's and not a cgroup's, so a block that reaches it may be told as "
+    "a plain error. The node may have a lower limit.",
     "Running out of memory on cgroup v2, or `kill -9 -1`, ends all the code's processes and not "
     "only one block's. The files stay.",
     "A pause is a stop signal, which code can arrange to undo.",

@@ -23,7 +23,8 @@ async def resize_pod(server: ApiServer, pod: HeldPod, resources: Json) -> None:
             await _apply(server, pod, before, undoing=True)
         raise SandtowerError(
             f"The node {status.node_of(pod.record)} did not change the limits: "
-            f"{reason.rstrip('.')}. Kill the task, and resume it with the new limits.",
+            f"{reason.rstrip('.')}. "
+            "If another node has room, kill the task and resume it with them.",
             "sandbox",
         )
 

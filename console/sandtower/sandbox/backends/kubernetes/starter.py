@@ -6,14 +6,16 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from sandtower.core.readings import Holdup
+from sandtower.core.units import format_duration
 from sandtower.sandbox.api import Progress
 from sandtower.sandbox.backends.kubernetes.manifest import PodPlan
 from sandtower.sandbox.backends.kubernetes.namespace import Namespace
-from sandtower.sandbox.backends.kubernetes.pod import HeldPod, PodTaken
+from sandtower.sandbox.backends.kubernetes.pod import PULL_PATIENCE, HeldPod, PodTaken
 from sandtower.sandbox.backends.kubernetes.status import Wait
 
 T = TypeVar("T")
 
+_PULL_LIMIT = f", for up to {format_duration(PULL_PATIENCE)}"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 
@@ -41,8 +43,9 @@ class PodStarter:
             if wait:
                 since = before[1].since if before else time.time()
                 self._holdups[key] = plan.task, Holdup(**wait._asdict(), since=since)
-                if not before or before[1].reason != wait.reason:
-                    progress(f"Waiting for the cluster: {wait.reason}")
+                if not before or before[1].kind != wait.kind:
+                    most = _PULL_LIMIT if wait.kind == "image" else ""
+                    progress(f"Waiting for the cluster{most}: {wait.reason}")
 
         try:
             while True:

@@ -11,6 +11,8 @@ from sandtower.sandbox.backends.kubernetes.manifest import CODE_CONTAINER, KEEPE
 _PULL_FAULTS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
 _NO_IMAGE = ("ErrImageNeverPull", "InvalidImageName")
 _USUAL_WAITS = ("PodInitializing", "ContainerCreating")
+# What follows these says only that nothing can be pushed out for the pod.
+_AFTERTHOUGHTS = re.compile(" no new claims to deallocate| preemption: ")
 _QUANTITY = re.compile(r"([0-9.]+(?:[eE][-+]?[0-9]+)?)([a-zA-Z]*)")
 _SUFFIXES = {
     "m": 1e-3,
@@ -67,8 +69,7 @@ def image_digest(pod: Json) -> str:
 def wait_of(pod: Json) -> Wait | None:
     """None if its record gives no reason."""
     if unplaced := condition(pod, "PodScheduled", "False"):
-        # What follows says only that no other pod can be pushed out for it.
-        reason = words_of(unplaced).partition(" preemption: ")[0]
+        reason = _AFTERTHOUGHTS.split(words_of(unplaced))[0]
         if "Insufficient" in reason or "Too many pods" in reason:
             return Wait("room", reason)
         # A selector that fits no node has the remedy of a taint: other settings, or other nodes.

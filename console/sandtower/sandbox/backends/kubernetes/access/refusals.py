@@ -8,10 +8,15 @@ from sandtower.sandbox.backends.kubernetes.access.server import ApiRefusal
 
 FORBIDDEN, NOT_FOUND = 403, 404
 
+BIND_THE_ROLE = (
+    "Check the namespace's name. If it is right, apply deploy/role.yaml there, "
+    "and bind the role to your user"
+)
+
 # All come as a 403, so only the words tell them apart.
 _PASSING = ("exceeded quota", "status unknown for quota", "error looking up service account")
 _REMEDIES = {
-    " cannot ": "Apply deploy/role.yaml there, and bind the role to your user",
+    " cannot ": BIND_THE_ROLE,
     "RuntimeClass": "Ask the cluster's administrator for its name, or leave out --runtime",
     "PodSecurity": "Ask the cluster's administrator which webhook has changed the pod",
     "namespaces ": "Create the namespace from deploy/, or set another under [kubernetes]",
