@@ -17,9 +17,9 @@ from sandtower.core.budgets import overspent
 from sandtower.core.diagnosis import diagnose
 from sandtower.core.errors import SandtowerError
 from sandtower.core.pacing import PaceReading
-from sandtower.core.readings import Peaks
+from sandtower.core.readings import Holdup, Peaks
 from sandtower.core.setbacks import Cause, Setback
-from sandtower.core.spec import Budget
+from sandtower.core.spec import Budget, SandboxSpec
 from sandtower.core.state import END_STATES
 from sandtower.core.verdicts import Observation, Obstacle, Verdict
 from sandtower.protocol import commands as cmd
@@ -47,6 +47,12 @@ def observations():
     yield from (seen("queued", obstacle=obstacle) for obstacle in get_args(Obstacle))
     failing = PaceReading(model="m", endpoint="e", trouble="HTTP 500")
     yield from (seen(state, paced=True, pace=failing) for state in ("queued", "thinking"))
+    for kind in get_args(Holdup.model_fields["kind"].annotation):
+        holdup = Holdup(kind=kind, reason="It says so.", since=NOW)
+        for sandbox in (SandboxSpec(), SandboxSpec(gpus="1", image="example.com/own:1")):
+            yield from (
+                seen(s, spec={"sandbox": sandbox}, holdup=holdup) for s in ("starting", "queued")
+            )
     ended = [
         task(state, error_code=code, kept=kept)
         for state in END_STATES
