@@ -8,6 +8,7 @@ from sandtower.core.model import Model
 from sandtower.core.units import plural
 
 Ability = Literal["pause", "resize"]
+HoldupKind = Literal["quota", "room", "taint", "image", "other"]
 
 STARVED = 50.0  # percent of its time from which a block that waits for a core is called so
 WEAKER = "Weaker than the default back end"
@@ -60,7 +61,7 @@ class Receipt(Model):
 class Holdup(Model):
     """Why a back end has not started a sandbox yet. It goes on trying by itself."""
 
-    kind: Literal["quota", "room", "taint", "image", "other"]
+    kind: HoldupKind
     reason: str  # in the back end's own words, as one line
     since: float
 

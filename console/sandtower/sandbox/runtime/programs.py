@@ -73,6 +73,10 @@ def loadable(python_source: str) -> bytes:
     return b"%9d%s" % (len(data), data)
 
 
+def last_line(complaint: bytes) -> str:
+    return one_line(complaint.decode(errors="replace").strip().rpartition("\n")[2], 300)
+
+
 def files_for_blocks(kernel: bool) -> dict[str, str]:
     """What the keeper stores for the blocks' Python processes to load, by path."""
     files = {
@@ -157,8 +161,7 @@ class Program:
 
     @property
     def last_words(self) -> str:
-        text = (self._channel.complaint or self._noise).decode(errors="replace").strip()
-        return one_line(text.rpartition("\n")[2], 300) or "it ended without a word"
+        return last_line(self._channel.complaint or self._noise) or "it ended without a word"
 
     def close(self) -> None:
         self._channel.close()

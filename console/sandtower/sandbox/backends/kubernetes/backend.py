@@ -72,16 +72,19 @@ class KubernetesBackend:
     async def image(
         self, name: str | None, progress: Progress, environ: Mapping[str, str] = {}
     ) -> Image:
+        reference = self._reference(name)
         try:
-            return (await self._images.describe(name, self.settings, progress)).image
+            return (await self._images.describe(reference, self.settings, progress)).image
         except ImageMissing as error:
-            raise explain_missing(name or self.settings.image or own_recipe().tag, error) from error
+            raise explain_missing(reference, error) from error
 
     async def find_image(self, name: str | None) -> Image | None:
+        reference = self._reference(name)
         try:
-            return (await self._images.describe(name, self.settings, _unheard, pull=False)).image
+            known = await self._images.describe(reference, self.settings, _unheard, pull=False)
         except ImageMissing:
             return None
+        return known.image
 
     async def build_image(
         self, packages: Sequence[str], rebuild: bool, progress: Progress
@@ -135,6 +138,9 @@ class KubernetesBackend:
 
     async def aclose(self) -> None:
         await self.namespace.aclose()
+
+    def _reference(self, name: str | None) -> str:
+        return name or self.settings.image or own_recipe().tag
 
 
 def _unheard(line: str) -> None:

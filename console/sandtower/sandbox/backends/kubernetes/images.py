@@ -46,10 +46,10 @@ class ClusterImages:
         self._cache = cache
 
     async def describe(
-        self, name: str | None, settings: ClusterSettings, progress: Progress, pull: bool = True
+        self, reference: str, settings: ClusterSettings, progress: Progress, pull: bool = True
     ) -> KnownImage:
         """Raises ImageMissing."""
-        reference = check_reference(name or settings.image or own_recipe().tag)
+        check_reference(reference)
         with contextlib.suppress(OSError, pydantic.ValidationError):
             async with aiofiles.open(self._file(reference), "rb") as file:
                 return KnownImage.model_validate_json(await file.read())

@@ -127,8 +127,8 @@ class PodLink:
         if channel.exit_code is None and self._fault:
             raise type(self._fault)(str(self._fault))
         if channel.exit_code != 0:
-            words = channel.complaint.decode(errors="replace").strip().rpartition("\n")[2]
-            reason = one_line(words, 300).rstrip(".") or "its process was killed"
+            words = runtime_programs.last_line(channel.complaint)
+            reason = words.rstrip(".") or "its process was killed"
             raise SandtowerError(f"The sandbox could not {what}: {reason}.", "sandbox")
 
     async def quit(self) -> None:
@@ -163,7 +163,7 @@ class PodLink:
         finally:
             stream.close()
             self._hung_up.set()
-        return stream.complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        return runtime_programs.last_line(stream.complaint)
 
     async def _read(self, stream: ExecStream) -> None:
         while data := await self._read_in_time(stream):

@@ -82,11 +82,8 @@ class HeldPod:
             raise BackendUnavailable("The connection to the cluster has been closed.")
         self._running.result()
 
-    def let_go(self) -> None:
-        self._unwanted.set()
-
     async def remove(self) -> None:
-        self.let_go()
+        self._unwanted.set()
         if self._life:
             await to_the_end(asyncio.wait([self._life]))
 
@@ -159,11 +156,8 @@ class HeldPod:
                 return
             if words := status.missing_image(self.record):
                 raise ImageMissing(words)
-            now, wait, node = (
-                time.monotonic(),
-                status.wait_of(self.record),
-                status.node_of(self.record),
-            )
+            now = time.monotonic()
+            wait, node = status.wait_of(self.record), status.node_of(self.record)
             placed_at = placed_at if node else now
             if wait is None or wait.kind != "image":
                 failing_since = now
@@ -181,7 +175,7 @@ class HeldPod:
 
     async def _require_alive(self) -> None:
         """Until it has answered, the death of any container means that it never will."""
-        if self.followed.gone or status.disruption(self.record) or _is_deleted(self.record):
+        if self.followed.gone or status.disruption(self.record) or status.is_deleted(self.record):
             raise await self._cause_of_end()
         if (words := status.last_words(self.record)) and not status.went_unheard(self.record):
             raise StartFailed(words)
@@ -195,9 +189,9 @@ class HeldPod:
                 await self._require_alive()
             if status.is_running(self.record, CODE_CONTAINER):
                 down_since = None
-            elif (
-                time.monotonic() - (down_since := down_since or time.monotonic()) > RESTART_PATIENCE
-            ):
+            elif down_since is None:
+                down_since = time.monotonic()
+            elif time.monotonic() - down_since > RESTART_PATIENCE:
                 raise SandboxLost(
                     "Its code's container died so often that it was not started again."
                 )
@@ -222,7 +216,7 @@ class HeldPod:
         if status.went_unheard(record):
             late = PodTaken("Its pod had ended before the cluster said that it ran.")
             return self.link.unreached() if self._running.done() else late
-        if not (self.followed.gone or _is_deleted(record)):
+        if not (self.followed.gone or status.is_deleted(record)):
             words = status.last_words(record) or "its main process exited"
             return SandboxLost(f"Its pod on {node} ended: {words.rstrip('.')}.")
         if await self._namespace.tether.has_snapped(
@@ -241,7 +235,3 @@ class HeldPod:
                 await self._namespace.delete_pod(self.name)
         except (ApiRefusal, BackendUnavailable) as error:
             _log.info("Left %s to its tether and the reaper: %s", self.name, error)
-
-
-def _is_deleted(record: Json) -> bool:
-    return "deletionTimestamp" in record["metadata"]

@@ -32,7 +32,6 @@ def program(name: str, *arguments: object) -> str:
     return f"{_bundle(name)}module.main(*{arguments!a})"
 
 
-@functools.cache
 def door(caller: str) -> str:
     residents = {SPAWNER_PROGRAM: program("code_side"), PORTER_PROGRAM: program("porter")}
     return program("door", caller, residents)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from sandtower.core.readings import HoldupKind
 from sandtower.core.text import one_line
 from sandtower.sandbox.backends.kubernetes.guest.names import UNHEARD
 from sandtower.sandbox.backends.kubernetes.manifest import CODE_CONTAINER, KEEPER_CONTAINER, Json
@@ -24,7 +25,7 @@ _SUFFIXES = {
 class Wait(NamedTuple):
     """What a pod waits for, as `core.readings.Holdup` has it."""
 
-    kind: Literal["quota", "room", "taint", "image", "other"]
+    kind: HoldupKind
     reason: str
 
 
@@ -36,9 +37,13 @@ def is_running(pod: Json, container: str = KEEPER_CONTAINER) -> bool:
     return "running" in container_status(pod, container).get("state", {})
 
 
+def is_deleted(record: Json) -> bool:
+    return "deletionTimestamp" in record["metadata"]
+
+
 def is_over(pod: Json) -> bool:
     return (
-        "deletionTimestamp" in pod["metadata"]
+        is_deleted(pod)
         or pod["status"].get("phase") in ("Succeeded", "Failed")
         or "terminated" in container_status(pod, KEEPER_CONTAINER).get("state", {})
     )

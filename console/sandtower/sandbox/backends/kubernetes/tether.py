@@ -24,7 +24,7 @@ from sandtower.sandbox.backends.kubernetes.manifest import (
     container_security,
     pod_security,
 )
-from sandtower.sandbox.backends.kubernetes.status import condition
+from sandtower.sandbox.backends.kubernetes.status import condition, is_deleted
 
 RENEWAL_SECONDS = 8.0
 _RETRY_SECONDS = 1.0
@@ -70,7 +70,7 @@ class Tether:
             lease = await self._server.request("GET", self._server.path("leases", owner["name"]))
         except (ApiRefusal, BackendUnavailable):
             return True
-        return "deletionTimestamp" in lease.body["metadata"]
+        return is_deleted(lease.body)
 
     async def _tie(self, image: str) -> None:
         name = f"sandtower-tether-{secrets.token_hex(4)}"
